@@ -1,0 +1,168 @@
+//! Nodes and routers, set up as an operator would.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use crate::process::Launch;
+use crate::server::Server;
+use crate::status::Status;
+use crate::wait::until;
+use crate::yard::Yard;
+
+/// What to start.
+#[derive(Clone, Debug)]
+pub struct Spec {
+    pub binary: PathBuf,
+    pub nodes: usize,
+    pub routers: usize,
+    pub ranges: usize,
+    pub replicas: usize,
+    pub node_flags: Vec<String>,
+    pub router_flags: Vec<String>,
+    /// The one core that all servers share, if any.
+    pub core: Option<usize>,
+    /// The folder under which data and logs go.
+    pub parent: PathBuf,
+    pub secret: String,
+    pub admin_key: String,
+}
+
+impl Spec {
+    /// Three nodes, one router and Terse's own defaults, with new credentials.
+    pub fn new(binary: impl Into<PathBuf>) -> Self {
+        Self {
+            binary: binary.into(),
+            nodes: 3,
+            routers: 1,
+            ranges: 16,
+            replicas: 3,
+            node_flags: Vec::new(),
+            router_flags: Vec::new(),
+            core: None,
+            parent: std::env::temp_dir(),
+            secret: hex::encode(rand::random::<[u8; 32]>()),
+            admin_key: hex::encode(rand::random::<[u8; 32]>()),
+        }
+    }
+
+    pub fn with_node_flags(mut self, flags: &[&str]) -> Self {
+        self.node_flags.extend(flags.iter().map(|&flag| flag.to_owned()));
+        self
+    }
+
+    pub fn with_router_flags(mut self, flags: &[&str]) -> Self {
+        self.router_flags.extend(flags.iter().map(|&flag| flag.to_owned()));
+        self
+    }
+}
+
+pub struct Cluster {
+    pub nodes: Vec<Server>,
+    pub routers: Vec<Server>,
+    pub spec: Spec,
+    /// Last, so that the servers are gone before their folder is.
+    pub yard: Yard,
+}
+
+impl Cluster {
+    /// Returns once the cluster is settled and every router is ready.
+    pub async fn start(spec: Spec) -> Result<Self> {
+        let mut cluster = Self::start_nodes(spec).await?;
+        match cluster.bring_up().await {
+            Ok(()) => Ok(cluster),
+            Err(error) => Err(cluster.explain(&error)),
+        }
+    }
+
+    /// Starts only the nodes, and leaves them waiting for `init`.
+    pub async fn start_nodes(spec: Spec) -> Result<Self> {
+        let yard = Yard::within(&spec.parent)?;
+        let mut cluster = Self { nodes: Vec::new(), routers: Vec::new(), spec, yard };
+        for index in 0..cluster.spec.nodes {
+            let node = Server::spawn(&cluster.yard, &node_name(index), cluster.node(index))?;
+            cluster.nodes.push(node);
+        }
+        for node in &mut cluster.nodes {
+            node.ready().await?;
+        }
+        Ok(cluster)
+    }
+
+    async fn bring_up(&mut self) -> Result<()> {
+        let init = self.terse().args(["init"]).flag("--nodes", self.join());
+        let init = init.flag("--ranges", self.spec.ranges).flag("--replicas", self.spec.replicas);
+        self.stdout(&init.env("TERSE_ADMIN_KEY", &self.spec.admin_key)).await?;
+        self.settle().await?;
+        for index in 0..self.spec.routers {
+            let router = Server::spawn(&self.yard, &format!("router-{index}"), self.router())?;
+            self.routers.push(router);
+        }
+        for router in &mut self.routers {
+            router.ready().await?;
+        }
+        Ok(())
+    }
+
+    /// The `terse` command, knowing this cluster's secret.
+    pub fn terse(&self) -> Launch {
+        Launch::new(&self.spec.binary).env("TERSE_SECRET", &self.spec.secret)
+    }
+
+    /// How a node is started, apart from its addresses.
+    pub fn node(&self, index: usize) -> Launch {
+        let data = self.yard.folder().join(node_name(index));
+        let node = self.terse().args(["node", "--data"]).args([data]);
+        node.args(&self.spec.node_flags).pinned(self.spec.core)
+    }
+
+    /// How a router is started, apart from its addresses.
+    pub fn router(&self) -> Launch {
+        let router = self.terse().args(["router"]).flag("--join", self.join());
+        router.args(&self.spec.router_flags).pinned(self.spec.core)
+    }
+
+    /// The nodes' addresses, as `--join` and `--nodes` take them.
+    pub fn join(&self) -> String {
+        self.nodes.iter().map(|node| node.address.to_string()).collect::<Vec<_>>().join(",")
+    }
+
+    pub fn servers(&self) -> impl Iterator<Item = &Server> {
+        self.nodes.iter().chain(&self.routers)
+    }
+
+    pub async fn status(&self) -> Result<Status> {
+        let status = self.terse().args(["cluster", "status", "--json"]).flag("--join", self.join());
+        let json = self.stdout(&status).await?;
+        serde_json::from_str(&json).with_context(|| format!("`{status}` printed {json}"))
+    }
+
+    /// Waits until every node is ready and the cluster calls itself settled.
+    pub async fn settle(&mut self) -> Result<Status> {
+        for node in &mut self.nodes {
+            node.ready().await?;
+        }
+        until("the cluster to settle", async || {
+            let status = self.status().await?;
+            ensure!(status.settled, "{status:?}");
+            Ok(status)
+        })
+        .await
+    }
+
+    /// Adds the servers' logs to an error that may be their doing.
+    pub fn explain(&self, error: &anyhow::Error) -> anyhow::Error {
+        anyhow!("{error:#}\n{}", self.yard.log_tails())
+    }
+
+    async fn stdout(&self, command: &Launch) -> Result<String> {
+        let output = self.yard.run(command).await?;
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success(), "`{command}`: {}: {}", output.status, complaint.trim());
+        Ok(String::from_utf8(output.stdout)?)
+    }
+}
+
+fn node_name(index: usize) -> String {
+    format!("node-{index}")
+}

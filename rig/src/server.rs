@@ -1,0 +1,59 @@
+//! One `terse node` or `terse router`.
+
+use std::net::SocketAddr;
+
+use anyhow::{Context, Result, ensure};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use crate::metrics::Metrics;
+use crate::process::{Launch, Process};
+use crate::wait::PATIENCE;
+use crate::yard::Yard;
+
+pub struct Server {
+    pub process: Process,
+    /// Its `--listen` address, the same after a restart.
+    pub address: SocketAddr,
+    metrics_address: SocketAddr,
+}
+
+impl Server {
+    /// Starts `launch` with addresses of its own, without waiting for it to be ready.
+    pub fn spawn(yard: &Yard, name: &str, launch: Launch) -> Result<Self> {
+        let (address, metrics_address) = (yard.address()?, yard.address()?);
+        let launch = launch.flag("--listen", address).flag("--metrics-listen", metrics_address);
+        Ok(Self { process: yard.spawn(name, launch)?, address, metrics_address })
+    }
+
+    /// A router's public address as a URL, without a final slash.
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    /// Waits for `/-/ready`.
+    pub async fn ready(&mut self) -> Result<()> {
+        self.process.serves(async || get(self.metrics_address, "/-/ready").await.map(drop)).await
+    }
+
+    pub async fn metrics(&self) -> Result<Metrics> {
+        get(self.metrics_address, "/metrics").await.map(Metrics)
+    }
+}
+
+/// The body of a 200 answer. In HTTP/1.0 that is simply all that follows the head.
+async fn get(address: SocketAddr, path: &str) -> Result<String> {
+    let exchange = async {
+        let mut stream = TcpStream::connect(address).await?;
+        let request = format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n");
+        stream.write_all(request.as_bytes()).await?;
+        let mut answer = String::new();
+        stream.read_to_string(&mut answer).await?;
+        let (head, body) = answer.split_once("\r\n\r\n").context("the answer is not HTTP")?;
+        let status = head.split(' ').nth(1).unwrap_or(head);
+        ensure!(status == "200", "status {status}: {}", body.trim());
+        Ok(body.to_owned())
+    };
+    let answer = async { tokio::time::timeout(PATIENCE, exchange).await? };
+    answer.await.with_context(|| format!("GET http://{address}{path}"))
+}

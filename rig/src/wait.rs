@@ -1,0 +1,30 @@
+//! Waiting for a condition in another process.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use tokio::time::{Instant, sleep, timeout_at};
+
+/// How long anything may take that has no promised time. Generous, since a debug build on a busy
+/// machine is slow and only a failing run waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Short enough not to pad tests, long enough to leave the cores to the servers.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Repeats `attempt` until it succeeds. After [`PATIENCE`], fails with its last error.
+///
+/// `what` completes the sentence "gave up waiting for …".
+pub async fn until<T>(what: &str, mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+    let deadline = Instant::now() + PATIENCE;
+    let mut last = anyhow!("the first attempt did not finish");
+    while Instant::now() < deadline {
+        match timeout_at(deadline, attempt()).await {
+            Ok(Ok(value)) => return Ok(value),
+            Ok(Err(error)) => last = error,
+            Err(_) => break,
+        }
+        sleep(POLL_INTERVAL).await;
+    }
+    Err(last.context(format!("gave up waiting for {what} after {PATIENCE:?}")))
+}
