@@ -1,0 +1,149 @@
+//! The public address under which a cluster's links live.
+
+use std::fmt;
+use std::str::FromStr;
+
+use url::Url;
+
+use crate::{Code, path};
+
+/// What comes before the code in a short URL, such as `https://sho.rt` or `https://example.com/s`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BaseUrl(Url);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BaseUrlError {
+    #[error("a base URL starts with http:// or https://")]
+    Scheme,
+    #[error("not a URL: {0}")]
+    Malformed(url::ParseError),
+    #[error("a base URL has no user name or password")]
+    UserName,
+    #[error("a base URL has no query or fragment")]
+    QueryOrFragment,
+}
+
+impl BaseUrl {
+    /// The path that everything is served under: empty, or with a slash before it and none after.
+    pub fn path(&self) -> &str {
+        self.0.path().trim_end_matches('/')
+    }
+
+    /// The URL to hand out. Letters of other scripts stay readable; browsers encode them.
+    pub fn short_url(&self, code: &Code) -> String {
+        [self.as_str(), "/", code.as_str()].concat()
+    }
+
+    /// Whether a visit to `url` would be looked up among our links.
+    pub(crate) fn serves(&self, url: &Url) -> bool {
+        // A site answers on the default ports of both schemes, for which `port` is `None`.
+        let same_port = url.port() == self.0.port()
+            || url.port_or_known_default() == self.0.port_or_known_default();
+        let rest = url.path().strip_prefix(self.path()).and_then(|rest| rest.strip_prefix('/'));
+        same_port
+            && host(url) == host(&self.0)
+            && rest.is_some_and(|rest| !path::candidates(rest).is_empty())
+    }
+
+    fn as_str(&self) -> &str {
+        self.0.as_str().trim_end_matches('/')
+    }
+}
+
+/// `sho.rt.` is the same host as `sho.rt`.
+fn host(url: &Url) -> Option<&str> {
+    url.host_str().map(|host| host.trim_end_matches('.'))
+}
+
+impl FromStr for BaseUrl {
+    type Err = BaseUrlError;
+
+    fn from_str(text: &str) -> Result<BaseUrl, BaseUrlError> {
+        let url = Url::parse(text).map_err(|error| match error {
+            url::ParseError::RelativeUrlWithoutBase => BaseUrlError::Scheme,
+            other => BaseUrlError::Malformed(other),
+        })?;
+        if !matches!(url.scheme(), "http" | "https") {
+            return Err(BaseUrlError::Scheme);
+        }
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err(BaseUrlError::UserName);
+        }
+        if url.query().is_some() || url.fragment().is_some() {
+            return Err(BaseUrlError::QueryOrFragment);
+        }
+        Ok(BaseUrl(url))
+    }
+}
+
+impl fmt::Display for BaseUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn serves(base: &str, url: &str) -> bool {
+        base.parse::<BaseUrl>().unwrap().serves(&url.parse().unwrap())
+    }
+
+    #[test]
+    fn a_trailing_slash_makes_no_difference() {
+        for (text, shown, path) in [
+            ("https://sho.rt", "https://sho.rt", ""),
+            ("HTTPS://Sho.RT:443/", "https://sho.rt", ""),
+            ("http://[::1]:8080/s/", "http://[::1]:8080/s", "/s"),
+            ("https://example.com/go/to", "https://example.com/go/to", "/go/to"),
+        ] {
+            let base: BaseUrl = text.parse().unwrap();
+            assert_eq!((base.to_string().as_str(), base.path()), (shown, path));
+            assert_eq!(base.short_url(&Code::parse("café").unwrap()), format!("{shown}/café"));
+        }
+    }
+
+    #[test]
+    fn each_refusal_names_its_cause() {
+        for (text, error) in [
+            ("sho.rt", BaseUrlError::Scheme),
+            ("sho.rt:8080", BaseUrlError::Scheme),
+            ("ftp://sho.rt", BaseUrlError::Scheme),
+            ("https://", BaseUrlError::Malformed(url::ParseError::EmptyHost)),
+            ("https://me@sho.rt", BaseUrlError::UserName),
+            ("https://sho.rt/?c=", BaseUrlError::QueryOrFragment),
+            ("https://sho.rt/#", BaseUrlError::QueryOrFragment),
+        ] {
+            assert_eq!(text.parse::<BaseUrl>(), Err(error), "{text}");
+        }
+    }
+
+    #[test]
+    fn our_links_are_known_however_they_are_spelt() {
+        for url in [
+            "https://sho.rt/abc",
+            "http://sho.rt/abc",
+            "http://sho.rt:443/abc",
+            "https://SHO.RT./abc/more?x#y",
+            "https://sho.rt/x/../%61bc).",
+        ] {
+            assert!(serves("https://sho.rt", url), "{url}");
+        }
+        assert!(serves("http://example.com:8080/s", "https://example.com:8080/s/abc"));
+    }
+
+    #[test]
+    fn the_rest_of_the_site_is_not_a_link() {
+        for url in [
+            "https://example.com/abc",
+            "https://example.com/shop",
+            "https://example.com/s/",
+            "https://example.com/s/api/v1/openapi.json",
+            "https://example.com:8443/s/abc",
+            "https://www.example.com/s/abc",
+        ] {
+            assert!(!serves("https://example.com/s", url), "{url}");
+        }
+    }
+}
