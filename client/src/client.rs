@@ -154,7 +154,7 @@ fn bearer(key: &str) -> Option<HeaderValue> {
 
 fn connections(base: &Url) -> reqwest::Result<reqwest::Client> {
     // This fails only if the program has chosen a provider already, and then its choice stands.
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds anywhere")]
+    #[expect(deprecated, reason = "the post-quantum provider adds minutes of C to each build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
 
     let mut builder = reqwest::Client::builder()
