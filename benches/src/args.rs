@@ -1,0 +1,200 @@
+//! The command line.
+
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::{Parser, Subcommand, value_parser};
+use terse_rig::Spec;
+
+use crate::compare::Row;
+use crate::http::Endpoint;
+use crate::program;
+use crate::workload::MAX_BATCH;
+
+/// Keeps a mistyped duration from overflowing a clock, and every run finite.
+const MAX_DURATION: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// Puts load on Terse, checks every answer, and reports what it cost.
+#[derive(Parser)]
+#[command(version)]
+pub struct Args {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Visit links that are in the router's cache
+    Hot(RunArgs),
+    /// Visit links with the router's cache off
+    Cold(RunArgs),
+    /// Visit random codes that do not exist
+    Miss(RunArgs),
+    /// Create one link a request
+    Create(RunArgs),
+    /// Create many links a request
+    Batch {
+        /// Links a request
+        #[arg(long, default_value_t = 100, value_parser = value_parser!(u16).range(1..=MAX_BATCH as i64))]
+        size: u16,
+        #[command(flatten)]
+        run: RunArgs,
+    },
+    /// Visit links (90%), visit unknown codes (9%) and create (1%)
+    Mixed(RunArgs),
+    /// Create, edit and delete aliases, checking each change through a second router
+    Change(RunArgs),
+    /// Run Terse side by side with nginx, Redis and etcd
+    Compare(CompareArgs),
+}
+
+#[derive(clap::Args)]
+pub struct RunArgs {
+    /// A running router to load, instead of a local cluster. Needs TERSE_KEY, and leaves the links
+    /// that it creates there
+    #[arg(long, value_parser = Endpoint::parse, conflicts_with_all = ["LocalArgs", "pin"])]
+    pub url: Option<Endpoint>,
+    /// Open connections, each with one request in flight [default: 64; create 256; batch 8; change 1]
+    #[arg(long, short)]
+    pub connections: Option<NonZeroUsize>,
+    /// Send this many requests a second, and count latency from when each was due [default: send
+    /// the next as soon as one is answered]
+    #[arg(long)]
+    pub rate: Option<NonZeroU32>,
+    /// Threads of the load generator
+    #[arg(long, default_value = "1", conflicts_with = "pin")]
+    pub threads: NonZeroUsize,
+    /// Put all servers on one core and the load generator on another
+    #[arg(long)]
+    pub pin: bool,
+    #[command(flatten)]
+    pub load: LoadArgs,
+    #[command(flatten)]
+    pub local: LocalArgs,
+}
+
+#[derive(clap::Args)]
+pub struct CompareArgs {
+    /// Run only these rows [default: all]
+    #[arg(long, value_delimiter = ',')]
+    pub only: Vec<Row>,
+    /// Runs of each side of each row
+    #[arg(long, default_value = "5")]
+    pub runs: NonZeroUsize,
+    /// Open connections, on both sides [default: 64; creates 256]
+    #[arg(long, short)]
+    pub connections: Option<NonZeroUsize>,
+    #[command(flatten)]
+    pub load: LoadArgs,
+    #[command(flatten)]
+    pub local: LocalArgs,
+}
+
+#[derive(clap::Args)]
+pub struct LoadArgs {
+    /// How long to measure
+    #[arg(long, short, default_value = "10s", value_parser = positive_duration)]
+    pub duration: Duration,
+    /// How long to send load before measuring
+    #[arg(long, default_value = "2s", value_parser = duration)]
+    pub warmup: Duration,
+    /// Destinations, one a line. They are only stored, never visited [default: generated]
+    #[arg(long, value_name = "FILE")]
+    pub urls: Option<PathBuf>,
+    /// Links to create beforehand [default: all of --urls, or 50000]
+    #[arg(long)]
+    pub links: Option<NonZeroUsize>,
+    /// Choose links by Zipf's law, with this exponent [default: uniformly]
+    #[arg(long, value_name = "EXPONENT", num_args = 0..=1, default_missing_value = "0.99", value_parser = exponent)]
+    pub zipf: Option<f64>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Local cluster")]
+pub struct LocalArgs {
+    /// The terse binary [default: the one beside terse-bench]
+    #[arg(long, value_name = "FILE")]
+    terse: Option<PathBuf>,
+    /// Node processes. Ranges have 3 replicas, or as many as there are nodes
+    #[arg(long, default_value = "3")]
+    nodes: NonZeroUsize,
+    /// Where the servers' temporary folders go. Its disk decides what an fsync costs [default: the
+    /// system's temporary folder]
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// One more argument for the nodes, such as --node-flag=--memory=2GiB
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
+    node_flag: Vec<String>,
+    /// One more argument for the routers, such as --router-flag=--threads=4
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
+    router_flag: Vec<String>,
+}
+
+impl LocalArgs {
+    pub fn spec(&self) -> Result<Spec> {
+        let mut spec = Spec::new(self.terse.clone().map_or_else(program::terse, Ok)?);
+        spec.nodes = self.nodes.get();
+        spec.replicas = spec.replicas.min(spec.nodes);
+        spec.node_flags.clone_from(&self.node_flag);
+        spec.router_flags.clone_from(&self.router_flag);
+        if let Some(data) = &self.data {
+            spec.parent = std::path::absolute(data)?;
+        }
+        Ok(spec)
+    }
+}
+
+/// `90`, `90s` and `1m 30s` are the same.
+fn duration(text: &str) -> Result<Duration> {
+    let duration = match text.parse::<f64>() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds)?,
+        Err(_) => text.parse::<jiff::SignedDuration>()?.try_into()?,
+    };
+    ensure!(duration <= MAX_DURATION, "it must be a week at most");
+    Ok(duration)
+}
+
+fn positive_duration(text: &str) -> Result<Duration> {
+    let duration = duration(text)?;
+    ensure!(!duration.is_zero(), "it must be more than 0");
+    Ok(duration)
+}
+
+fn exponent(text: &str) -> Result<f64> {
+    let exponent: f64 = text.parse()?;
+    ensure!(exponent.is_finite() && exponent > 0.0, "it must be more than 0");
+    Ok(exponent)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(line: &str) -> Result<Args, clap::Error> {
+        Args::try_parse_from(["terse-bench"].into_iter().chain(line.split(' ')))
+    }
+
+    #[test]
+    fn senseless_calls_are_refused_and_name_the_flag() {
+        for (line, flag) in [
+            ("hot --duration 0", "--duration"),
+            ("hot --warmup=-1s", "--warmup"),
+            ("hot --rate 0", "--rate"),
+            ("hot --zipf nan", "--zipf"),
+            ("batch --size 1001", "--size"),
+            ("hot --url https://127.0.0.1", "--url"),
+            ("hot --url http://127.0.0.1 --nodes 5", "--nodes"),
+            ("hot --pin --threads 2", "--threads"),
+        ] {
+            let error = parse(line).err().unwrap_or_else(|| panic!("`{line}` was accepted"));
+            assert!(error.to_string().contains(flag), "{line}: {error}");
+        }
+        parse("hot --url http://127.0.0.1:8080 --zipf -d 1m --json").unwrap();
+        parse("compare --only cached,creates --router-flag --threads=1").unwrap();
+    }
+}

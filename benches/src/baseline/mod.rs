@@ -1,0 +1,148 @@
+//! The programs that Terse is compared with, set up as their experts would.
+
+mod etcd;
+mod grpc;
+mod nginx;
+mod redis;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use terse_rig::{Process, Yard};
+
+use self::etcd::Etcd;
+use self::nginx::Nginx;
+use self::redis::Redis;
+use crate::http::Endpoint;
+use crate::load::Plan;
+use crate::measurement::Measurement;
+use crate::workload::{Link, Links, Target, Workload};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Baseline {
+    NginxMap,
+    NginxLuaRedis,
+    Etcd,
+}
+
+/// What a baseline is given, the same as Terse's side of the comparison.
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    pub urls: &'a [String],
+    pub zipf: Option<f64>,
+    pub parent: &'a Path,
+    /// The one core that its processes share, if any.
+    pub core: Option<usize>,
+}
+
+impl Baseline {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::NginxMap => "nginx, static map",
+            Self::NginxLuaRedis => "nginx + Lua + Redis",
+            Self::Etcd => "3-node etcd, put",
+        }
+    }
+
+    /// The versions of its programs, or what to install.
+    pub fn versions(self) -> Result<Vec<String>> {
+        Ok(match self {
+            Self::NginxMap => vec![Nginx::find()?.version()?],
+            Self::NginxLuaRedis => {
+                let nginx = Nginx::find()?;
+                nginx.lua_modules()?;
+                vec![nginx.version()?, Redis::find()?.version()?]
+            }
+            Self::Etcd => vec![Etcd::find()?.version()?],
+        })
+    }
+
+    /// Starts it anew, measures it, and stops it.
+    pub async fn measure(self, setting: Setting<'_>, plan: &Plan) -> Result<Measurement> {
+        let yard = Yard::within(setting.parent)?;
+        let measured = self.measure_in(&yard, setting, plan).await;
+        measured.map_err(|error| anyhow::anyhow!("{error:#}\n{}", yard.log_tails()))
+    }
+
+    async fn measure_in(
+        self,
+        yard: &Yard,
+        setting: Setting<'_>,
+        plan: &Plan,
+    ) -> Result<Measurement> {
+        let Setting { urls, zipf, core, .. } = setting;
+        let links = urls
+            .iter()
+            .enumerate()
+            .map(|(index, url)| Link { code: code(index), url: url.clone() });
+        let links = Arc::new(Links::new(links.collect(), zipf)?);
+        match self {
+            Self::NginxMap => {
+                let (nginx, endpoint) = Nginx::find()?.start_with_map(yard, core, &links).await?;
+                redirects(endpoint, links, vec![&nginx], plan).await
+            }
+            Self::NginxLuaRedis => {
+                let (redis, socket) = Redis::find()?.start(yard, core, &links).await?;
+                let (nginx, endpoint) = Nginx::find()?.start_with_lua(yard, core, &socket).await?;
+                redirects(endpoint, links, vec![&nginx, &redis], plan).await
+            }
+            Self::Etcd => Etcd::find()?.measure_puts(yard, core, links, plan).await,
+        }
+    }
+}
+
+async fn redirects(
+    endpoint: Endpoint,
+    links: Arc<Links>,
+    servers: Vec<&Process>,
+    plan: &Plan,
+) -> Result<Measurement> {
+    links.prime(&endpoint).await?;
+    Workload::Hot
+        .run(&Target { api: endpoint.clone(), visits: endpoint, links, servers }, plan)
+        .await
+}
+
+/// A distinct code for each index, as long as Terse's and as scattered. It is in lower case
+/// because the keys of an nginx map ignore case.
+fn code(index: usize) -> String {
+    const DIGITS: &[u8; 36] = b"0123456789abcdefghijklmnopqrstuvwxyz";
+    const LENGTH: u32 = 7;
+    /// Shares no factor with 36, so multiplying by it permutes the codes.
+    const STRIDE: u128 = 48_431_716_939;
+    let number = index as u128 * STRIDE;
+    (0..LENGTH)
+        .map(|place| char::from(DIGITS[(number / 36_u128.pow(place) % 36) as usize]))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+    use crate::urls::Urls;
+
+    #[test]
+    fn codes_are_distinct() {
+        assert_eq!((0..100_000).map(code).collect::<HashSet<_>>().len(), 100_000);
+    }
+
+    #[tokio::test]
+    #[ignore = "needs nginx, Redis and etcd, which `make bench` installs"]
+    async fn every_baseline_gives_right_answers() {
+        let mut urls = Urls::generate(1_000).list;
+        // All that means something in nginx's configuration.
+        urls.push(r#"https://"example.com/$uri/${a};b'c?d=\n\#e"#.to_owned());
+        let setting =
+            Setting { urls: &urls, zipf: None, parent: &std::env::temp_dir(), core: None };
+        for baseline in [Baseline::NginxMap, Baseline::NginxLuaRedis, Baseline::Etcd] {
+            let measurement = baseline.measure(setting, &Plan::BRIEF).await.unwrap();
+            assert!(
+                measurement.cpu.unwrap().servers.unwrap().cores > 0.0,
+                "{baseline:?} did no work"
+            );
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Redis as nginx's store of links: on a Unix socket, and writing nothing to disk.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use terse_rig::{Launch, Process, Yard};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
+
+use crate::program;
+use crate::workload::Links;
+
+/// Far below Redis's limit on the arguments of one command.
+const LINKS_A_COMMAND: usize = 1_000;
+
+pub struct Redis(PathBuf);
+
+impl Redis {
+    pub fn find() -> Result<Self> {
+        program::find("redis-server", "Debian's redis-server").map(Self)
+    }
+
+    pub fn version(&self) -> Result<String> {
+        let line = program::version(&self.0, "--version")?;
+        Ok(line.split(" sha=").next().unwrap_or_default().to_owned())
+    }
+
+    /// Returns the server, holding each link under its path, and its socket.
+    pub async fn start(
+        &self,
+        yard: &Yard,
+        core: Option<usize>,
+        links: &Links,
+    ) -> Result<(Process, PathBuf)> {
+        let socket = yard.folder().join("redis.sock");
+        let launch = Launch::new(&self.0)
+            .args(["--port", "0", "--save", "", "--appendonly", "no"])
+            .flag("--unixsocket", socket.display())
+            .flag("--dir", yard.folder().display());
+        let mut redis = yard.spawn("redis", launch.pinned(core))?;
+        let mut stream =
+            BufReader::new(redis.serves(async || Ok(UnixStream::connect(&socket).await?)).await?);
+        for links in links.all().chunks(LINKS_A_COMMAND) {
+            let mut command = format!("*{}\r\n$4\r\nMSET\r\n", 1 + 2 * links.len());
+            for link in links {
+                for argument in [&format!("/{}", link.code), &link.url] {
+                    write!(command, "${}\r\n{argument}\r\n", argument.len())?;
+                }
+            }
+            stream.write_all(command.as_bytes()).await?;
+            let mut reply = String::new();
+            stream.read_line(&mut reply).await?;
+            ensure!(reply == "+OK\r\n", "Redis answered MSET with {reply:?}");
+        }
+        Ok((redis, socket))
+    }
+}

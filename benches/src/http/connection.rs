@@ -1,0 +1,169 @@
+//! One keep-alive connection.
+
+use std::io::Write;
+use std::ops::Range;
+
+use anyhow::{Context, Result, ensure};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use super::{Answer, Endpoint};
+
+/// Holds any visit's answer, so that one read takes it all.
+const READ_BYTES: usize = 16 << 10;
+
+/// Twice the answer to a full batch of the longest URLs.
+const MAX_ANSWER_BYTES: usize = 20 << 20;
+
+/// Leaves room for what a proxy in front of the router adds.
+const MAX_HEADERS: usize = 32;
+
+pub struct Connection {
+    endpoint: Endpoint,
+    stream: TcpStream,
+    /// The last answer asked us to reconnect, as proxies do every so many requests.
+    closing: bool,
+    /// A visit is these two around its code.
+    before_code: Vec<u8>,
+    after_code: Vec<u8>,
+    request: Vec<u8>,
+    received: Vec<u8>,
+}
+
+impl Connection {
+    pub async fn open(endpoint: &Endpoint) -> Result<Self> {
+        Ok(Self {
+            endpoint: endpoint.clone(),
+            stream: connect(endpoint).await?,
+            closing: false,
+            before_code: format!("GET {}", endpoint.base).into(),
+            after_code: format!(" HTTP/1.1\r\nHost: {}\r\n\r\n", endpoint.authority).into(),
+            request: Vec::new(),
+            received: Vec::with_capacity(READ_BYTES),
+        })
+    }
+
+    pub async fn visit(&mut self, code: &str) -> Result<Answer<'_>> {
+        self.request.clear();
+        for part in [&self.before_code, code.as_bytes(), &self.after_code] {
+            self.request.extend_from_slice(part);
+        }
+        self.exchange().await
+    }
+
+    /// Calls the API. `path` is what follows `/api/v1/`.
+    pub async fn call(&mut self, method: &str, path: &str, json: &[u8]) -> Result<Answer<'_>> {
+        let Endpoint { authority, base, key } = &self.endpoint;
+        self.request.clear();
+        write!(
+            self.request,
+            "{method} {base}api/v1/{path} HTTP/1.1\r\nHost: {authority}\r\n\
+             Authorization: Bearer {key}\r\nContent-Type: application/json\r\n\
+             Content-Length: {}\r\n\r\n",
+            json.len()
+        )?;
+        self.request.extend_from_slice(json);
+        self.exchange().await
+    }
+
+    async fn exchange(&mut self) -> Result<Answer<'_>> {
+        if self.closing {
+            self.stream = connect(&self.endpoint).await?;
+        }
+        self.stream.write_all(&self.request).await.context("cannot send a request")?;
+        self.received.clear();
+        let head = loop {
+            self.receive().await?;
+            if let Some(head) = Head::parse(&self.received)? {
+                break head;
+            }
+        };
+        while self.received.len() < head.body.end {
+            self.receive().await?;
+        }
+        ensure!(self.received.len() == head.body.end, "an answer is longer than it declares");
+        self.closing = head.closing;
+        let location = head.location.map(|range| &self.received[range]);
+        Ok(Answer { status: head.status, location, body: &self.received[head.body] })
+    }
+
+    async fn receive(&mut self) -> Result<()> {
+        ensure!(
+            self.received.len() < MAX_ANSWER_BYTES,
+            "an answer exceeds {MAX_ANSWER_BYTES} bytes"
+        );
+        self.received.reserve(READ_BYTES);
+        let read = self.stream.read_buf(&mut self.received).await;
+        ensure!(read.context("cannot read an answer")? > 0, "the server closed the connection");
+        Ok(())
+    }
+}
+
+async fn connect(Endpoint { authority, .. }: &Endpoint) -> Result<TcpStream> {
+    let stream = TcpStream::connect(&**authority).await;
+    let stream = stream.with_context(|| format!("cannot connect to {authority}"))?;
+    stream.set_nodelay(true)?;
+    Ok(stream)
+}
+
+/// Offsets rather than slices, since the buffer may move while the body arrives.
+struct Head {
+    status: u16,
+    location: Option<Range<usize>>,
+    body: Range<usize>,
+    closing: bool,
+}
+
+impl Head {
+    /// `None` until the whole head is there.
+    fn parse(bytes: &[u8]) -> Result<Option<Self>> {
+        let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
+        let mut response = httparse::Response::new(&mut headers);
+        let parsed = response.parse(bytes).context("an answer is not HTTP/1.1")?;
+        let (httparse::Status::Complete(end), Some(status)) = (parsed, response.code) else {
+            return Ok(None);
+        };
+        let (mut location, mut closing) = (None, false);
+        let mut length = (status == 204).then_some(0);
+        for &mut httparse::Header { name, value } in response.headers {
+            if name.eq_ignore_ascii_case("location") {
+                let start = value.as_ptr().addr() - bytes.as_ptr().addr();
+                location = Some(start..start + value.len());
+            } else if name.eq_ignore_ascii_case("content-length") {
+                length = str::from_utf8(value).ok().and_then(|digits| digits.parse().ok());
+            } else if name.eq_ignore_ascii_case("connection") {
+                closing = value.eq_ignore_ascii_case(b"close");
+            }
+        }
+        let length = length.with_context(|| format!("a {status} has no valid Content-Length"))?;
+        Ok(Some(Self { status, location, body: end..end.saturating_add(length), closing }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::http::mock;
+
+    #[test]
+    fn a_head_is_parsed_only_once_it_is_whole() {
+        let bytes = b"HTTP/1.1 302 Found\r\nLOCATION: /to\r\nContent-Length: 5\r\n\r\n";
+        for cut in 0..bytes.len() {
+            assert!(Head::parse(&bytes[..cut]).unwrap().is_none());
+        }
+        let head = Head::parse(bytes).unwrap().unwrap();
+        assert_eq!(&bytes[head.location.unwrap()], b"/to");
+        assert_eq!((head.status, head.body), (302, bytes.len()..bytes.len() + 5));
+    }
+
+    #[tokio::test]
+    async fn long_answers_are_read_whole_and_a_close_is_followed_by_a_new_connection() {
+        let length = 10 * READ_BYTES;
+        let server =
+            mock::serve(move |_| mock::answer(200, "Connection: close\r\n", &"x".repeat(length)));
+        let mut connection = Connection::open(&server).await.unwrap();
+        for _ in 0..2 {
+            assert_eq!(connection.visit("a").await.unwrap().body.len(), length);
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Counts and times the answers of the measured part of a run.
+
+use std::time::Instant;
+
+use anyhow::{Result, anyhow};
+use hdrhistogram::Histogram;
+
+/// Latencies are kept to a thousandth of their value.
+const SIGNIFICANT_DIGITS: u8 = 3;
+
+#[derive(Clone, Copy)]
+pub struct Window {
+    pub start: Instant,
+    pub end: Instant,
+}
+
+pub struct Tally {
+    window: Window,
+    /// Answers that came within the window.
+    pub answered: u64,
+    /// Also of the answers that came after it: those are the slowest.
+    pub latency_ns: Histogram<u64>,
+}
+
+impl Tally {
+    pub fn new(window: Window) -> Self {
+        let latency_ns = Histogram::new(SIGNIFICANT_DIGITS).expect("the precision is valid");
+        Self { window, answered: 0, latency_ns }
+    }
+
+    pub fn record(&mut self, due: Instant, answered: Instant) {
+        if answered >= self.window.start {
+            self.answered += u64::from(answered < self.window.end);
+            let nanos = (answered - due).as_nanos() as u64;
+            self.latency_ns.record(nanos).expect("the histogram grows as needed");
+        }
+    }
+
+    pub fn add(&mut self, other: &Self) -> Result<()> {
+        self.answered += other.answered;
+        self.latency_ns.add(&other.latency_ns).map_err(|error| anyhow!("cannot add up: {error}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn warm_up_is_left_out_and_a_late_answer_counts_only_as_latency() {
+        let origin = Instant::now();
+        let at = |seconds| origin + Duration::from_secs(seconds);
+        let mut tally = Tally::new(Window { start: at(2), end: at(10) });
+        tally.record(at(0), at(1));
+        tally.record(at(3), at(4));
+        tally.record(at(9), at(14));
+        assert_eq!((tally.answered, tally.latency_ns.len()), (1, 2));
+        assert!(tally.latency_ns.equivalent(tally.latency_ns.max(), 5_000_000_000));
+    }
+}

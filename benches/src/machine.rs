@@ -1,0 +1,81 @@
+//! The hardware that a figure belongs to.
+
+use std::fmt;
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+
+/// The two cores of a pinned run.
+#[derive(Clone, Copy)]
+pub struct Cores {
+    pub servers: usize,
+    pub generator: usize,
+}
+
+impl Cores {
+    pub fn choose() -> Result<Self> {
+        match terse_rig::cpu::allowed()?[..] {
+            [servers, generator, ..] => Ok(Self { servers, generator }),
+            _ => bail!("a pinned run needs two cores, and this process may use only one"),
+        }
+    }
+}
+
+/// What Linux tells of this machine. Elsewhere most of it is unknown.
+#[derive(Serialize)]
+pub struct Machine {
+    cpu: Option<String>,
+    cores: Option<usize>,
+    memory_gib: Option<f64>,
+    kernel: Option<String>,
+    /// Of the servers' data, if they are local.
+    file_system: Option<String>,
+}
+
+impl Machine {
+    pub fn describe(data: Option<&Path>) -> Self {
+        let read = |path| std::fs::read_to_string(path).ok();
+        let field = |path, name| {
+            let text = read(path)?;
+            let (_, value) = text.lines().find(|line| line.starts_with(name))?.split_once(':')?;
+            Some(value.trim().to_owned())
+        };
+        let gib = |kib: String| Some(kib.strip_suffix(" kB")?.parse::<f64>().ok()? / 1_048_576.0);
+        let file_system =
+            |data: &Path| file_system(&read("/proc/mounts")?, &data.canonicalize().ok()?);
+        Self {
+            cpu: field("/proc/cpuinfo", "model name"),
+            cores: std::thread::available_parallelism().ok().map(usize::from),
+            memory_gib: field("/proc/meminfo", "MemTotal").and_then(gib),
+            kernel: read("/proc/sys/kernel/osrelease").map(|name| format!("Linux {}", name.trim())),
+            file_system: data.and_then(file_system),
+        }
+    }
+}
+
+/// The type of the innermost mount that holds `path`.
+fn file_system(mounts: &str, path: &Path) -> Option<String> {
+    let mounts = mounts.lines().filter_map(|line| {
+        let mut fields = line.split(' ').skip(1);
+        Some((fields.next()?, fields.next()?))
+    });
+    let holding = mounts.filter(|(point, _)| path.starts_with(point));
+    holding.max_by_key(|(point, _)| point.len()).map(|(_, kind)| kind.to_owned())
+}
+
+impl fmt::Display for Machine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = [
+            self.cpu.clone(),
+            self.cores.map(|cores| format!("{cores} cores")),
+            self.memory_gib.map(|gib| format!("{gib:.0} GiB")),
+            self.kernel.clone(),
+            self.file_system.as_ref().map(|kind| match kind.as_str() {
+                "tmpfs" => "data on tmpfs, where an fsync costs nothing (see --data)".to_owned(),
+                kind => format!("data on {kind}"),
+            }),
+        ];
+        f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+    }
+}

@@ -1,0 +1,70 @@
+//! `terse-bench`: puts load on Terse, checks every answer, and reports what it cost.
+//!
+//! `load` runs any [`load::Session`] in a closed loop or at a fixed rate. `workload` holds Terse's
+//! sessions, which speak through the bare client in `http`. `baseline` sets up the programs that
+//! `compare` runs beside Terse under the same generator.
+//!
+//! It injects no faults and retries nothing: the first wrong answer ends the run, because a rate
+//! of wrong answers is not a result.
+
+mod args;
+mod baseline;
+mod compare;
+mod http;
+mod load;
+mod machine;
+mod measurement;
+mod program;
+mod single;
+mod site;
+mod table;
+mod urls;
+mod workload;
+
+use std::fmt::Display;
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use serde::Serialize;
+
+use crate::args::{Args, Command};
+use crate::workload::Workload;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let args = Args::parse();
+    if cfg!(debug_assertions) {
+        eprintln!("This is a debug build, so its figures mean nothing. Use `make build`.");
+    }
+    match run(args).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("terse-bench: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(Args { command, json }: Args) -> Result<()> {
+    let (workload, args) = match command {
+        Command::Compare(args) => return print(&compare::run(&args).await?, json),
+        Command::Hot(args) => (Workload::Hot, args),
+        Command::Cold(args) => (Workload::Cold, args),
+        Command::Miss(args) => (Workload::Miss, args),
+        Command::Create(args) => (Workload::Create, args),
+        Command::Batch { size, run } => (Workload::Batch(size.into()), run),
+        Command::Mixed(args) => (Workload::Mixed, args),
+        Command::Change(args) => (Workload::Change, args),
+    };
+    print(&single::run(workload, &args).await?, json)
+}
+
+fn print(report: &(impl Display + Serialize), json: bool) -> Result<()> {
+    let text = if json { serde_json::to_string_pretty(report)? + "\n" } else { report.to_string() };
+    Ok(std::io::stdout().write_all(text.as_bytes())?)
+}

@@ -1,0 +1,131 @@
+//! One workload, run once.
+
+use std::fmt;
+use std::num::NonZeroU32;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use terse_rig::Spec;
+
+use crate::args::RunArgs;
+use crate::load::Plan;
+use crate::machine::{Cores, Machine};
+use crate::measurement::{Cpu, CpuUse, Latency, Measurement, VisitSources};
+use crate::site::Site;
+use crate::table::Table;
+use crate::urls::{Population, Urls};
+use crate::workload::Workload;
+
+#[derive(Serialize)]
+pub struct Report {
+    workload: &'static str,
+    machine: Machine,
+    #[serde(flatten)]
+    population: Population,
+    connections: usize,
+    pinned: bool,
+    fixed_rate: Option<NonZeroU32>,
+    seconds: f64,
+    #[serde(flatten)]
+    measurement: Measurement,
+    /// Of a batch workload, whose `rate` counts requests.
+    links_a_second: Option<f64>,
+}
+
+pub async fn run(workload: Workload, args: &RunArgs) -> Result<Report> {
+    let cores = args.pin.then(Cores::choose).transpose()?;
+    let plan = Plan {
+        connections: args.connections.map_or(workload.default_connections(), usize::from),
+        threads: args.threads.get(),
+        core: cores.map(|cores| cores.generator),
+        rate: args.rate,
+        warmup: args.load.warmup,
+        duration: args.load.duration,
+    };
+    let urls = Urls::load(args.load.urls.as_deref(), args.load.links)?;
+    let (machine, site) = if let Some(url) = &args.url {
+        let key = std::env::var("TERSE_KEY").ok().context("--url needs an API key in TERSE_KEY")?;
+        if workload == Workload::Cold {
+            eprintln!("This is a cold run only if the router was started with --cache-size 0.");
+        }
+        eprintln!("Creating {} links…", urls.list.len());
+        let site =
+            Site::remote(url.clone().with_key(key.trim()), workload, &urls.list, args.load.zipf);
+        (Machine::describe(None), site.await?)
+    } else {
+        let spec = Spec { core: cores.map(|cores| cores.servers), ..args.local.spec()? };
+        eprintln!("Starting {} nodes and creating {} links…", spec.nodes, urls.list.len());
+        let machine = Machine::describe(Some(&spec.parent));
+        (machine, Site::local(spec, workload, &urls.list, args.load.zipf).await?)
+    };
+
+    eprintln!("Warming up for {:?} and measuring for {:?}…", plan.warmup, plan.duration);
+    let measurement = site.measure(&plan).await?;
+    Ok(Report {
+        workload: workload.name(),
+        machine,
+        population: Population::new(&urls, site.links.all().len(), args.load.zipf),
+        connections: plan.connections,
+        pinned: args.pin,
+        fixed_rate: plan.rate,
+        seconds: plan.duration.as_secs_f64(),
+        links_a_second: match workload {
+            Workload::Batch(size) => Some(measurement.rate * size as f64),
+            _ => None,
+        },
+        measurement,
+    })
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Measurement { requests, rate, unsent, latency_us, cpu, visit_sources } =
+            &self.measurement;
+        let mut table = Table(Vec::new());
+        let mut row = |name: &str, value: String| table.0.push([name.to_owned(), value]);
+
+        let pace =
+            self.fixed_rate.map_or("closed loop".to_owned(), |rate| format!("{rate} a second"));
+        let pinned = if self.pinned { "pinned" } else { "unpinned" };
+        row(
+            "Workload",
+            format!("{}, {} connections, {pace}, {pinned}", self.workload, self.connections),
+        );
+        row("Links", self.population.to_string());
+        row("Machine", self.machine.to_string());
+        row("Requests", format!("{requests} in {} s, every answer checked", self.seconds));
+        row("Rate", format!("{rate:.0} requests a second"));
+        if let Some(links) = self.links_a_second {
+            row("", format!("{links:.0} links a second"));
+        }
+        // A few are always about to be sent when the run ends.
+        if *unsent > self.connections as u64 {
+            row("", format!("the fixed rate was not held: {unsent} requests were never sent"));
+        }
+        let Latency { p50, p90, p99, p999, max } = latency_us;
+        let latency = [("p50", p50), ("p90", p90), ("p99", p99), ("p99.9", p999), ("max", max)];
+        row("Latency, ms", latency.map(|(name, us)| format!("{name} {:.3}", us / 1e3)).join("  "));
+        if let Some(Cpu { servers, each_server, generator, generator_was_the_limit }) = cpu {
+            let show = |cpu: &CpuUse| {
+                format!("{:.1} µs a request, {:.2} cores", cpu.us_a_request, cpu.cores)
+            };
+            if let Some(servers) = servers {
+                row("Servers' CPU", show(servers));
+            }
+            for (name, server) in each_server {
+                row(&format!("  {name}"), show(server));
+            }
+            row("Generator's CPU", show(generator));
+            if *generator_was_the_limit {
+                row("", "the generator was the limit, not the servers".to_owned());
+            }
+        }
+        if let Some(VisitSources { cache, filter, replica, stale }) = visit_sources {
+            let shares =
+                [("cache", cache), ("filter", filter), ("replica", replica), ("stale", stale)];
+            let shares = shares.map(|(name, share)| format!("{name} {:.2}%", share * 100.0));
+            row("Answered from", shares.join("  "));
+        }
+        table.fmt(f)
+    }
+}

@@ -1,0 +1,89 @@
+//! A Terse to measure, with its links in place.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use terse_rig::{Cluster, Spec};
+
+use crate::http::Endpoint;
+use crate::load::Plan;
+use crate::measurement::{Measurement, VisitSources};
+use crate::workload::{Links, Target, Workload};
+
+pub struct Site {
+    workload: Workload,
+    api: Endpoint,
+    visits: Endpoint,
+    pub links: Arc<Links>,
+    cluster: Option<Cluster>,
+}
+
+impl Site {
+    /// Starts a local cluster that suits `workload`.
+    pub async fn local(
+        mut spec: Spec,
+        workload: Workload,
+        urls: &[String],
+        zipf: Option<f64>,
+    ) -> Result<Self> {
+        spec = spec.with_router_flags(&["--rate-limits", "off"]);
+        match workload {
+            Workload::Cold => spec = spec.with_router_flags(&["--cache-size", "0"]),
+            Workload::Change => spec.routers = 2,
+            _ => {}
+        }
+        let cluster = Cluster::start(spec).await?;
+        let router = |index: usize| Endpoint::parse(&cluster.routers[index].url());
+        let api = router(0)?.with_key(&cluster.spec.admin_key);
+        let visits = router(cluster.routers.len() - 1)?;
+        let links =
+            fill(&api, workload, urls, zipf).await.map_err(|error| cluster.explain(&error))?;
+        Ok(Self { workload, api, visits, links, cluster: Some(cluster) })
+    }
+
+    pub async fn remote(
+        api: Endpoint,
+        workload: Workload,
+        urls: &[String],
+        zipf: Option<f64>,
+    ) -> Result<Self> {
+        let links = fill(&api, workload, urls, zipf).await?;
+        Ok(Self { workload, visits: api.clone(), api, links, cluster: None })
+    }
+
+    pub async fn measure(&self, plan: &Plan) -> Result<Measurement> {
+        let servers = self.cluster.iter().flat_map(Cluster::servers);
+        let target = Target {
+            api: self.api.clone(),
+            visits: self.visits.clone(),
+            links: Arc::clone(&self.links),
+            servers: servers.map(|server| &server.process).collect(),
+        };
+        let run = self.workload.run(&target, plan);
+        let Some(cluster) = &self.cluster else { return run.await };
+
+        let visited = &cluster.routers[cluster.routers.len() - 1];
+        let before = visited.metrics().await?;
+        let measurement = run.await.map_err(|error| cluster.explain(&error))?;
+        let visit_sources = match self.workload {
+            // Their few visits only check that the links were made.
+            Workload::Create | Workload::Batch(_) => None,
+            _ => VisitSources::between(&before, &visited.metrics().await?),
+        };
+        Ok(Measurement { visit_sources, ..measurement })
+    }
+}
+
+/// Even workloads that only create start from links, whose URLs are known to be allowed.
+async fn fill(
+    api: &Endpoint,
+    workload: Workload,
+    urls: &[String],
+    zipf: Option<f64>,
+) -> Result<Arc<Links>> {
+    let links = Links::create(api, urls, zipf).await?;
+    if matches!(workload, Workload::Hot | Workload::Cold | Workload::Mixed) {
+        links.prime(api).await?;
+    }
+    Ok(Arc::new(links))
+}

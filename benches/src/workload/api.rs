@@ -1,0 +1,85 @@
+//! The few shapes of Terse's API that workloads need. They borrow, so that checking an answer costs
+//! the generator next to nothing.
+
+use std::borrow::Cow;
+
+use anyhow::{Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::http::Connection;
+
+/// The API's limit on the links of one batch.
+pub const MAX_BATCH: usize = 1_000;
+
+#[derive(Serialize)]
+pub struct Fields<'a> {
+    pub url: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alias: Option<&'a str>,
+}
+
+#[derive(Deserialize)]
+pub struct Stored<'a> {
+    #[serde(borrow)]
+    pub code: Cow<'a, str>,
+    #[serde(borrow)]
+    pub url: Cow<'a, str>,
+}
+
+impl Stored<'_> {
+    /// The link's code, if it leads where it was asked to.
+    pub fn code_for(&self, url: &str) -> Result<&str> {
+        ensure!(self.url == url, "asked for a link to {url}, got one to {}", self.url);
+        Ok(&self.code)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome<'a> {
+    Link(#[serde(borrow)] Stored<'a>),
+    Error(serde_json::Value),
+}
+
+impl Outcome<'_> {
+    pub fn code_for(&self, url: &str) -> Result<&str> {
+        match self {
+            Self::Link(link) => link.code_for(url),
+            Self::Error(problem) => bail!("no link was made for {url}: {problem}"),
+        }
+    }
+
+    /// The URL itself is at fault, not the cluster.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self, Self::Error(problem) if problem["status"] == 422)
+    }
+}
+
+/// Creates a link for each of `urls`, and returns one outcome for each. `json` is scratch space.
+pub async fn batch<'a>(
+    connection: &'a mut Connection,
+    json: &mut Vec<u8>,
+    urls: impl ExactSizeIterator<Item = &str>,
+) -> Result<Vec<Outcome<'a>>> {
+    #[derive(Serialize)]
+    struct Request<'a> {
+        links: Vec<Fields<'a>>,
+    }
+    #[derive(Deserialize)]
+    struct Reply<'a> {
+        #[serde(borrow)]
+        results: Vec<Outcome<'a>>,
+    }
+
+    let count = urls.len();
+    encode(json, &Request { links: urls.map(|url| Fields { url, alias: None }).collect() });
+    let Reply { results } = connection.call("POST", "batch", json).await?.expect_json(200)?;
+    ensure!(results.len() == count, "got {} results for {count} links", results.len());
+    Ok(results)
+}
+
+pub fn encode<'a>(json: &'a mut Vec<u8>, value: &impl Serialize) -> &'a [u8] {
+    json.clear();
+    serde_json::to_writer(&mut *json, value).expect("strings can always be written to memory");
+    json
+}

@@ -1,0 +1,122 @@
+//! The links that a run visits, and how it chooses among them.
+
+use anyhow::{Context, Result, ensure};
+use futures_util::future::try_join_all;
+use rand::Rng;
+use rand_distr::Zipf;
+use tokio::time::timeout;
+
+use super::api::{self, MAX_BATCH};
+use crate::http::{Connection, Endpoint};
+use crate::load::GRACE;
+
+/// Enough to let a router's reads travel in batches while its cache fills.
+const PRIMING_CONNECTIONS: usize = 32;
+
+/// Keeps a batch of even the longest URLs well within a router's limit on bodies.
+const SEED_BATCH: usize = MAX_BATCH / 10;
+
+/// Enough to keep a cluster busy while each batch waits for its fsync.
+const SEEDING_CONNECTIONS: usize = 8;
+
+pub struct Link {
+    pub code: String,
+    pub url: String,
+}
+
+impl Link {
+    pub async fn visit(&self, connection: &mut Connection) -> Result<()> {
+        let answer = connection.visit(&self.code).await;
+        let checked = answer.and_then(|answer| answer.expect_redirect(&self.url));
+        checked.with_context(|| format!("GET /{}", self.code))
+    }
+}
+
+/// At least one link, the most popular first.
+pub struct Links {
+    all: Vec<Link>,
+    zipf: Option<Zipf<f64>>,
+}
+
+impl Links {
+    pub fn new(all: Vec<Link>, zipf: Option<f64>) -> Result<Self> {
+        ensure!(!all.is_empty(), "every URL was refused");
+        let zipf = zipf.map(|exponent| Zipf::new(all.len() as f64, exponent)).transpose()?;
+        Ok(Self { all, zipf })
+    }
+
+    /// Creates a link for each of `urls` that Terse's rules allow.
+    pub async fn create(api: &Endpoint, urls: &[String], zipf: Option<f64>) -> Result<Self> {
+        let shares = shares(urls, SEEDING_CONNECTIONS).map(|urls| create_share(api, urls));
+        let shares = try_join_all(shares).await.context("cannot create the links")?;
+        Self::new(shares.into_iter().flatten().collect(), zipf)
+    }
+
+    /// Visits every link once, which checks them all and fills the server's caches.
+    pub async fn prime(&self, visits: &Endpoint) -> Result<()> {
+        let shares = shares(&self.all, PRIMING_CONNECTIONS).map(async |links| {
+            let mut connection = Connection::open(visits).await?;
+            for link in links {
+                timeout(GRACE, link.visit(&mut connection)).await??;
+            }
+            anyhow::Ok(())
+        });
+        try_join_all(shares).await.map(drop).context("on the first visit to each link")
+    }
+
+    pub fn all(&self) -> &[Link] {
+        &self.all
+    }
+
+    pub fn choose(&self, rng: &mut impl Rng) -> &Link {
+        let index = match self.zipf {
+            Some(zipf) => (rng.sample(zipf) as usize).clamp(1, self.all.len()) - 1,
+            None => rng.random_range(0..self.all.len()),
+        };
+        &self.all[index]
+    }
+}
+
+fn shares<T>(items: &[T], count: usize) -> impl Iterator<Item = &[T]> {
+    items.chunks(items.len().div_ceil(count).max(1))
+}
+
+async fn create_share(api: &Endpoint, urls: &[String]) -> Result<Vec<Link>> {
+    let mut connection = Connection::open(api).await?;
+    let (mut links, mut json) = (Vec::new(), Vec::new());
+    for urls in urls.chunks(SEED_BATCH) {
+        let batch = api::batch(&mut connection, &mut json, urls.iter().map(String::as_str));
+        for (url, outcome) in urls.iter().zip(timeout(GRACE, batch).await??) {
+            if !outcome.is_refusal() {
+                links.push(Link { code: outcome.code_for(url)?.to_owned(), url: url.clone() });
+            }
+        }
+    }
+    Ok(links)
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::SeedableRng;
+    use rand::rngs::SmallRng;
+
+    use super::*;
+
+    fn percent_of_visits(zipf: Option<f64>) -> [u32; 3] {
+        let links = (0..3).map(|rank| Link { code: rank.to_string(), url: String::new() });
+        let links = Links::new(links.collect(), zipf).unwrap();
+        let mut rng = SmallRng::seed_from_u64(1);
+        let mut counts = [0; 3];
+        for _ in 0..300_000 {
+            counts[links.choose(&mut rng).code.parse::<usize>().unwrap()] += 1;
+        }
+        counts.map(|count| count / 3_000)
+    }
+
+    #[test]
+    fn popularity_follows_the_chosen_law() {
+        assert_eq!(percent_of_visits(None), [33, 33, 33]);
+        // 1, 1/2 and 1/3, as shares of their sum.
+        assert_eq!(percent_of_visits(Some(1.0)), [54, 27, 18]);
+    }
+}

@@ -1,0 +1,116 @@
+//! Visits, misses and creates, alone or mixed.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use rand::distr::{Alphanumeric, SampleString};
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+
+use super::api::{self, Fields, Stored};
+use super::links::{Link, Links};
+use crate::http::{Connection, Endpoint};
+use crate::load::Session;
+
+/// Terse's default, so that unknown codes cannot be told from real ones by their length.
+const CODE_LENGTH: usize = 7;
+
+#[derive(Clone, Copy)]
+pub enum Mix {
+    Visits,
+    Misses,
+    Creates,
+    Batches(usize),
+    /// The hundred visits to a create that Terse is sized for, some of them to unknown codes.
+    All,
+}
+
+pub struct Traffic {
+    connection: Connection,
+    links: Arc<Links>,
+    mix: Mix,
+    rng: SmallRng,
+    /// The link that this session created last. Its code is empty until there is one.
+    created: Link,
+    // Scratch space, so that a request allocates nothing.
+    code: String,
+    json: Vec<u8>,
+}
+
+impl Traffic {
+    pub async fn open(endpoint: Endpoint, links: Arc<Links>, mix: Mix) -> Result<Self> {
+        Ok(Self {
+            connection: Connection::open(&endpoint).await?,
+            links,
+            mix,
+            rng: SmallRng::from_os_rng(),
+            created: Link { code: String::new(), url: String::new() },
+            code: String::new(),
+            json: Vec::new(),
+        })
+    }
+
+    async fn visit(&mut self) -> Result<()> {
+        self.links.choose(&mut self.rng).visit(&mut self.connection).await
+    }
+
+    async fn miss(&mut self) -> Result<()> {
+        self.code.clear();
+        Alphanumeric.append_string(&mut self.rng, &mut self.code, CODE_LENGTH);
+        let answer = self.connection.visit(&self.code).await?;
+        let Err(wrong) = answer.expect_status(404) else { return Ok(()) };
+
+        // Among millions of random codes one may well be a link. The API is the judge of that.
+        if let Some(location) = answer.location.map(<[u8]>::to_vec) {
+            let answer = self.connection.call("GET", &format!("links/{}", self.code), b"").await?;
+            if answer.expect_json(200).is_ok_and(|link: Stored| link.url.as_bytes() == location) {
+                return Ok(());
+            }
+        }
+        Err(wrong.context(format!("GET /{}", self.code)))
+    }
+
+    async fn create(&mut self) -> Result<()> {
+        let url = &self.links.choose(&mut self.rng).url;
+        let json = api::encode(&mut self.json, &Fields { url, alias: None });
+        let answer = self.connection.call("POST", "links", json).await?;
+        let link: Stored = answer.expect_json(201).context("POST /api/v1/links")?;
+        link.code_for(url)?.clone_into(&mut self.created.code);
+        url.clone_into(&mut self.created.url);
+        Ok(())
+    }
+
+    async fn batch(&mut self, size: usize) -> Result<()> {
+        let urls: Vec<_> =
+            (0..size).map(|_| self.links.choose(&mut self.rng).url.as_str()).collect();
+        let outcomes = api::batch(&mut self.connection, &mut self.json, urls.iter().copied()).await;
+        for (&url, outcome) in urls.iter().zip(outcomes.context("POST /api/v1/batch")?) {
+            outcome.code_for(url)?.clone_into(&mut self.created.code);
+            url.clone_into(&mut self.created.url);
+        }
+        Ok(())
+    }
+}
+
+impl Session for Traffic {
+    async fn exchange(&mut self) -> Result<()> {
+        match self.mix {
+            Mix::Visits => self.visit().await,
+            Mix::Misses => self.miss().await,
+            Mix::Creates => self.create().await,
+            Mix::Batches(size) => self.batch(size).await,
+            Mix::All => match self.rng.random_range(0..100) {
+                0..90 => self.visit().await,
+                90..99 => self.miss().await,
+                _ => self.create().await,
+            },
+        }
+    }
+
+    async fn finish(&mut self) -> Result<()> {
+        if self.created.code.is_empty() {
+            return Ok(());
+        }
+        self.created.visit(&mut self.connection).await.context("a link that the run created")
+    }
+}
