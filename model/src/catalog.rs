@@ -1,0 +1,124 @@
+//! The meta group's state, of which every router keeps a copy.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{CipherKey, Id, Length, NodeId, OwnerId, RangeMap};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Catalog {
+    pub directory: Directory,
+    pub cipher_key: CipherKey,
+    pub counters: Counters,
+    pub keys: Vec<ApiKey>,
+}
+
+/// Where everything is. It is only ever a hint: each replica checks what it is asked.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Directory {
+    pub nodes: Vec<Node>,
+    /// The replicas of the meta group. The first is where its leader should be.
+    pub meta: Vec<NodeId>,
+    pub ranges: RangeMap,
+    /// How many replicas each group should have.
+    pub replicas: u8,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Node {
+    pub id: NodeId,
+    pub address: String,
+    pub zone: String,
+    /// The node raises it whenever it changes the rest, so the higher is the newer.
+    pub revision: u64,
+}
+
+impl Directory {
+    pub fn node(&self, id: NodeId) -> Option<&Node> {
+        self.nodes.iter().find(|node| node.id == id)
+    }
+
+    /// Takes in what a member says of itself, and returns whether it was news.
+    pub fn update_node(&mut self, news: &Node) -> bool {
+        let outdated =
+            self.nodes.iter_mut().find(|node| node.id == news.id && node.revision < news.revision);
+        outdated.map(|node| node.clone_from(news)).is_some()
+    }
+}
+
+/// The SHA-256 of an API key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct KeyHash(pub [u8; 32]);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ApiKey {
+    pub hash: KeyHash,
+    pub owner: OwnerId,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    Admin,
+}
+
+/// For each code length, the lowest ID that was never granted.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counters([Id; Length::ALL.len()]);
+
+/// The IDs from `start` up to, and not including, `end`. They are one router's alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Block {
+    pub start: Id,
+    pub end: Id,
+}
+
+impl Counters {
+    pub fn next(&self, length: Length) -> Id {
+        self.0[length.slot()]
+    }
+
+    /// Up to `size` IDs that were never granted before, or `None` once the length is used up.
+    pub fn grant(&mut self, length: Length, size: u64) -> Option<Block> {
+        let start = self.next(length);
+        let end = Id(start.0.saturating_add(size.max(1)).min(length.capacity()));
+        self.advance(length, end);
+        (start < end).then_some(Block { start, end })
+    }
+
+    /// A counter never goes back.
+    pub fn advance(&mut self, length: Length, next: Id) {
+        let counter = &mut self.0[length.slot()];
+        *counter = next.max(*counter);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn blocks_follow_each_other_until_the_length_is_used_up(
+            sizes in prop::collection::vec(prop_oneof![0..5_000_000u64, any::<u64>()], 1..30),
+        ) {
+            let length = Length::new(4).unwrap();
+            let mut counters = Counters::default();
+            let mut next = Id(0);
+            for size in sizes {
+                match counters.grant(length, size) {
+                    Some(block) => {
+                        prop_assert_eq!(block.start, next);
+                        prop_assert!(block.start < block.end && block.end.0 <= length.capacity());
+                        next = block.end;
+                    }
+                    None => prop_assert_eq!(next.0, length.capacity()),
+                }
+                counters.advance(length, Id(0));
+                prop_assert_eq!(counters.next(length), next);
+                prop_assert_eq!(counters.next(Length::DEFAULT), Id(0));
+            }
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! Terse's types and rules, with no I/O and no clock.
+//!
+//! A link is a [`Record`] under a [`Key`]. The key's hash is its [`Position`], and a [`RangeMap`]
+//! says which range holds that. A generated [`Code`] is an [`Id`] from a granted [`Block`], put
+//! through the [`Cipher`]. A [`Write`] changes one record and can be retried safely. [`lease`]
+//! holds both sides of the protocol that keeps routers' caches right, [`message`] what routers and
+//! nodes send each other, and [`api`] the JSON that users see.
+//!
+//! Users' input is parsed at the edge, so a [`Code`] or a [`Destination`] is valid by
+//! construction. Whatever derives `Serialize` outside [`api`] is stored or sent in a positional
+//! encoding: its fields and variants keep their order, and `node/src/golden.rs` pins their bytes.
+
+pub mod api;
+mod base_url;
+mod bloom;
+mod catalog;
+mod cipher;
+mod code;
+mod destination;
+mod ids;
+pub mod lease;
+mod link;
+pub mod message;
+pub mod path;
+mod position;
+mod range_map;
+
+pub use base_url::{BaseUrl, BaseUrlError};
+pub use bloom::Bloom;
+pub use catalog::{ApiKey, Block, Catalog, Counters, Directory, KeyHash, Node, Role};
+pub use cipher::{Cipher, CipherKey, Id};
+pub use code::{Code, CodeError, Length, LengthError};
+pub use destination::{Destination, DestinationError, DestinationRules};
+pub use ids::{
+    DomainId, GroupId, Index, Moment, NodeId, OwnerId, RequestId, RouterId, Version, WallTime,
+};
+pub use link::{Action, Body, Effect, Link, Origin, Outcome, Record, Write};
+pub use position::{Interval, Key, Position};
+pub use range_map::{Range, RangeMap, RangeMapError};

@@ -1,0 +1,115 @@
+//! What routers and nodes say to each other. Each request names the type of its reply.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Bloom, Catalog, GroupId, Index, Interval, Key, Length, Node, NodeId, Record, RouterId, Write,
+    lease::Entry,
+};
+
+/// A call on the service lane.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// Reply: a `Result<Option<Record>, Refusal>` for each read, in order.
+    Read(Vec<Read>),
+    /// Reply: `Result<Vec<Outcome>, Refusal>`, in order.
+    Write { range: GroupId, writes: Vec<Write> },
+    /// Reply: a `Result<Renewal, Refusal>` for each group, in order. A position is that of the
+    /// last change that the router has from the group's feed.
+    Renew { router: RouterId, positions: Vec<(GroupId, Option<Index>)> },
+    /// Reply: `Result<FilterReply, Refusal>`, from a replica that has applied `position`.
+    Filter { range: GroupId, position: Index, max_bytes: u64 },
+    /// Reply: `Result<Option<Block>, Refusal>`, with `None` once the length is used up.
+    Grant { length: Length, size: u64 },
+    /// A node tells the meta group of its new address. Reply: `Result<(), Refusal>`.
+    Announce(Node),
+    /// Reply: `Option<Catalog>`, as this node has it, which may be out of date.
+    Catalog,
+}
+
+/// The reply to each [`Read`].
+pub type ReadReply = Result<Option<Record>, Refusal>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Read {
+    pub range: GroupId,
+    pub key: Key,
+    pub from: Source,
+}
+
+/// Who may answer a read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Source {
+    /// Any replica that has applied this far. Only "found" may be believed: a generated code can
+    /// have been created since, with no trace in the feed.
+    Applied(Index),
+    /// The leader, after a barrier. The answer is linearizable.
+    Leader,
+}
+
+/// Why a node gave no answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Refusal {
+    #[error("the replica is not the leader")]
+    NotLeader { leader: Option<NodeId> },
+    #[error("the node has no replica that owns the key")]
+    NotOwned,
+    #[error("the replica is behind")]
+    Behind,
+    #[error("the node has too much to do")]
+    Busy,
+    #[error("the leader lost touch with its replicas, so the outcome is unknown")]
+    Unknown,
+    #[error("the node's storage has failed")]
+    Broken,
+    #[error("the nodes' disks are full")]
+    DiskFull,
+}
+
+impl Refusal {
+    /// Whether a refused write may have taken effect all the same.
+    pub fn may_have_applied(self) -> bool {
+        matches!(self, Self::Unknown | Self::Broken)
+    }
+}
+
+/// A leader's reply to a router that asks for a lease.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Renewal {
+    pub catch_up: CatchUp,
+    /// What the range owned after the barrier. The lease covers nothing else.
+    pub interval: Interval,
+    /// False if the router was too far behind. It should catch up and ask again.
+    pub leased: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum CatchUp {
+    /// The feed from the router's position on.
+    Entries(Vec<Entry>),
+    /// The feed does not reach the router's position, so it starts again at `position`. The meta
+    /// group sends its state as of then.
+    Restart { position: Index, catalog: Option<Box<Catalog>> },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum FilterReply {
+    /// Holds every chosen code of `interval`.
+    Filter {
+        bloom: Bloom,
+        interval: Interval,
+    },
+    TooLarge,
+}
+
+/// A note from a leader to a router that holds its lease.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Push {
+    Feed { group: GroupId, entry: Entry },
+}
+
+/// A note from a router to a leader.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Ack {
+    Feed { router: RouterId, group: GroupId, position: Index },
+}
