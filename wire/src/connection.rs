@@ -1,0 +1,326 @@
+//! Calls and notes, multiplexed over one stream.
+//!
+//! A frame is the length of its body (4 bytes), its kind (1), the ID of its call (8) and the body.
+//! Integers are big-endian.
+
+use std::{
+    collections::HashMap,
+    io, mem,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use bytes::{Buf, Bytes, BytesMut};
+use parking_lot::Mutex;
+use serde::{Serialize, de::DeserializeOwned};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf},
+    net::TcpStream,
+    sync::{Notify, oneshot},
+    time::{MissedTickBehavior, interval, timeout},
+};
+use tokio_rustls::TlsStream;
+
+use crate::codec::{self, DecodeError};
+
+const HEADER: usize = 13;
+
+const KEEP_ALIVE: u8 = 0;
+const NOTE: u8 = 1;
+const CALL: u8 = 2;
+const REPLY: u8 = 3;
+/// The callee dropped the call without replying.
+const ABANDONED: u8 = 4;
+
+/// Bytes that may wait for the socket: room for the largest message behind another.
+const MAX_QUEUED: usize = 2 * codec::MAX_BYTES;
+
+/// Buffers start at this size, and return to it after a large message.
+const BUFFER: usize = 64 << 10;
+
+/// How often each end shows that it lives.
+const TICK: Duration = Duration::from_millis(200);
+
+/// Ticks of silence that end a connection: about as long as an election, so that callers stop
+/// waiting for a lost node when its successor is ready. Counting ticks rather than time keeps a
+/// process that was itself paused from blaming its peers.
+const MAX_SILENT_TICKS: u32 = 5;
+
+type Stream = TlsStream<TcpStream>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    #[error("not connected")]
+    Disconnected,
+    #[error("too much is already waiting to be sent")]
+    Backlog,
+    #[error("the message is over the limit of {} bytes", codec::MAX_BYTES)]
+    TooLarge,
+    #[error("the call was dropped before its reply")]
+    Lost,
+    #[error("no reply in time")]
+    Timeout,
+    #[error("unreadable reply: {0}")]
+    Reply(#[from] DecodeError),
+}
+
+impl CallError {
+    /// Whether the other end may have acted on the call.
+    pub fn may_have_arrived(&self) -> bool {
+        !matches!(self, Self::Disconnected | Self::Backlog | Self::TooLarge)
+    }
+}
+
+/// The sending side of a connection. It works while its [`Driver`] runs.
+#[derive(Clone, Default)]
+pub struct Connection(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    queued: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    outbox: Vec<u8>,
+    calls: HashMap<u64, oneshot::Sender<Bytes>>,
+    last_call: u64,
+    closed: bool,
+}
+
+impl Connection {
+    pub async fn call<A: DeserializeOwned>(
+        &self,
+        request: &impl Serialize,
+        patience: Duration,
+    ) -> Result<A, CallError> {
+        let (sender, reply) = oneshot::channel();
+        let id = {
+            let mut state = self.0.state.lock();
+            state.last_call += 1;
+            let id = state.last_call;
+            self.queue(&mut state, CALL, id, |body| codec::encode_into(request, body))?;
+            state.calls.insert(id, sender);
+            id
+        };
+        let _forget = ForgetCall { connection: self, id };
+        match timeout(patience, reply).await {
+            Ok(Ok(body)) => Ok(codec::decode(&body)?),
+            Ok(Err(_)) => Err(CallError::Lost),
+            Err(_) => Err(CallError::Timeout),
+        }
+    }
+
+    /// Sends a message that gets no reply. `Ok` means that it is queued, not that it arrives.
+    pub fn note(&self, message: &impl Serialize) -> Result<(), CallError> {
+        self.queue(&mut self.0.state.lock(), NOTE, 0, |body| codec::encode_into(message, body))
+    }
+
+    fn queue(
+        &self,
+        state: &mut State,
+        kind: u8,
+        id: u64,
+        write_body: impl FnOnce(&mut Vec<u8>),
+    ) -> Result<(), CallError> {
+        if state.closed {
+            return Err(CallError::Disconnected);
+        }
+        let outbox = &mut state.outbox;
+        let start = outbox.len();
+        if start > MAX_QUEUED {
+            return Err(CallError::Backlog);
+        }
+        outbox.extend_from_slice(&[0, 0, 0, 0, kind]);
+        outbox.extend_from_slice(&id.to_be_bytes());
+        write_body(outbox);
+        let length = outbox.len() - start - HEADER;
+        if length > codec::MAX_BYTES {
+            outbox.truncate(start);
+            return Err(CallError::TooLarge);
+        }
+        outbox[start..start + 4].copy_from_slice(&(length as u32).to_be_bytes());
+        if start == 0 {
+            self.0.queued.notify_one();
+        }
+        Ok(())
+    }
+
+    /// Queues a frame without a body. If there is no room, the other end will time out instead.
+    fn signal(&self, kind: u8, id: u64) {
+        self.queue(&mut self.0.state.lock(), kind, id, |_| ()).ok();
+    }
+}
+
+/// Frees a call's slot however its future ends.
+struct ForgetCall<'a> {
+    connection: &'a Connection,
+    id: u64,
+}
+
+impl Drop for ForgetCall<'_> {
+    fn drop(&mut self) {
+        self.connection.0.state.lock().calls.remove(&self.id);
+    }
+}
+
+/// What the other end sent, for [`codec::decode`].
+pub enum Incoming {
+    Call(Bytes, Responder),
+    Note(Bytes),
+}
+
+/// Answers one call. Dropping it fails the call at once, with [`CallError::Lost`].
+pub struct Responder {
+    connection: Connection,
+    id: u64,
+    replied: bool,
+}
+
+impl Responder {
+    pub fn reply(mut self, reply: &impl Serialize) {
+        let mut state = self.connection.0.state.lock();
+        let write = |body: &mut Vec<u8>| codec::encode_into(reply, body);
+        self.replied = self.connection.queue(&mut state, REPLY, self.id, write).is_ok();
+    }
+}
+
+impl Drop for Responder {
+    fn drop(&mut self) {
+        if !self.replied {
+            self.connection.signal(ABANDONED, self.id);
+        }
+    }
+}
+
+/// Moves a connection's bytes. Dropping it closes the connection and fails the calls in flight.
+pub struct Driver {
+    stream: Box<Stream>,
+    closer: Closer,
+}
+
+struct Closer(Connection);
+
+impl Drop for Closer {
+    fn drop(&mut self) {
+        *self.0.0.state.lock() = State { closed: true, ..State::default() };
+    }
+}
+
+impl Driver {
+    pub(crate) fn new(stream: Stream) -> Self {
+        Self { stream: Box::new(stream), closer: Closer(Connection::default()) }
+    }
+
+    pub fn connection(&self) -> Connection {
+        self.closer.0.clone()
+    }
+
+    /// Runs until the connection ends, and says why it did. `handle` must not block.
+    pub async fn run(self, handle: impl FnMut(Incoming)) -> io::Error {
+        let connection = &self.closer.0;
+        let (reader, writer) = tokio::io::split(*self.stream);
+        let silent_ticks = AtomicU32::new(0);
+        let ended = tokio::select! {
+            biased;
+            ended = write(writer, connection) => ended,
+            ended = read(reader, connection, &silent_ticks, handle) => ended,
+            ended = keep_alive(connection, &silent_ticks) => ended,
+        };
+        let Err(error) = ended;
+        error
+    }
+
+    /// Runs a connection that only makes calls, for as long as `work` takes.
+    pub async fn run_during<F: Future>(self, work: impl FnOnce(Connection) -> F) -> F::Output {
+        let work = work(self.connection());
+        tokio::pin!(work);
+        tokio::select! {
+            done = &mut work => done,
+            // Its calls now fail, and it decides what that means.
+            _ = self.run(drop) => work.await,
+        }
+    }
+}
+
+type Ended = io::Result<std::convert::Infallible>;
+
+async fn write(mut writer: WriteHalf<Stream>, connection: &Connection) -> Ended {
+    let mut batch = Vec::new();
+    loop {
+        connection.0.queued.notified().await;
+        mem::swap(&mut batch, &mut connection.0.state.lock().outbox);
+        writer.write_all(&batch).await?;
+        writer.flush().await?;
+        batch.clear();
+        batch.shrink_to(BUFFER);
+    }
+}
+
+async fn read(
+    mut reader: ReadHalf<Stream>,
+    connection: &Connection,
+    silent_ticks: &AtomicU32,
+    mut handle: impl FnMut(Incoming),
+) -> Ended {
+    let mut buffer = BytesMut::new();
+    loop {
+        if buffer.capacity() - buffer.len() < BUFFER / 4 {
+            buffer.reserve(BUFFER);
+        }
+        // Frames carry their lengths, so an end without TLS's farewell is as good as one with it.
+        match reader.read_buf(&mut buffer).await {
+            Ok(1..) => {}
+            Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error),
+            _ => return Err(io::Error::other("the other end closed the connection")),
+        }
+        silent_ticks.store(0, Relaxed);
+        while let Some((kind, id, body)) = take_frame(&mut buffer)? {
+            match kind {
+                KEEP_ALIVE => {}
+                NOTE => handle(Incoming::Note(body)),
+                CALL => {
+                    let responder =
+                        Responder { connection: connection.clone(), id, replied: false };
+                    handle(Incoming::Call(body, responder));
+                }
+                REPLY | ABANDONED => {
+                    let caller = connection.0.state.lock().calls.remove(&id);
+                    if let (REPLY, Some(caller)) = (kind, caller) {
+                        caller.send(body).ok();
+                    }
+                }
+                _ => return Err(io::Error::other(format!("unknown kind of frame {kind}"))),
+            }
+        }
+    }
+}
+
+fn take_frame(buffer: &mut BytesMut) -> io::Result<Option<(u8, u64, Bytes)>> {
+    let Some(mut header) = buffer.get(..HEADER) else { return Ok(None) };
+    let (length, kind, id) = (header.get_u32() as usize, header.get_u8(), header.get_u64());
+    if length > codec::MAX_BYTES {
+        return Err(io::Error::other(DecodeError::TooLarge(length)));
+    }
+    if buffer.len() < HEADER + length {
+        return Ok(None);
+    }
+    buffer.advance(HEADER);
+    Ok(Some((kind, id, buffer.split_to(length).freeze())))
+}
+
+async fn keep_alive(connection: &Connection, silent_ticks: &AtomicU32) -> Ended {
+    let mut ticks = interval(TICK);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        ticks.tick().await;
+        if silent_ticks.fetch_add(1, Relaxed) >= MAX_SILENT_TICKS {
+            return Err(io::Error::new(io::ErrorKind::TimedOut, "the other end fell silent"));
+        }
+        connection.signal(KEEP_ALIVE, 0);
+    }
+}

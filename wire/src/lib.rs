@@ -1,0 +1,29 @@
+//! Connections between Terse's processes, and the one codec.
+//!
+//! Every process holds the same [`Secret`], from which it derives a certificate authority and
+//! signs itself a certificate. Both ends of a connection demand one, so a peer without the
+//! secret never gets past TLS. A greeting then checks the cluster and agrees on a protocol
+//! version.
+//!
+//! A [`Connection`] carries any number of calls and one-way notes at once, in both directions.
+//! All that is queued while the socket is busy leaves in one write. Both ends send keep-alives,
+//! so a dead, paused or cut-off peer is noticed within about a second, and a [`Peer`] redials it.
+//!
+//! Left out: retries. Only the caller knows whether a call may be repeated, so [`CallError`]
+//! tells it whether the call can have arrived.
+
+pub mod codec;
+mod connection;
+mod greeting;
+mod peer;
+mod secret;
+mod tls;
+
+pub use connection::{CallError, Connection, Driver, Incoming, Responder};
+pub use greeting::{ClusterId, ConnectError, Lane, accept, connect};
+pub use peer::Peer;
+pub use secret::{Secret, SecretError};
+pub use tls::Credentials;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,99 @@
+//! A connection that is redialled for as long as it is wanted.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::{Serialize, de::DeserializeOwned};
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{CallError, ClusterId, Connection, Credentials, Incoming, Lane, connect};
+
+/// The pause between attempts doubles from the first to the second. It stays short, because a
+/// node that is back does nothing useful until it is dialled.
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_millis(320);
+
+#[derive(Clone)]
+enum Status {
+    FirstAttempt,
+    Up(Connection),
+    Down,
+}
+
+/// One node, on one lane. Calls to a node that is down fail at once instead of queueing.
+pub struct Peer {
+    status: watch::Receiver<Status>,
+    _dialler: AbortOnDropHandle<()>,
+}
+
+impl Peer {
+    /// Starts dialling, on the current runtime. A new `address` is used from the next attempt on.
+    /// `on_note` gets what the node sends unasked.
+    pub fn new(
+        credentials: Credentials,
+        address: watch::Receiver<String>,
+        cluster: ClusterId,
+        lane: Lane,
+        mut on_note: impl FnMut(Bytes, &Connection) + Send + 'static,
+    ) -> Self {
+        let (report, status) = watch::channel(Status::FirstAttempt);
+        let dialler = tokio::spawn(async move {
+            let mut pause = FIRST_PAUSE;
+            let mut last_complaint = String::new();
+            loop {
+                let address = address.borrow().clone();
+                let complaint = match connect(&credentials, &address, Some(cluster), lane).await {
+                    Ok((driver, _)) => {
+                        if !last_complaint.is_empty() {
+                            tracing::info!(%address, ?lane, "reached the node");
+                        }
+                        pause = FIRST_PAUSE;
+                        let connection = driver.connection();
+                        report.send_replace(Status::Up(connection.clone()));
+                        let ended = driver.run(|incoming| {
+                            if let Incoming::Note(body) = incoming {
+                                on_note(body, &connection);
+                            }
+                        });
+                        format!("lost the node: {}", ended.await)
+                    }
+                    Err(error) => format!("cannot reach the node: {error}"),
+                };
+                report.send_replace(Status::Down);
+                if complaint != last_complaint {
+                    tracing::warn!(%address, ?lane, "{complaint}");
+                    last_complaint = complaint;
+                }
+                sleep(pause).await;
+                pause = LONGEST_PAUSE.min(pause * 2);
+            }
+        });
+        Self { status, _dialler: AbortOnDropHandle::new(dialler) }
+    }
+
+    pub fn is_down(&self) -> bool {
+        matches!(*self.status.borrow(), Status::Down)
+    }
+
+    pub async fn call<A: DeserializeOwned>(
+        &self,
+        request: &impl Serialize,
+        patience: Duration,
+    ) -> Result<A, CallError> {
+        if matches!(*self.status.borrow(), Status::FirstAttempt) {
+            timeout(patience, self.status.clone().changed()).await.ok();
+        }
+        self.connection()?.call(request, patience).await
+    }
+
+    pub fn connection(&self) -> Result<Connection, CallError> {
+        match &*self.status.borrow() {
+            Status::Up(connection) => Ok(connection.clone()),
+            Status::FirstAttempt | Status::Down => Err(CallError::Disconnected),
+        }
+    }
+}
