@@ -1,0 +1,165 @@
+//! All that this crate stores or sends. These mirror openraft's types, whose layout may change
+//! with any of its releases.
+
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+use openraft::{EntryPayload, impls::leader_id_adv::LeaderId};
+use serde::{Deserialize, Serialize};
+
+use crate::{GroupId, ReplicaId, types};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct LogId {
+    pub term: u64,
+    pub leader: ReplicaId,
+    pub index: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Vote {
+    pub term: u64,
+    pub leader: ReplicaId,
+    pub committed: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Membership {
+    /// Two sets during a joint change, otherwise one.
+    pub voters: Vec<BTreeSet<ReplicaId>>,
+    pub learners: Vec<ReplicaId>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub id: LogId,
+    pub payload: Payload,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Payload {
+    Blank,
+    Command(Bytes),
+    Membership(Membership),
+}
+
+/// How far a group's state has come. It is written in the same batch as that state.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Checkpoint {
+    pub applied: Option<LogId>,
+    pub membership_id: Option<LogId>,
+    pub membership: Membership,
+    /// The machine's own description of its state.
+    pub summary: Bytes,
+}
+
+/// A call on the Raft lane. The reply is an `Option<Answer>`: `None` if `to` does not live here.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Envelope {
+    pub group: GroupId,
+    pub to: ReplicaId,
+    pub vote: Vote,
+    pub message: Message,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Message {
+    Append { previous: Option<LogId>, entries: Vec<Entry>, committed: Option<LogId> },
+    Vote { last: Option<LogId>, trial: bool, transfer: bool },
+    Transfer { heir: ReplicaId, last: Option<LogId> },
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Answer {
+    Accepted,
+    AcceptedUpTo(Option<LogId>),
+    Conflict,
+    HigherVote(Vote),
+    Vote { vote: Vote, granted: bool, last: Option<LogId> },
+}
+
+/// The calls on a snapshot's connection, in order.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Transfer {
+    /// Reply: `()`.
+    Offer { group: GroupId, to: ReplicaId, vote: Vote, checkpoint: Checkpoint },
+    /// Reply: `()`.
+    Chunk(Chunk),
+    /// Reply: the receiver's `Vote`, once the snapshot is installed or found to be outdated.
+    Finish { chunks: u64 },
+}
+
+/// Keys and their values, in order.
+pub(crate) type Chunk = Vec<(Bytes, Bytes)>;
+
+impl From<types::LogId> for LogId {
+    fn from(id: types::LogId) -> Self {
+        Self { term: id.leader_id.term, leader: id.leader_id.node_id, index: id.index }
+    }
+}
+
+impl From<LogId> for types::LogId {
+    fn from(id: LogId) -> Self {
+        Self::new(LeaderId { term: id.term, node_id: id.leader }, id.index)
+    }
+}
+
+impl From<types::Vote> for Vote {
+    fn from(vote: types::Vote) -> Self {
+        let LeaderId { term, node_id: leader } = vote.leader_id;
+        Self { term, leader, committed: vote.committed }
+    }
+}
+
+impl From<Vote> for types::Vote {
+    fn from(Vote { term, leader, committed }: Vote) -> Self {
+        Self { leader_id: LeaderId { term, node_id: leader }, committed }
+    }
+}
+
+impl From<&types::Membership> for Membership {
+    fn from(membership: &types::Membership) -> Self {
+        let voters = membership.get_joint_config().clone();
+        Self { voters, learners: membership.learner_ids().collect() }
+    }
+}
+
+impl From<Membership> for types::Membership {
+    fn from(membership: Membership) -> Self {
+        Self::new_with_defaults(membership.voters, membership.learners)
+    }
+}
+
+impl From<&types::Entry> for Entry {
+    fn from(entry: &types::Entry) -> Self {
+        let payload = match &entry.payload {
+            EntryPayload::Blank => Payload::Blank,
+            EntryPayload::Normal(command) => Payload::Command(command.0.clone()),
+            EntryPayload::Membership(membership) => Payload::Membership(membership.into()),
+        };
+        Self { id: entry.log_id.into(), payload }
+    }
+}
+
+impl From<Entry> for types::Entry {
+    fn from(entry: Entry) -> Self {
+        let payload = match entry.payload {
+            Payload::Blank => EntryPayload::Blank,
+            Payload::Command(command) => EntryPayload::Normal(types::Command(command)),
+            Payload::Membership(membership) => EntryPayload::Membership(membership.into()),
+        };
+        Self { log_id: entry.id.into(), payload }
+    }
+}
+
+impl Checkpoint {
+    pub fn meta(&self) -> types::SnapshotMeta {
+        types::SnapshotMeta {
+            last_log_id: self.applied.map(Into::into),
+            last_membership: types::StoredMembership::new(
+                self.membership_id.map(Into::into),
+                self.membership.clone().into(),
+            ),
+        }
+    }
+}

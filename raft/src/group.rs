@@ -1,0 +1,258 @@
+//! One replica of one group.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use openraft::{
+    Config, ReadPolicy, SnapshotPolicy, TokioInstant,
+    async_runtime::WatchReceiver,
+    errors::{ClientWriteError, LinearizableReadError, RaftError},
+    metrics::SerdeInstant,
+};
+use tokio::{
+    sync::{Mutex, mpsc, oneshot},
+    time::{Instant, sleep},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    Error, ReplicaId,
+    log::Log,
+    machine::Applier,
+    network::{CatchUp, Network},
+    types::{Command, Raft},
+};
+
+/// In milliseconds. openraft also gives up on a heartbeat's reply after this long.
+const HEARTBEAT: u64 = 200;
+
+/// In milliseconds. A follower campaigns after the upper figure plus a time between the two, so a
+/// dead leader is replaced after about a second.
+const ELECTION_TIMEOUT: (u64, u64) = (400, 500);
+
+/// A leader that no majority has answered for this long is about to be replaced.
+const MAX_SILENCE: Duration = Duration::from_millis(800);
+
+/// Reads that may wait for one barrier.
+const MAX_BARRIER_WAITERS: usize = 16_384;
+
+/// How often the log's size is looked at.
+const PURGE_CHECK: Duration = Duration::from_secs(1);
+
+/// A replica this many entries behind its leader counts as caught up, since under load it never
+/// has them all.
+const MAX_LAG: u64 = 16;
+
+/// One spell of leadership. A replica leads at most once in a term.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Term(u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rejected {
+    /// Nothing was done. The leader is named if it is known.
+    NotLeader(Option<ReplicaId>),
+    /// A proposal may yet be applied, or may not.
+    Unknown,
+    Busy,
+}
+
+#[derive(Clone, Debug)]
+pub struct Status {
+    /// The leader that this replica knows of. It names itself only while a majority answers it.
+    pub leader: Option<ReplicaId>,
+    pub voters: Vec<ReplicaId>,
+    /// Whether this replica has applied nearly all that a leader has told it is committed.
+    pub caught_up: bool,
+    /// On a leader: the replicas, itself too, that answer and have nearly all of its log.
+    pub in_step: Vec<ReplicaId>,
+}
+
+type BarrierWaiter = oneshot::Sender<Result<Term, Rejected>>;
+
+pub struct Group {
+    pub(crate) raft: Raft,
+    pub(crate) applier: Applier,
+    /// Held while a snapshot arrives.
+    pub(crate) receiving: Mutex<()>,
+    barriers: mpsc::Sender<BarrierWaiter>,
+    _tasks: [AbortOnDropHandle<()>; 2],
+}
+
+impl Group {
+    pub(crate) async fn start(
+        replica: ReplicaId,
+        network: Network,
+        log: Log,
+        applier: Applier,
+    ) -> Result<Self, Error> {
+        if applier.applied() < log.purged() {
+            return Err(Error::Damaged("a replica's state is older than its purged log"));
+        }
+        let (group, catch_up) = (network.group, network.catch_up.clone());
+        let raft = Raft::new(replica, config(), network, log.clone(), applier.clone()).await;
+        let raft = raft.map_err(|cause| Error::Stopped { group, cause: cause.into() })?;
+        let (barriers, waiters) = mpsc::channel(MAX_BARRIER_WAITERS);
+        let tasks = [
+            tokio::spawn(pass_barriers(raft.clone(), waiters)),
+            tokio::spawn(purge(raft.clone(), log, catch_up)),
+        ];
+        let _tasks = tasks.map(AbortOnDropHandle::new);
+        Ok(Self { raft, applier, receiving: Mutex::new(()), barriers, _tasks })
+    }
+
+    pub fn replica(&self) -> ReplicaId {
+        *self.raft.node_id()
+    }
+
+    /// Commits and applies a command. Returns the term in which it was proposed and the machine's
+    /// reply, which must be a `T`.
+    pub async fn propose<T: 'static>(&self, command: Bytes) -> Result<(Term, T), Rejected> {
+        // A leader that is cut off would wait for as long as that lasts.
+        let cut_off = async {
+            sleep(MAX_SILENCE).await;
+            while self.status().leader == Some(self.replica()) {
+                sleep(MAX_SILENCE / 8).await;
+            }
+        };
+        let written = tokio::select! {
+            biased;
+            written = self.raft.client_write(Command(command)) => written,
+            () = cut_off => return Err(Rejected::Unknown),
+        };
+        match written {
+            Ok(response) => {
+                let reply = response.data.and_then(|reply| reply.downcast().ok());
+                let reply = reply.expect("the machine replies with the type that is expected");
+                Ok((Term(response.log_id.leader_id.term), *reply))
+            }
+            // An entry that was appended and then lost from this log is `LogEntryDiscarded`.
+            Err(RaftError::APIError(ClientWriteError::ForwardToLeader(forward))) => {
+                Err(Rejected::NotLeader(forward.leader_id))
+            }
+            Err(_) => Err(Rejected::Unknown),
+        }
+    }
+
+    /// Returns once this replica has applied all that was committed before the call, and a majority
+    /// has confirmed that it still led after the call.
+    pub async fn barrier(&self) -> Result<Term, Rejected> {
+        let (waiter, passed) = oneshot::channel();
+        self.barriers.try_send(waiter).map_err(|_| Rejected::Busy)?;
+        passed.await.unwrap_or(Err(Rejected::NotLeader(None)))
+    }
+
+    /// The term in which this replica believes that it leads. Only a barrier proves it.
+    pub fn leading(&self) -> Result<Term, Rejected> {
+        let metrics = self.raft.server_metrics();
+        let metrics = metrics.borrow_watched();
+        if metrics.state.is_leader() {
+            Ok(Term(metrics.vote.leader_id.term))
+        } else {
+            Err(Rejected::NotLeader(metrics.current_leader))
+        }
+    }
+
+    /// Calls `on_change` now and whenever [`Self::leading`] may have changed. Returns when the
+    /// replica stops, with the cause if it failed.
+    pub async fn watch(&self, mut on_change: impl FnMut()) -> Result<(), Error> {
+        let mut metrics = self.raft.server_metrics();
+        on_change();
+        while metrics.changed().await.is_ok() {
+            on_change();
+        }
+        let state = self.raft.metrics().borrow_watched().running_state.clone();
+        match state {
+            Ok(()) | Err(openraft::errors::Fatal::Stopped) => Ok(()),
+            Err(cause) => Err(Error::Stopped { group: self.applier.group, cause: cause.into() }),
+        }
+    }
+
+    /// Stands for election now, unless a majority is content with its leader.
+    pub async fn campaign(&self) {
+        self.raft.trigger().elect(true).await.ok();
+    }
+
+    pub async fn transfer_leadership(&self, heir: ReplicaId) {
+        self.raft.trigger().transfer_leader(heir).await.ok();
+    }
+
+    pub fn status(&self) -> Status {
+        let metrics = self.raft.metrics();
+        let metrics = metrics.borrow_watched();
+        let leads = metrics.last_quorum_acked.as_ref().is_some_and(is_recent);
+        let near = |index: u64, end: u64| index + MAX_LAG >= end;
+        let in_step = |replica: &ReplicaId| {
+            let answered = metrics.heartbeat.as_ref()?.get(replica)?.as_ref()?;
+            let matched = metrics.replication.as_ref()?.get(replica)?.as_ref()?;
+            Some(is_recent(answered) && near(matched.index, metrics.last_log_index?))
+        };
+        let voters: Vec<_> = metrics.membership_config.voter_ids().collect();
+        let in_step = |id: &ReplicaId| leads && (*id == metrics.id || in_step(id) == Some(true));
+        let progress = metrics.last_applied.zip(metrics.cluster_committed);
+        Status {
+            leader: metrics.current_leader.filter(|leader| *leader != metrics.id || leads),
+            caught_up: progress.is_some_and(|(applied, end)| near(applied.index, end.index)),
+            in_step: voters.iter().copied().filter(in_step).collect(),
+            voters,
+        }
+    }
+}
+
+fn is_recent(answered: &SerdeInstant<TokioInstant>) -> bool {
+    openraft::Instant::elapsed(&**answered) < MAX_SILENCE
+}
+
+fn config() -> Arc<Config> {
+    let config = Config {
+        heartbeat_interval: HEARTBEAT,
+        heartbeat_min_interval: Some(HEARTBEAT / 2),
+        election_timeout_min: ELECTION_TIMEOUT.0,
+        election_timeout_max: ELECTION_TIMEOUT.1,
+        enable_pre_vote: Some(true),
+        // A restarted leader that resumed its term could serve old state (openraft's issue 2167),
+        // and would have forgotten the leases that it gave.
+        enable_leader_restore: Some(false),
+        install_snapshot_timeout: Duration::from_secs(24 * 3600).as_millis() as u64,
+        backoff: "25ms 50ms ...200ms".to_owned(),
+        // `purge` below decides, by bytes and not by entries.
+        snapshot_policy: SnapshotPolicy::Never,
+        max_in_snapshot_log_to_keep: u64::MAX,
+        ..Config::default()
+    };
+    Arc::new(config.validate().expect("the constants agree with each other"))
+}
+
+/// All that arrived before a barrier began share it.
+async fn pass_barriers(raft: Raft, mut queue: mpsc::Receiver<BarrierWaiter>) {
+    let mut waiters = Vec::new();
+    while queue.recv_many(&mut waiters, MAX_BARRIER_WAITERS).await > 0 {
+        let result = match raft.ensure_linearizable(ReadPolicy::ReadIndex).await {
+            Ok(read) => Ok(Term(read.committed_leader_id().term)),
+            Err(RaftError::APIError(LinearizableReadError::ForwardToLeader(forward))) => {
+                Err(Rejected::NotLeader(forward.leader_id))
+            }
+            Err(_) => Err(Rejected::NotLeader(None)),
+        };
+        for waiter in waiters.drain(..) {
+            waiter.send(result).ok();
+        }
+    }
+}
+
+async fn purge(raft: Raft, log: Log, catch_up: Arc<CatchUp>) {
+    let purges = metrics::counter!("terse_log_purges_total");
+    loop {
+        sleep(PURGE_CHECK).await;
+        let applied = raft.metrics().borrow_watched().last_applied.map_or(0, |id| id.index);
+        let Some(upto) = log.purge_due(applied, catch_up.is_under_way(Instant::now())) else {
+            continue;
+        };
+        // openraft purges only what a snapshot covers.
+        raft.trigger().snapshot().await.ok();
+        let covered = raft.wait(Some(PURGE_CHECK * 30));
+        let covered = covered.metrics(|m| m.snapshot.is_some_and(|id| id.index >= upto), "purge");
+        if covered.await.is_ok() && raft.trigger().purge_log(upto).await.is_ok() {
+            purges.increment(1);
+        }
+    }
+}

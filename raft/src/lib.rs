@@ -1,0 +1,40 @@
+//! Many Raft groups in one process, with openraft for consensus and RocksDB for storage.
+//!
+//! A [`Storage`] is two databases. The logs of all groups share one, so that one fsync commits
+//! the appends of every group. Their state shares the other, each group in its own spans of keys.
+//! A [`Host`] runs this node's replicas and carries their messages over one connection a peer. A
+//! [`Group`] is one replica: propose a command to it, or pass a read barrier. What a command
+//! means is up to the group's [`Machine`].
+//!
+//! The log is synced and the state is not: after a crash the log is applied again. So a snapshot
+//! is no file, but a view of the state, streamed when a replica has fallen behind the purged log.
+//!
+//! A host and its groups must stay on one current-thread runtime. This release of openraft has a
+//! race between threads (its issue 2245), and all RocksDB calls are made elsewhere so that the
+//! runtime never blocks.
+//!
+//! Left out: links, and deciding where replicas belong. No openraft type is stored, sent or
+//! exported.
+
+mod error;
+mod format;
+mod group;
+mod host;
+mod log;
+mod machine;
+mod network;
+mod snapshot;
+mod state;
+mod storage;
+mod types;
+
+pub use error::{Error, blocking};
+pub use group::{Group, Rejected, Status, Term};
+pub use host::Host;
+pub use machine::{Committed, Machine, Reply};
+pub use state::{Batch, Seed, Span, State};
+pub use storage::Storage;
+pub use types::{GroupId, ReplicaId};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,88 @@
+//! When to purge a log, and how far.
+
+use std::{
+    collections::VecDeque,
+    time::{Duration, Instant},
+};
+
+/// A quiet log is purged by age, since its entries hold destinations that may since be deleted.
+const MAX_AGE: Duration = Duration::from_secs(3600);
+
+/// While a replica catches up from a snapshot, the log may grow this many times larger. Purging
+/// the entries that follow the snapshot would make it start again.
+const CATCH_UP_FACTOR: u64 = 32;
+
+/// The log is accounted for, and purged, in segments of this share of its size or age.
+const SEGMENTS: u32 = 8;
+
+/// Lets a log grow to twice `size`, and then cuts it back to `size`.
+pub(super) struct Retention {
+    size: u64,
+    segments: VecDeque<Segment>,
+}
+
+struct Segment {
+    last_index: u64,
+    bytes: u64,
+    begun: Instant,
+}
+
+impl Retention {
+    /// What a log holds at a restart, up to `last_index`, is taken to be of full size.
+    pub fn new(size: u64, last_index: Option<u64>, now: Instant) -> Self {
+        let found = last_index.map(|last_index| Segment { last_index, bytes: size, begun: now });
+        Self { size, segments: found.into_iter().collect() }
+    }
+
+    pub fn append(&mut self, last_index: u64, bytes: u64, now: Instant) {
+        match self.segments.back_mut() {
+            Some(open)
+                if open.bytes < self.size / u64::from(SEGMENTS)
+                    && now - open.begun < MAX_AGE / SEGMENTS =>
+            {
+                open.last_index = last_index;
+                open.bytes += bytes;
+            }
+            _ => self.segments.push_back(Segment { last_index, bytes, begun: now }),
+        }
+    }
+
+    /// The index to purge up to, if it is time. It is never past `applied`.
+    pub fn due(&mut self, applied: u64, held: bool, now: Instant) -> Option<u64> {
+        let mut bytes: u64 = self.segments.iter().map(|segment| segment.bytes).sum();
+        let too_large = bytes >= self.size.saturating_mul(if held { CATCH_UP_FACTOR } else { 2 });
+        let mut upto = None;
+        while let Some(oldest) = self.segments.pop_front_if(|oldest| {
+            let too_old = !held && now - oldest.begun >= MAX_AGE;
+            oldest.last_index <= applied
+                && (too_old || too_large && bytes - oldest.bytes >= self.size)
+        }) {
+            bytes -= oldest.bytes;
+            upto = Some(oldest.last_index);
+        }
+        upto
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn purges_by_size_or_age_and_waits_for_a_replica_that_catches_up() {
+        let start = Instant::now();
+        let mut retention = Retention::new(1000, None, start);
+        (1..=9).for_each(|index| retention.append(index, 200, start));
+        assert_eq!(retention.due(9, false, start), None);
+
+        // A burst is cut back whole, but only as far as it has been applied.
+        (10..=100).for_each(|index| retention.append(index, 200, start));
+        assert_eq!(retention.due(100, true, start + MAX_AGE), None);
+        assert_eq!(retention.due(50, false, start), Some(50));
+        assert_eq!(retention.due(100, false, start), Some(95));
+
+        (101..=255).for_each(|index| retention.append(index, 200, start));
+        assert_eq!(retention.due(255, true, start), Some(250));
+        assert_eq!(retention.due(255, false, start + MAX_AGE), Some(255));
+    }
+}

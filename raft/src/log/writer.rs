@@ -1,0 +1,105 @@
+//! Group commit: one thread writes all that every group has queued, with one fsync.
+
+use std::{
+    io,
+    sync::{Arc, mpsc},
+    thread::{self, JoinHandle},
+};
+
+use rocksdb::DB;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+
+use crate::{Error, Span, storage};
+
+/// Bytes that may wait for the disk. Past this a group's core waits too, so that a leader whose
+/// disk has stalled falls silent and is replaced.
+const MAX_QUEUED: usize = 64 << 20;
+
+pub(super) enum Edit {
+    Put(Vec<u8>, Vec<u8>),
+    Delete(Span),
+}
+
+struct Job {
+    edits: Vec<Edit>,
+    on_durable: Box<dyn FnOnce(io::Result<()>) + Send>,
+    _room: OwnedSemaphorePermit,
+}
+
+pub(crate) struct LogDb {
+    pub db: Arc<DB>,
+    room: Arc<Semaphore>,
+    writer: Option<(mpsc::Sender<Job>, JoinHandle<()>)>,
+}
+
+impl LogDb {
+    pub fn start(db: DB) -> Result<Self, Error> {
+        let db = Arc::new(db);
+        let (queue, jobs) = mpsc::channel();
+        let thread = thread::Builder::new().name("raft-log".into()).spawn({
+            let db = db.clone();
+            move || commit(&db, &jobs)
+        })?;
+        Ok(Self { db, room: Arc::new(Semaphore::new(MAX_QUEUED)), writer: Some((queue, thread)) })
+    }
+
+    /// Queues `edits`. They are written all or nothing, after all that was queued before.
+    pub(super) async fn submit(
+        &self,
+        edits: Vec<Edit>,
+        on_durable: impl FnOnce(io::Result<()>) + Send + 'static,
+    ) -> io::Result<()> {
+        let size = |edit: &Edit| match edit {
+            Edit::Put(key, value) => key.len() + value.len(),
+            Edit::Delete(span) => span.start.len() + span.end.len(),
+        };
+        let bytes = edits.iter().map(size).sum::<usize>().min(MAX_QUEUED) as u32;
+        let _room = self.room.clone().acquire_many_owned(bytes).await.map_err(io::Error::other)?;
+        let job = Job { edits, on_durable: Box::new(on_durable), _room };
+        self.writer.as_ref().and_then(|(queue, _)| queue.send(job).ok()).ok_or_else(stopped)
+    }
+
+    /// Returns once `edits` are durable.
+    pub(super) async fn write(&self, edits: Vec<Edit>) -> io::Result<()> {
+        let (sender, durable) = oneshot::channel();
+        self.submit(edits, move |result| drop(sender.send(result))).await?;
+        durable.await.map_err(|_| stopped())?
+    }
+}
+
+fn stopped() -> io::Error {
+    io::Error::other("an earlier write to the log failed")
+}
+
+impl Drop for LogDb {
+    fn drop(&mut self) {
+        if let Some((queue, thread)) = self.writer.take() {
+            drop(queue);
+            thread.join().ok();
+        }
+    }
+}
+
+fn commit(db: &DB, queue: &mpsc::Receiver<Job>) {
+    let syncs = metrics::counter!("terse_log_syncs_total");
+    while let Ok(first) = queue.recv() {
+        let jobs: Vec<Job> = [first].into_iter().chain(queue.try_iter()).collect();
+        let written = storage::write(db, true, |batch| {
+            for edit in jobs.iter().flat_map(|job| &job.edits) {
+                match edit {
+                    Edit::Put(key, value) => batch.put(key, value),
+                    Edit::Delete(span) => batch.delete_range(&span.start, &span.end),
+                }
+            }
+        });
+        let failure = written.err().map(Arc::new);
+        syncs.increment(1);
+        for job in jobs {
+            (job.on_durable)(failure.clone().map_or(Ok(()), |error| Err(io::Error::other(error))));
+        }
+        // A later write that succeeded would leave a hole in some log.
+        if failure.is_some() {
+            return;
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! What a group's commands mean, and the adapter that lets openraft drive it.
+
+use std::{any::Any, io, mem, sync::Arc};
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt};
+use openraft::{
+    EntryPayload, RaftSnapshotBuilder,
+    storage::{EntryResponder, RaftStateMachine},
+};
+
+use crate::{
+    Batch, Error, GroupId, Span, State,
+    error::blocking,
+    format::Checkpoint,
+    snapshot::{Contents, Source, Staged},
+    types::{self, LogId, Snapshot, SnapshotMeta, StoredMembership, Types},
+};
+
+/// Entries applied in one write batch, so that a long replay needs little memory.
+const MAX_BATCH_BYTES: usize = 4 << 20;
+
+/// A command's result, which [`Group::propose`](crate::Group::propose) hands to its proposer.
+/// Erasing the type lets openraft be compiled once, here, for all machines.
+pub type Reply = Box<dyn Any + Send + Sync>;
+
+pub struct Committed {
+    pub index: u64,
+    pub command: Bytes,
+}
+
+/// A deterministic state machine whose state lies in some spans of the [`State`].
+/// `apply` and `install` may block, and never run at once.
+pub trait Machine: Send + Sync + 'static {
+    /// Applies `commands`, of which there may be none, commits `batch`, and returns a reply for each.
+    fn apply(&self, commands: Vec<Committed>, batch: Batch<'_>) -> Result<Vec<Reply>, Error>;
+
+    /// The keys that make up the state with this summary, in order.
+    fn spans(&self, summary: &[u8]) -> Result<Vec<Span>, Error>;
+
+    /// Calls `replace`, which swaps the whole state for a snapshot, and then reloads itself.
+    fn install(&self, replace: &dyn Fn() -> Result<(), Error>) -> Result<(), Error>;
+}
+
+#[derive(Clone)]
+pub(crate) struct Applier {
+    pub group: GroupId,
+    pub state: State,
+    pub machine: Arc<dyn Machine>,
+    checkpoint: Checkpoint,
+}
+
+impl Applier {
+    pub async fn open(
+        group: GroupId,
+        state: State,
+        machine: Arc<dyn Machine>,
+    ) -> Result<Self, Error> {
+        blocking(move || Ok(Self { checkpoint: state.checkpoint(group)?, group, state, machine }))
+            .await
+    }
+
+    pub fn applied(&self) -> Option<u64> {
+        self.checkpoint.applied.map(|id| id.index)
+    }
+
+    /// The keys of the state that `checkpoint` describes. A replica that has applied nothing has none.
+    pub fn spans(&self, checkpoint: &Checkpoint) -> Result<Vec<Span>, Error> {
+        checkpoint.applied.map_or(Ok(Vec::new()), |_| self.machine.spans(&checkpoint.summary))
+    }
+
+    async fn apply_batch(&mut self, entries: Vec<EntryResponder<Types>>) -> Result<(), Error> {
+        let mut checkpoint = mem::take(&mut self.checkpoint);
+        let mut commands = Vec::new();
+        let mut responders = Vec::new();
+        for (entry, responder) in entries {
+            checkpoint.applied = Some(entry.log_id.into());
+            responders.push((responder, matches!(entry.payload, EntryPayload::Normal(_))));
+            match entry.payload {
+                EntryPayload::Blank => {}
+                EntryPayload::Normal(command) => {
+                    commands.push(Committed { index: entry.log_id.index, command: command.0 });
+                }
+                EntryPayload::Membership(membership) => {
+                    checkpoint.membership_id = checkpoint.applied;
+                    checkpoint.membership = (&membership).into();
+                }
+            }
+        }
+        let (group, state, machine) = (self.group, self.state.clone(), self.machine.clone());
+        let replies;
+        (replies, self.checkpoint) = blocking(move || {
+            let replies = machine.apply(commands, Batch::new(&state, group, &mut checkpoint))?;
+            Ok((replies, checkpoint))
+        })
+        .await?;
+        let mut replies = replies.into_iter();
+        for (responder, is_command) in responders {
+            let reply = is_command.then(|| replies.next().expect("a reply for each command"));
+            if let Some(responder) = responder {
+                responder.send(reply);
+            }
+        }
+        Ok(())
+    }
+
+    async fn view(&self) -> Result<Snapshot, Error> {
+        let source = Source::open(self).await?;
+        Ok(Snapshot { meta: source.checkpoint.meta(), snapshot: Contents::Local(source) })
+    }
+}
+
+impl RaftStateMachine<Types> for Applier {
+    type SnapshotData = Contents;
+    type SnapshotBuilder = Self;
+
+    async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembership)> {
+        let meta = self.checkpoint.meta();
+        Ok((meta.last_log_id, meta.last_membership))
+    }
+
+    async fn apply<S>(&mut self, mut entries: S) -> io::Result<()>
+    where
+        S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
+    {
+        loop {
+            let (mut batch, mut bytes) = (Vec::new(), 0);
+            while bytes < MAX_BATCH_BYTES
+                && let Some(entry) = entries.next().await.transpose()?
+            {
+                bytes += types::weight(&entry.0);
+                batch.push(entry);
+            }
+            if !batch.is_empty() {
+                self.apply_batch(batch).await?;
+            }
+            if bytes < MAX_BATCH_BYTES {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn get_snapshot_builder(&mut self) -> Self {
+        self.clone()
+    }
+
+    async fn install_snapshot(&mut self, _: &SnapshotMeta, contents: Contents) -> io::Result<()> {
+        let staged = match contents {
+            Contents::Received(staged) => staged,
+            Contents::Local(source) => Staged::copy(self, source).await?,
+        };
+        let applier = self.clone();
+        let install = move || {
+            applier.machine.install(&|| staged.ingest(&applier, &applier.checkpoint))?;
+            applier.state.checkpoint(applier.group)
+        };
+        self.checkpoint = blocking(install).await?;
+        metrics::counter!("terse_snapshots_installed_total").increment(1);
+        tracing::info!(group = %self.group, index = self.applied(), "installed a snapshot");
+        Ok(())
+    }
+
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {
+        match self.checkpoint.applied {
+            Some(_) => Ok(Some(self.view().await?)),
+            None => Ok(None),
+        }
+    }
+}
+
+/// The state is always a snapshot of itself, so building one copies nothing. It only tells
+/// openraft how far the log may be purged, and a purge first makes the state durable.
+impl RaftSnapshotBuilder<Types> for Applier {
+    type SnapshotData = Contents;
+
+    async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
+        Ok(self.view().await?)
+    }
+}

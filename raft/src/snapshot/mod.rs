@@ -1,0 +1,19 @@
+//! Snapshots, streamed in bounded memory.
+//!
+//! The sender reads its machine's spans from a RocksDB snapshot. The receiver writes them to
+//! table files, and ingests those in one atomic step together with a file that deletes the
+//! replica's former spans and sets its checkpoint. A crash leaves the old state or the new, so
+//! there is nothing to repair at the next start, and no reader sees half of each.
+
+mod source;
+mod staged;
+mod transfer;
+
+pub(crate) use source::Source;
+pub(crate) use staged::Staged;
+pub(crate) use transfer::{TransferError, receive, send};
+
+pub(crate) enum Contents {
+    Local(Source),
+    Received(Staged),
+}

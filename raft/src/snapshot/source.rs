@@ -1,0 +1,82 @@
+//! A group's state at one index, read a chunk at a time.
+
+use std::io;
+
+use bytes::Bytes;
+use terse_wire::codec;
+use tokio::{
+    sync::{mpsc, oneshot},
+    task::JoinHandle,
+};
+
+use crate::{
+    Error,
+    format::{Checkpoint, Chunk},
+    machine::Applier,
+    state::{checkpoint_key, scan_options},
+};
+
+/// Large enough to fill a fast link with one chunk in flight, give or take a value.
+const CHUNK_BYTES: usize = 1 << 20;
+
+/// A RocksDB snapshot borrows its database, so a blocking task holds both, and reads only when
+/// asked. It ends when this is dropped.
+pub(crate) struct Source {
+    pub checkpoint: Checkpoint,
+    demand: mpsc::Sender<oneshot::Sender<Chunk>>,
+    reader: JoinHandle<Result<(), Error>>,
+}
+
+impl Source {
+    pub async fn open(applier: &Applier) -> Result<Self, Error> {
+        let (opened, checkpoint) = oneshot::channel();
+        let (demand, demands) = mpsc::channel(1);
+        let applier = applier.clone();
+        let reader = tokio::task::spawn_blocking(move || read(&applier, opened, demands));
+        match checkpoint.await {
+            Ok(checkpoint) => Ok(Self { checkpoint, demand, reader }),
+            Err(_) => Err(reader.await.map_err(io::Error::other)?.expect_err("it ended early")),
+        }
+    }
+
+    /// Must not be called again after `None` or an error.
+    pub async fn next(&mut self) -> Result<Option<Chunk>, Error> {
+        let (sender, chunk) = oneshot::channel();
+        self.demand.send(sender).await.ok();
+        match chunk.await {
+            Ok(chunk) => Ok(Some(chunk)),
+            Err(_) => (&mut self.reader).await.map_err(io::Error::other)?.map(|()| None),
+        }
+    }
+}
+
+fn read(
+    applier: &Applier,
+    opened: oneshot::Sender<Checkpoint>,
+    mut demands: mpsc::Receiver<oneshot::Sender<Chunk>>,
+) -> Result<(), Error> {
+    let view = applier.state.db().snapshot();
+    let checkpoint = view.get(checkpoint_key(applier.group))?;
+    let checkpoint = checkpoint.map_or(Ok(Checkpoint::default()), |bytes| codec::decode(&bytes))?;
+    let spans = applier.spans(&checkpoint)?;
+    opened.send(checkpoint).ok();
+
+    for span in spans {
+        let mut cursor = view.raw_iterator_opt(scan_options(span));
+        cursor.seek_to_first();
+        while cursor.valid() {
+            let Some(demand) = demands.blocking_recv() else { return Ok(()) };
+            let (mut chunk, mut bytes) = (Chunk::new(), 0);
+            while bytes < CHUNK_BYTES
+                && let Some((key, value)) = cursor.item()
+            {
+                bytes += key.len() + value.len();
+                chunk.push((Bytes::copy_from_slice(key), Bytes::copy_from_slice(value)));
+                cursor.next();
+            }
+            demand.send(chunk).ok();
+        }
+        cursor.status()?;
+    }
+    Ok(())
+}

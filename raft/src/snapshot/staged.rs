@@ -1,0 +1,106 @@
+//! A received snapshot, as table files that wait to be ingested.
+
+use std::{
+    fs, io,
+    path::PathBuf,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use rocksdb::{IngestExternalFileOptions, SstFileWriter};
+use terse_wire::codec;
+use tokio::sync::mpsc;
+
+use super::Source;
+use crate::{
+    Error,
+    error::blocking,
+    format::{Checkpoint, Chunk},
+    machine::Applier,
+    state::checkpoint_key,
+};
+
+/// The size of the files that compaction makes, too.
+const FILE_BYTES: u64 = 64 << 20;
+
+/// Its files are deleted when it is dropped.
+pub(crate) struct Staged {
+    checkpoint: Checkpoint,
+    folder: PathBuf,
+    files: Vec<PathBuf>,
+}
+
+impl Staged {
+    /// Writes `chunks` until their sender is dropped. The caller knows whether that was all.
+    pub async fn write(
+        applier: &Applier,
+        checkpoint: Checkpoint,
+        mut chunks: mpsc::Receiver<Chunk>,
+    ) -> Result<Self, Error> {
+        static SERIAL: AtomicU64 = AtomicU64::new(0);
+        let folder = applier.state.staging().join(SERIAL.fetch_add(1, Relaxed).to_string());
+        let applier = applier.clone();
+        blocking(move || {
+            let spans = applier.spans(&checkpoint)?;
+            let mut staged = Self { checkpoint, folder, files: Vec::new() };
+            fs::create_dir_all(&staged.folder)?;
+            let mut chunks = std::iter::from_fn(|| chunks.blocking_recv()).flatten().peekable();
+            while chunks.peek().is_some() {
+                let path = staged.folder.join(format!("{}.sst", staged.files.len()));
+                let mut file = SstFileWriter::create(applier.state.options());
+                file.open(&path)?;
+                staged.files.push(path);
+                while file.file_size() < FILE_BYTES
+                    && let Some((key, value)) = chunks.next()
+                {
+                    if !spans.iter().any(|span| *span.start <= *key && *key < *span.end) {
+                        return Err(
+                            io::Error::other("the snapshot holds another group's key").into()
+                        );
+                    }
+                    file.put(key, value)?;
+                }
+                file.finish()?;
+            }
+            Ok(staged)
+        })
+        .await
+    }
+
+    /// Stages a snapshot that is in this process already.
+    pub async fn copy(applier: &Applier, mut source: Source) -> Result<Self, Error> {
+        let (sender, chunks) = mpsc::channel(1);
+        let write = Self::write(applier, source.checkpoint.clone(), chunks);
+        let read = async move {
+            while let Some(chunk) = source.next().await? {
+                sender.send(chunk).await.ok();
+            }
+            Ok(())
+        };
+        Ok(tokio::try_join!(write, read)?.0)
+    }
+
+    /// Atomically and durably replaces the state that `former` describes.
+    pub fn ingest(&self, applier: &Applier, former: &Checkpoint) -> Result<(), Error> {
+        let head = self.folder.join("head.sst");
+        let mut file = SstFileWriter::create(applier.state.options());
+        file.open(&head)?;
+        file.put(checkpoint_key(applier.group), codec::encode(&self.checkpoint))?;
+        for checkpoint in [former, &self.checkpoint] {
+            for span in applier.spans(checkpoint)? {
+                file.delete_range(span.start, span.end)?;
+            }
+        }
+        file.finish()?;
+        // Where files of one ingestion overlap, the later wins.
+        let files = [&head].into_iter().chain(&self.files).collect();
+        let mut options = IngestExternalFileOptions::default();
+        options.set_move_files(true);
+        Ok(applier.state.db().ingest_external_file_opts(&options, files)?)
+    }
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        fs::remove_dir_all(&self.folder).ok();
+    }
+}

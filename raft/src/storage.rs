@@ -1,0 +1,164 @@
+//! Opens and tunes the two databases.
+
+use std::{fs, path::Path, sync::Arc, thread, time::Duration};
+
+use rocksdb::{
+    BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompressionType, DBRecoveryMode, LogLevel,
+    Options, WriteBatch, WriteBufferManager, WriteOptions,
+};
+use serde::de::DeserializeOwned;
+use terse_wire::codec;
+
+use crate::{Error, State, log::LogDb};
+
+/// Files this old are compacted down to the last level, which drops the values that newer ones
+/// replaced. It bounds how long a deleted link's destination stays on disk.
+const ERASE_AFTER: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// How often a write that met a full disk is tried again.
+const FULL_DISK_PAUSE: Duration = Duration::from_millis(200);
+
+/// A node's Raft logs and the state that they produce.
+#[derive(Clone)]
+pub struct Storage {
+    pub state: State,
+    pub(crate) log: Arc<LogDb>,
+    cache: Cache,
+}
+
+impl Storage {
+    /// Makes empty databases under `folder`. Opening never does, so that a lost database is an
+    /// error and not a replica that has forgotten its votes.
+    pub fn create(folder: &Path) -> Result<(), Error> {
+        let mut options = Options::default();
+        options.create_if_missing(true);
+        for name in ["log", "state"] {
+            DB::open(&options, folder.join(name))?;
+        }
+        Ok(())
+    }
+
+    /// Blocks, indexes, filters and write buffers of both databases together keep to `memory`.
+    pub fn open(folder: &Path, memory: u64) -> Result<Self, Error> {
+        let memory = usize::try_from(memory).unwrap_or(usize::MAX);
+        let cache = Cache::new_lru_cache(memory);
+        let buffers = WriteBufferManager::new_write_buffer_manager_with_cache(
+            memory / 2,
+            false,
+            cache.clone(),
+        );
+        let buffer = (memory / 16).min(128 << 20);
+
+        let mut log = common_options(&buffers, buffer);
+        log.set_block_based_table_factory(&table_options(&cache));
+        // Entries are purged soon, and seldom read from disk.
+        log.set_compression_type(DBCompressionType::None);
+        // The default would drop all that follows a damaged record, acknowledged votes included.
+        log.set_wal_recovery_mode(DBRecoveryMode::TolerateCorruptedTailRecords);
+        log.set_track_and_verify_wals_in_manifest(true);
+
+        let mut state = common_options(&buffers, buffer);
+        let mut table = table_options(&cache);
+        table.set_ribbon_filter(10.0);
+        table.set_partition_filters(true);
+        state.set_block_based_table_factory(&table);
+        state.set_compression_type(DBCompressionType::Lz4);
+        state.set_bottommost_compression_type(DBCompressionType::Zstd);
+        // Each create first looks for a key that is not there.
+        state.set_memtable_prefix_bloom_ratio(0.02);
+        state.set_memtable_whole_key_filtering(true);
+
+        let staging = folder.join("incoming");
+        if staging.exists() {
+            fs::remove_dir_all(&staging)?;
+        }
+        Ok(Self {
+            log: Arc::new(LogDb::start(DB::open(&log, folder.join("log"))?)?),
+            state: State::new(DB::open(&state, folder.join("state"))?, state, staging),
+            cache,
+        })
+    }
+
+    /// Moves the write buffers into files, where [`ERASE_AFTER`] applies. A quiet node would
+    /// otherwise keep old values in its write-ahead logs for ever.
+    pub fn flush(&self) -> Result<(), Error> {
+        until_there_is_space(|| self.log.db.flush())?;
+        until_there_is_space(|| self.state.db().flush())
+    }
+
+    /// The size of the state's files and write buffers.
+    pub fn state_bytes(&self) -> u64 {
+        let property = |name| self.state.db().property_int_value(name).ok().flatten().unwrap_or(0);
+        property("rocksdb.live-sst-files-size") + property("rocksdb.cur-size-all-mem-tables")
+    }
+
+    pub fn memory_used(&self) -> u64 {
+        self.cache.get_usage() as u64
+    }
+}
+
+fn common_options(buffers: &WriteBufferManager, buffer: usize) -> Options {
+    let mut options = Options::default();
+    options.set_write_buffer_manager(buffers);
+    options.set_write_buffer_size(buffer);
+    options.set_max_write_buffer_number(3);
+    let cores = thread::available_parallelism().map_or(2, |cores| cores.get());
+    options.set_max_background_jobs(cores.clamp(2, 8) as i32);
+    // Large files reach the disk steadily, not in one burst that would stall the log's fsync.
+    options.set_bytes_per_sync(1 << 20);
+    // Writers that spin take the core from the one that they wait for.
+    options.set_enable_write_thread_adaptive_yield(false);
+    options.set_allow_concurrent_memtable_write(false);
+    options.set_max_open_files(4096);
+    options.set_ttl(ERASE_AFTER.as_secs());
+    options.set_log_level(LogLevel::Warn);
+    options.set_max_log_file_size(8 << 20);
+    options.set_keep_log_file_num(4);
+    options
+}
+
+/// Indexes and filters are split into blocks and live in the cache, so that memory does not grow
+/// with the data.
+fn table_options(cache: &Cache) -> BlockBasedOptions {
+    let mut table = BlockBasedOptions::default();
+    table.set_block_cache(cache);
+    table.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
+    table.set_cache_index_and_filter_blocks(true);
+    table.set_pin_l0_filter_and_index_blocks_in_cache(true);
+    table.set_pin_top_level_index_and_filter(true);
+    table
+}
+
+pub(crate) fn get<T: DeserializeOwned>(db: &DB, key: &[u8]) -> Result<Option<T>, Error> {
+    Ok(db.get_pinned(key)?.map(|value| codec::decode(&value)).transpose()?)
+}
+
+/// Writes the batch that `fill` makes, waiting out a full disk. A batch of puts and deletes may be
+/// written twice.
+pub(crate) fn write(db: &DB, sync: bool, fill: impl Fn(&mut WriteBatch)) -> Result<(), Error> {
+    let mut options = WriteOptions::default();
+    options.set_sync(sync);
+    until_there_is_space(|| {
+        let mut batch = WriteBatch::default();
+        fill(&mut batch);
+        db.write_opt(batch, &options)
+    })
+}
+
+/// RocksDB resumes by itself when the disk has room again.
+pub(crate) fn until_there_is_space(
+    attempt: impl Fn() -> Result<(), rocksdb::Error>,
+) -> Result<(), Error> {
+    let mut warned = false;
+    loop {
+        match attempt() {
+            Err(error) if error.as_ref().contains("No space left") => {
+                if !std::mem::replace(&mut warned, true) {
+                    tracing::error!("the disk is full, so writes wait: {error}");
+                }
+                thread::sleep(FULL_DISK_PAUSE);
+            }
+            done => return Ok(done?),
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! The bytes of all that this crate stores or sends. They may be added to, never changed.
+
+use std::fmt::Debug;
+
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::*;
+use crate::format::*;
+
+fn line<T: Serialize + DeserializeOwned + PartialEq + Debug>(name: &str, value: T) -> String {
+    let bytes = codec::encode(&value);
+    assert_eq!(codec::decode::<T>(&bytes).unwrap(), value);
+    format!("{name} {}\n", hex::encode(bytes))
+}
+
+#[test]
+fn formats_are_unchanged() {
+    let (group, to) = (GroupId(9), ReplicaId { node: 2, serial: 3 });
+    let id = LogId { term: 4, leader: to, index: 300 };
+    let vote = Vote { term: 5, leader: to, committed: true };
+    let membership = Membership { voters: vec![[1.into(), to].into()], learners: vec![6.into()] };
+    let payloads =
+        [Payload::Blank, Payload::Command("abc".into()), Payload::Membership(membership.clone())];
+    let entries = payloads.into_iter().map(|payload| Entry { id, payload }).collect();
+    let checkpoint =
+        Checkpoint { applied: Some(id), membership_id: None, membership, summary: "s".into() };
+    let envelope = |message| Envelope { group, to, vote, message };
+    let lines = [
+        line("append", envelope(Message::Append { previous: Some(id), entries, committed: None })),
+        line("vote", envelope(Message::Vote { last: Some(id), trial: true, transfer: false })),
+        line("transfer", envelope(Message::Transfer { heir: 1.into(), last: Some(id) })),
+        line(
+            "answers",
+            [
+                Answer::Accepted,
+                Answer::AcceptedUpTo(Some(id)),
+                Answer::Conflict,
+                Answer::HigherVote(vote),
+                Answer::Vote { vote, granted: false, last: None },
+            ],
+        ),
+        line(
+            "snapshot",
+            [
+                Transfer::Offer { group, to, vote, checkpoint },
+                Transfer::Chunk(vec![("k".into(), "v".into())]),
+                Transfer::Finish { chunks: 1 },
+            ],
+        ),
+    ];
+    let actual = lines.concat();
+    assert!(actual == include_str!("golden.txt"), "the bytes are now:\n{actual}");
+}

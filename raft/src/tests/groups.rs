@@ -1,0 +1,139 @@
+//! Two groups on three hosts.
+
+use std::time::Duration;
+
+use tempfile::TempDir;
+use terse_wire::{ClusterId, Credentials, Lane, Secret};
+use tokio::{net::TcpListener, task::JoinSet, time::sleep};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::*;
+use crate::log::Log;
+
+const CLUSTER: ClusterId = ClusterId([1; 16]);
+const PREFIXES: [u8; 2] = *b"ab";
+
+struct Node {
+    host: Arc<Host>,
+    storage: Storage,
+    groups: Vec<Arc<Group>>,
+    address: String,
+    _server: AbortOnDropHandle<()>,
+}
+
+async fn start(node: u64, storage: Storage, credentials: Credentials) -> Node {
+    let host = Arc::new(Host::new(storage.clone(), credentials.clone(), CLUSTER, LOG_SIZE));
+    let mut groups = Vec::new();
+    for prefix in PREFIXES {
+        let (group, replica) = (GroupId(prefix.into()), node.into());
+        if !storage.state.replicas().unwrap().contains(&(group, replica)) {
+            let voters = (0..3).map(ReplicaId::from).collect();
+            let seed = Seed { group, replica, voters, summary: codec::encode(&prefix) };
+            storage.state.store(vec![], vec![seed]).unwrap();
+        }
+        groups.push(host.start(group, replica, texts(prefix)).await.unwrap());
+    }
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    let served = host.clone();
+    let server = tokio::spawn(async move {
+        let mut connections = JoinSet::new();
+        while let Ok((socket, _)) = listener.accept().await {
+            let (host, credentials) = (served.clone(), credentials.clone());
+            connections.spawn(async move {
+                match terse_wire::accept(&credentials, socket, Some(CLUSTER)).await {
+                    Ok((driver, Lane::Snapshot)) => host.receive_snapshot(driver).await,
+                    Ok((driver, _)) => host.serve(driver).await,
+                    Err(_) => {}
+                }
+            });
+        }
+    });
+    Node { host, storage, groups, address, _server: AbortOnDropHandle::new(server) }
+}
+
+fn introduce(nodes: &[Node]) {
+    for node in nodes {
+        (0..).zip(nodes).for_each(|(id, other)| node.host.set_address(id, &other.address));
+    }
+}
+
+async fn until(mut condition: impl AsyncFnMut() -> bool) {
+    let wait = async {
+        while !condition().await {
+            sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), wait).await.expect("the condition never held");
+}
+
+async fn write(nodes: &[Node], group: usize, key: &str, value: &str) {
+    until(async || {
+        let mut leaders = nodes.iter().map(|n| &n.groups[group]).filter(|g| g.leading().is_ok());
+        let Some(leader) = leaders.next() else { return false };
+        leader.propose::<Option<String>>(put(key, value)).await.is_ok()
+    })
+    .await;
+}
+
+async fn cluster() -> (Vec<Node>, Credentials, Vec<TempDir>) {
+    let credentials = Credentials::new(&Secret::random());
+    let folders: Vec<_> = (0..3).map(|_| TempDir::new().unwrap()).collect();
+    let mut nodes = Vec::new();
+    for (node, folder) in (0..).zip(&folders) {
+        nodes.push(start(node, open(folder.path()), credentials.clone()).await);
+    }
+    introduce(&nodes);
+    (nodes, credentials, folders)
+}
+
+#[tokio::test]
+async fn a_replica_behind_the_purged_log_catches_up_by_snapshot() {
+    let (mut nodes, credentials, _folders) = cluster().await;
+    write(&nodes, 0, "early", "old").await;
+    let Node { host, storage, .. } = nodes.pop().unwrap();
+    host.stop().await;
+
+    // Several chunks' worth.
+    for n in 0..30 {
+        write(&nodes, 0, &format!("key {n}"), &"v".repeat(100_000)).await;
+    }
+    write(&nodes, 1, "other group", "small").await;
+    for node in &nodes {
+        until(async || {
+            write(&nodes, 0, "early", &"new".repeat(1000)).await;
+            let log = Log::open(GroupId(PREFIXES[0].into()), node.storage.clone(), LOG_SIZE).await;
+            log.unwrap().purged() > Some(30)
+        })
+        .await;
+    }
+
+    nodes.push(start(2, storage, credentials).await);
+    introduce(&nodes);
+    write(&nodes, 0, "late", "after the snapshot").await;
+    for (prefix, count) in PREFIXES.into_iter().zip([32, 1]) {
+        let [first, last] = [0, 2].map(|node| &nodes[node].storage.state);
+        until(async || contents(last, prefix).len() == count).await;
+        until(async || contents(last, prefix) == contents(first, prefix)).await;
+    }
+}
+
+#[tokio::test]
+async fn only_a_leader_with_a_majority_passes_a_barrier() {
+    let (nodes, _, _folders) = cluster().await;
+    write(&nodes, 0, "key", "value").await;
+    let heir = &nodes[1].groups[0];
+    until(async || {
+        for node in nodes.iter().filter(|node| node.groups[0].leading().is_ok()) {
+            node.groups[0].transfer_leadership(heir.replica()).await;
+        }
+        heir.barrier().await.is_ok() && heir.status().in_step.len() == 3
+    })
+    .await;
+    assert!(matches!(nodes[0].groups[0].barrier().await, Err(Rejected::NotLeader(_))));
+
+    nodes[0].host.stop().await;
+    nodes[2].host.stop().await;
+    assert_eq!(heir.barrier().await, Err(Rejected::NotLeader(None)));
+    until(async || heir.status().leader.is_none()).await;
+}

@@ -1,0 +1,72 @@
+//! Tests on real databases and sockets, with a machine that stores texts.
+
+mod golden;
+mod groups;
+mod store;
+
+use std::{ops::ControlFlow, path::Path, sync::Arc};
+
+use terse_wire::codec;
+
+use crate::*;
+
+const LOG_SIZE: u64 = 10_000;
+
+/// A command is a key and its new value. The summary is the first byte of all the machine's keys.
+struct Texts(u8);
+
+impl Machine for Texts {
+    fn apply(&self, commands: Vec<Committed>, mut batch: Batch<'_>) -> Result<Vec<Reply>, Error> {
+        let mut replies: Vec<Reply> = Vec::new();
+        for Committed { command, .. } in commands {
+            let (key, value): (String, String) = codec::decode(&command)?;
+            let key = [&[self.0], key.as_bytes()].concat();
+            replies.push(Box::new(batch.get::<String>(&key)?));
+            batch.put(key, &value);
+        }
+        batch.commit(&self.0)?;
+        Ok(replies)
+    }
+
+    fn spans(&self, summary: &[u8]) -> Result<Vec<Span>, Error> {
+        let prefix: u8 = codec::decode(summary)?;
+        Ok(Vec::from([vec![prefix]..vec![prefix + 1]]))
+    }
+
+    fn install(&self, replace: &dyn Fn() -> Result<(), Error>) -> Result<(), Error> {
+        replace()
+    }
+}
+
+fn texts(prefix: u8) -> Arc<dyn Machine> {
+    Arc::new(Texts(prefix))
+}
+
+fn put(key: &str, value: &str) -> bytes::Bytes {
+    codec::encode(&(key, value)).into()
+}
+
+/// All keys under `prefix`, with their values.
+fn contents(state: &State, prefix: u8) -> Vec<(String, String)> {
+    let mut pairs = Vec::new();
+    let collect = |key: &[u8], value: &[u8]| {
+        pairs.push((String::from_utf8_lossy(&key[1..]).into(), codec::decode(value)?));
+        Ok(ControlFlow::Continue(()))
+    };
+    state.scan(vec![prefix]..vec![prefix + 1], collect).unwrap();
+    pairs
+}
+
+fn open(folder: &Path) -> Storage {
+    if !folder.join("state").exists() {
+        Storage::create(folder).unwrap();
+    }
+    Storage::open(folder, 64 << 20).unwrap()
+}
+
+/// For openraft's suite.
+impl From<u64> for ReplicaId {
+    fn from(node: u64) -> Self {
+        Self { node: node as u32, serial: 0 }
+    }
+}

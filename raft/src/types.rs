@@ -1,0 +1,72 @@
+//! Names of groups and replicas, and the types that openraft is instantiated with.
+
+use std::fmt;
+
+use bytes::Bytes;
+use openraft::type_config::alias;
+use serde::{Deserialize, Serialize};
+
+use crate::Reply;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct GroupId(pub u64);
+
+impl fmt::Display for GroupId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A member of a group. A node that leaves a group and joins it again has a new `serial`, so the
+/// votes and log of its former self are never counted as its own.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct ReplicaId {
+    pub node: u32,
+    pub serial: u32,
+}
+
+impl fmt::Display for ReplicaId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.node, self.serial)
+    }
+}
+
+/// Opaque here, and never printed, since it holds users' data.
+#[derive(Clone)]
+pub(crate) struct Command(pub Bytes);
+
+impl fmt::Display for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes", self.0.len())
+    }
+}
+
+impl fmt::Debug for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+openraft::declare_raft_types!(
+    pub(crate) Types: D = Command, R = Option<Reply>, NodeId = ReplicaId, Node = ()
+);
+
+pub(crate) type Raft = openraft::Raft<Types, crate::machine::Applier>;
+pub(crate) type Entry = alias::EntryOf<Types>;
+pub(crate) type LogId = alias::LogIdOf<Types>;
+pub(crate) type Vote = alias::VoteOf<Types>;
+pub(crate) type Membership = openraft::Membership<ReplicaId, ()>;
+pub(crate) type StoredMembership = alias::StoredMembershipOf<Types>;
+pub(crate) type SnapshotMeta = alias::SnapshotMetaOf<Types>;
+pub(crate) type Snapshot = alias::SnapshotOf<Types, crate::snapshot::Contents>;
+
+/// Roughly the memory that an entry takes.
+pub(crate) fn weight(entry: &Entry) -> usize {
+    size_of::<Entry>()
+        + match &entry.payload {
+            openraft::EntryPayload::Normal(command) => command.0.len(),
+            _ => 0,
+        }
+}
