@@ -1,0 +1,30 @@
+//! Why a node cannot start, or has stopped.
+
+use std::{io, path::PathBuf};
+
+use terse_wire::ClusterId;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot use the data folder {}: {cause}", path.display())]
+    Folder { path: PathBuf, cause: io::Error },
+    #[error("the data folder {} is in use by another process", .0.display())]
+    InUse(PathBuf),
+    #[error("{} holds other files, and is not a node's data folder; give an empty one", .0.display())]
+    NotADataFolder(PathBuf),
+    #[error(
+        "the data folder {} has a newer format ({found}) than this release reads ({known}); \
+         use a newer release",
+        path.display()
+    )]
+    NewerFormat { path: PathBuf, found: u32, known: u32 },
+    #[error(
+        "the data folder {} belongs to another cluster ({ours}) than the node at {address} ({theirs})",
+        path.display()
+    )]
+    OtherCluster { path: PathBuf, ours: ClusterId, address: String, theirs: ClusterId },
+    #[error("{0}")]
+    Storage(#[from] terse_raft::Error),
+    #[error("{0}")]
+    Io(#[from] io::Error),
+}

@@ -1,0 +1,152 @@
+//! A node's data folder: its lock, its format, and whose it is.
+
+use std::{
+    fs::{self, DirBuilder, File, TryLockError},
+    io::{self, Write},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+use terse_raft::Storage;
+use terse_wire::codec;
+
+use crate::{
+    Error, keys,
+    plan::{Plan, StoreId},
+};
+
+/// The version of the folder's layout and of all in it.
+const FORMAT: u32 = 1;
+const FORMAT_FILE: &str = "FORMAT";
+const FORMAT_PREFIX: &str = "terse node data, format ";
+
+/// Becomes the format file once the folder is whole. While it exists, setting up starts again.
+const UNFINISHED_FILE: &str = "FORMAT.new";
+const LOCK_FILE: &str = "LOCK";
+
+/// Who a node is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Identity {
+    pub store: StoreId,
+    pub plan: Option<Plan>,
+    /// Whether every node has the plan, and so this one has made its replicas.
+    pub started: bool,
+}
+
+pub(crate) struct Folder {
+    pub path: PathBuf,
+    pub storage: Storage,
+    _lock: File,
+}
+
+impl Folder {
+    pub fn open(path: &Path, memory: u64) -> Result<(Self, Identity), Error> {
+        let io = |cause| Error::Folder { path: path.to_owned(), cause };
+        DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(io)?;
+        if is_foreign(path).map_err(io)? {
+            return Err(Error::NotADataFolder(path.to_owned()));
+        }
+        let lock = File::create(path.join(LOCK_FILE)).map_err(io)?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => Error::InUse(path.to_owned()),
+            TryLockError::Error(cause) => io(cause),
+        })?;
+        if !path.join(FORMAT_FILE).try_exists().map_err(io)? {
+            set_up(path, memory)?;
+        }
+        let text = fs::read_to_string(path.join(FORMAT_FILE)).map_err(io)?;
+        match text.strip_prefix(FORMAT_PREFIX).and_then(|rest| rest.trim().parse().ok()) {
+            Some(FORMAT) => {}
+            Some(found) if found > FORMAT => {
+                return Err(Error::NewerFormat { path: path.to_owned(), found, known: FORMAT });
+            }
+            _ => return Err(io(io::Error::other("its FORMAT file is damaged"))),
+        }
+        let storage = Storage::open(path, memory)?;
+        let identity = storage.state.get(keys::IDENTITY)?;
+        let identity = identity.ok_or(terse_raft::Error::Damaged("the node's identity is gone"))?;
+        Ok((Self { path: path.to_owned(), storage, _lock: lock }, identity))
+    }
+}
+
+impl Identity {
+    pub fn record(&self) -> (Vec<u8>, Vec<u8>) {
+        (keys::IDENTITY.to_vec(), codec::encode(self))
+    }
+}
+
+fn is_foreign(path: &Path) -> io::Result<bool> {
+    let mut others = false;
+    for entry in fs::read_dir(path)? {
+        match entry?.file_name().to_string_lossy().as_ref() {
+            FORMAT_FILE | UNFINISHED_FILE => return Ok(false),
+            // A freshly mounted volume has these.
+            name if name == LOCK_FILE || name == "lost+found" || name.starts_with('.') => {}
+            _ => others = true,
+        }
+    }
+    Ok(others)
+}
+
+fn set_up(path: &Path, memory: u64) -> Result<(), Error> {
+    let io = |cause| Error::Folder { path: path.to_owned(), cause };
+    let sync = |path: &Path| File::open(path)?.sync_all();
+    let mut marker = File::create(path.join(UNFINISHED_FILE)).map_err(io)?;
+    writeln!(marker, "{FORMAT_PREFIX}{FORMAT}").and_then(|()| marker.sync_all()).map_err(io)?;
+    sync(path).map_err(io)?;
+
+    Storage::create(path)?;
+    let identity = Identity { store: StoreId(rand::random()), plan: None, started: false };
+    Storage::open(path, memory)?.state.store(vec![identity.record()], vec![])?;
+
+    fs::rename(path.join(UNFINISHED_FILE), path.join(FORMAT_FILE)).map_err(io)?;
+    sync(path).and_then(|()| sync(&path.join(".."))).map_err(io)
+}
+
+#[cfg(test)]
+mod tests {
+    use tempfile::TempDir;
+
+    use super::*;
+
+    fn open(folder: &TempDir) -> Result<(Folder, Identity), Error> {
+        Folder::open(folder.path(), 64 << 20)
+    }
+
+    #[test]
+    fn a_folder_keeps_its_identity_and_has_one_user() {
+        let folder = TempDir::new().unwrap();
+        let (first, identity) = open(&folder).unwrap();
+        assert!(matches!(open(&folder), Err(Error::InUse(_))));
+        drop(first);
+        assert_eq!(open(&folder).unwrap().1, identity);
+        assert_ne!(open(&TempDir::new().unwrap()).unwrap().1, identity);
+    }
+
+    #[test]
+    fn a_newer_format_is_refused() {
+        let folder = TempDir::new().unwrap();
+        open(&folder).unwrap();
+        let format = folder.path().join(FORMAT_FILE);
+        assert_eq!(fs::read_to_string(&format).unwrap(), "terse node data, format 1\n");
+        fs::write(&format, "terse node data, format 2\n").unwrap();
+        assert!(matches!(open(&folder), Err(Error::NewerFormat { found: 2, .. })));
+    }
+
+    #[test]
+    fn other_peoples_folders_are_left_untouched() {
+        let folder = TempDir::new().unwrap();
+        fs::write(folder.path().join("thesis.txt"), "").unwrap();
+        assert!(matches!(open(&folder), Err(Error::NotADataFolder(_))));
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn setting_up_resumes_after_a_crash() {
+        let folder = TempDir::new().unwrap();
+        fs::write(folder.path().join(UNFINISHED_FILE), "").unwrap();
+        Storage::create(folder.path()).unwrap();
+        assert_eq!(open(&folder).unwrap().1.plan, None);
+    }
+}

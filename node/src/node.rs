@@ -1,0 +1,134 @@
+//! The handle through which a process runs a node.
+
+use std::{
+    io,
+    net::TcpListener,
+    path::PathBuf,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    thread,
+    time::Duration,
+};
+
+use terse_wire::{Credentials, Secret};
+use tokio::sync::oneshot;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::{
+    Error,
+    folder::Folder,
+    server::{Server, Settings},
+};
+
+/// For work still in RocksDB after a stop. Only a full disk makes it take this long.
+const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Config {
+    pub data: PathBuf,
+    pub listener: TcpListener,
+    /// Where other processes reach the listener.
+    pub advertise: String,
+    pub zone: String,
+    /// Other nodes, to find the cluster by if its addresses have changed.
+    pub join: Vec<String>,
+    pub secret: Secret,
+    /// For RocksDB's caches and write buffers.
+    pub memory: u64,
+    /// Each replica keeps between this and twice this many bytes of its Raft log.
+    pub log_size: u64,
+}
+
+/// A running node. Dropping it stops it too, without waiting.
+pub struct Node {
+    probe: Probe,
+    stop: DropGuard,
+    ended: CancellationToken,
+    result: oneshot::Receiver<Result<(), Error>>,
+}
+
+impl Node {
+    /// Opens the data folder and starts the node's threads.
+    pub async fn start(config: Config) -> Result<Self, Error> {
+        let Config { data, listener, advertise, zone, join, secret, memory, log_size } = config;
+        let opened = tokio::task::spawn_blocking(move || Folder::open(&data, memory));
+        let (folder, identity) = opened.await.map_err(io::Error::other)??;
+        let credentials = Credentials::new(&secret);
+        let settings = Settings { advertise, zone, join, credentials, log_size };
+        let server = Arc::new(Server::new(settings, folder, identity));
+        let probe = Probe { server: Arc::downgrade(&server), caught_up: Arc::default() };
+
+        let (stop, ended) = (CancellationToken::new(), CancellationToken::new());
+        let (report, result) = oneshot::channel();
+        let (stopped, on_exit) = (stop.clone(), ended.clone().drop_guard());
+        thread::Builder::new().name("node".into()).spawn(move || {
+            report.send(run(server, listener, stopped)).ok();
+            drop(on_exit);
+        })?;
+        Ok(Self { probe, stop: stop.drop_guard(), ended, result })
+    }
+
+    pub fn probe(&self) -> Probe {
+        self.probe.clone()
+    }
+
+    /// Returns if the node stops by itself. [`Self::stop`] then gives the cause.
+    pub async fn failed(&self) {
+        self.ended.cancelled().await;
+    }
+
+    /// Finishes the calls under way, and closes the data folder.
+    pub async fn stop(self) -> Result<(), Error> {
+        drop(self.stop);
+        self.result.await.map_err(|_| io::Error::other("the node's thread panicked"))?
+    }
+}
+
+fn run(server: Arc<Server>, listener: TcpListener, stop: CancellationToken) -> Result<(), Error> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .thread_name("node-store")
+        .build()?;
+    let result = runtime.block_on(async {
+        listener.set_nonblocking(true)?;
+        server.run(listener.try_into()?, stop.cancelled()).await
+    });
+    runtime.shutdown_timeout(SHUTDOWN_PATIENCE);
+    result
+}
+
+/// Looks at a node from any thread, without keeping it alive.
+#[derive(Clone)]
+pub struct Probe {
+    server: Weak<Server>,
+    caught_up: Arc<AtomicBool>,
+}
+
+impl Probe {
+    /// Whether the node waits for `init`, or has caught up since it started. It then stays ready,
+    /// so that an election elsewhere does not take it out of service.
+    pub fn is_ready(&self) -> bool {
+        let Some(server) = self.server.upgrade() else { return false };
+        let Some(service) = server.service.get() else { return !server.is_started() };
+        if service.member.replicas().all(|(_, replica)| replica.group.status().caught_up) {
+            self.caught_up.store(true, Relaxed);
+        }
+        self.caught_up.load(Relaxed)
+    }
+
+    /// Sets the gauges. Call it before each scrape.
+    pub fn publish_metrics(&self) {
+        let Some(server) = self.server.upgrade() else { return };
+        let Some(service) = server.service.get() else { return };
+        let report = service.member.report();
+        let set = |name, value: u64| {
+            metrics::gauge!(name, "node" => report.node.to_string()).set(value as f64)
+        };
+        set("terse_replicas", report.groups.len() as u64);
+        set("terse_leaders", report.groups.iter().filter(|group| group.leads).count() as u64);
+        set("terse_links", report.groups.iter().map(|group| group.links).sum());
+        set("terse_state_bytes", report.bytes);
+        set("terse_storage_memory_bytes", server.folder.storage.memory_used());
+    }
+}

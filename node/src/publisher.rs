@@ -1,0 +1,103 @@
+//! A group's feed, with the leases on it while this replica leads.
+
+use parking_lot::Mutex;
+use terse_model::{
+    GroupId, Index, RouterId,
+    lease::{Change, Feed, Leases},
+    message::{CatchUp, Push, Refusal},
+};
+use terse_raft::Term;
+use terse_wire::Connection;
+use tokio::{sync::Notify, time::timeout};
+
+use crate::clock;
+
+pub(crate) struct Publisher {
+    group: GroupId,
+    state: Mutex<State>,
+    /// A holder has acknowledged something, or the leadership has changed.
+    progress: Notify,
+}
+
+struct State {
+    feed: Feed,
+    leadership: Option<(Term, Leases<Connection>)>,
+}
+
+impl State {
+    fn leases(&self, term: Term) -> Result<&Leases<Connection>, Refusal> {
+        match &self.leadership {
+            Some((current, leases)) if *current == term => Ok(leases),
+            _ => Err(Refusal::Unknown),
+        }
+    }
+}
+
+impl Publisher {
+    pub fn new(group: GroupId, last_change: Index) -> Self {
+        let state = State { feed: Feed::starting_at(last_change), leadership: None };
+        Self { group, state: Mutex::new(state), progress: Notify::new() }
+    }
+
+    /// After a snapshot, which tells nothing of the changes that led to it.
+    pub fn restart(&self, last_change: Index) {
+        self.state.lock().feed = Feed::starting_at(last_change);
+    }
+
+    /// Says in which term, if any, this replica now leads.
+    pub fn lead(&self, term: Option<Term>) {
+        let mut state = self.state.lock();
+        if state.leadership.as_ref().map(|(term, _)| *term) != term {
+            state.leadership = term.map(|term| (term, Leases::elected(clock::now())));
+            self.progress.notify_waiters();
+        }
+    }
+
+    /// Call it once the changes can be read from the state.
+    pub fn publish(&self, index: Index, changes: Vec<Change>) {
+        let now = clock::now();
+        let mut state = self.state.lock();
+        let push = Push::Feed { group: self.group, entry: state.feed.append(index, changes, now) };
+        for holder in state.leadership.iter().flat_map(|(_, leases)| leases.contacts(now)) {
+            // A lost push only costs time: the next renewal carries the entry.
+            holder.note(&push).ok();
+        }
+    }
+
+    /// Returns whether the router is to get a lease once a barrier has passed.
+    pub fn record(&self, router: RouterId, position: Option<Index>, contact: &Connection) -> bool {
+        let State { feed, leadership } = &mut *self.state.lock();
+        let Some((_, leases)) = leadership else { return false };
+        self.progress.notify_waiters();
+        leases.record(router, position, contact.clone(), feed, clock::now())
+    }
+
+    pub fn catch_up(&self, position: Option<Index>) -> CatchUp {
+        let feed = &self.state.lock().feed;
+        let restart = CatchUp::Restart { position: feed.head(), catalog: None };
+        position.and_then(|position| feed.after(position)).map_or(restart, CatchUp::Entries)
+    }
+
+    pub fn acknowledge(&self, router: RouterId, position: Index) {
+        if let Some((_, leases)) = &mut self.state.lock().leadership {
+            leases.acknowledge(router, position);
+            self.progress.notify_waiters();
+        }
+    }
+
+    /// Returns once no router can answer from before what has been published. Fails unless this
+    /// replica leads in `term` throughout.
+    pub async fn settle(&self, term: Term) -> Result<(), Refusal> {
+        let wait = {
+            let state = self.state.lock();
+            state.leases(term)?.wait_for(&state.feed)
+        };
+        loop {
+            let progress = self.progress.notified();
+            let now = clock::now();
+            let blocked = self.state.lock().leases(term)?.blocked_until(&wait, now);
+            let Some(end) = blocked else { return Ok(()) };
+            timeout(end.since(now), progress).await.ok();
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! This node's replica of a range of links.
+
+mod machine;
+mod proposer;
+
+use std::sync::Arc;
+
+#[cfg(test)]
+pub(crate) use machine::Command;
+pub(crate) use machine::{Machine, Summary};
+use proposer::Proposer;
+use terse_model::{
+    GroupId, Index, Outcome, RouterId, Write,
+    message::{Refusal, Renewal},
+};
+use terse_raft::{Error, Host, ReplicaId, State, blocking};
+use terse_wire::Connection;
+
+use crate::replica::Replica;
+
+pub(crate) struct Range {
+    pub replica: Replica,
+    pub machine: Arc<Machine>,
+    proposer: Proposer,
+}
+
+impl Range {
+    pub async fn start(
+        host: &Host,
+        state: State,
+        range: GroupId,
+        id: ReplicaId,
+    ) -> Result<Self, Error> {
+        let machine = Arc::new(blocking(move || Machine::load(range, state)).await?);
+        let group = host.start(terse_raft::GroupId(range.0), id, machine.clone()).await?;
+        let replica = Replica { group, publisher: machine.publisher.clone() };
+        Ok(Self { proposer: Proposer::start(replica.clone()), replica, machine })
+    }
+
+    pub async fn write(&self, writes: Vec<Write>) -> Result<Vec<Outcome>, Refusal> {
+        self.replica.leading()?;
+        let waits = writes.iter().any(|write| write.action.waits_for_leases());
+        let (term, outcomes) = self.proposer.propose(writes).await?;
+        // Retries and conflicts wait too: their caller may act on a change that is not yet known.
+        if waits {
+            self.replica.settle(term).await?;
+        }
+        Ok(outcomes)
+    }
+
+    pub async fn renew(
+        &self,
+        router: RouterId,
+        position: Option<Index>,
+        contact: &Connection,
+    ) -> Result<Renewal, Refusal> {
+        let (catch_up, leased) = self.replica.renew(router, position, contact).await?;
+        Ok(Renewal { catch_up, interval: self.machine.summary().interval, leased })
+    }
+}

@@ -1,0 +1,62 @@
+//! Turns the writes that arrive while one log entry is being committed into the next entry.
+
+use terse_model::{Outcome, Write, message::Refusal};
+use terse_raft::Term;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::machine::Command;
+use crate::replica::Replica;
+
+/// An entry is closed at this size, so that it never keeps heartbeats waiting for long.
+const ENTRY_BYTES: usize = 512 << 10;
+
+/// Calls that may wait. The service bounds their bytes.
+const MAX_WAITING: usize = 8192;
+
+type Applied = Result<(Term, Vec<Outcome>), Refusal>;
+
+struct Job {
+    writes: Vec<Write>,
+    reply: oneshot::Sender<Applied>,
+}
+
+pub(super) struct Proposer {
+    queue: mpsc::Sender<Job>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Proposer {
+    pub fn start(replica: Replica) -> Self {
+        let (queue, jobs) = mpsc::channel(MAX_WAITING);
+        Self { queue, _task: AbortOnDropHandle::new(tokio::spawn(run(replica, jobs))) }
+    }
+
+    pub async fn propose(&self, writes: Vec<Write>) -> Applied {
+        let (reply, applied) = oneshot::channel();
+        self.queue.try_send(Job { writes, reply }).map_err(|_| Refusal::Busy)?;
+        applied.await.unwrap_or(Err(Refusal::Unknown))
+    }
+}
+
+async fn run(replica: Replica, mut jobs: mpsc::Receiver<Job>) {
+    while let Some(first) = jobs.recv().await {
+        let (mut writes, mut callers, mut bytes) = (Vec::new(), Vec::new(), 0);
+        let mut next = Some(first);
+        while let Some(job) = next {
+            bytes += job.writes.iter().map(|write| write.action.weight()).sum::<usize>();
+            callers.push((job.writes.len(), job.reply));
+            writes.extend(job.writes);
+            next = if bytes < ENTRY_BYTES { jobs.try_recv().ok() } else { None };
+        }
+        let applied = replica.propose::<Vec<Outcome>>(Command::Write(writes)).await;
+        let mut applied = applied.map(|(term, outcomes)| (term, outcomes.into_iter()));
+        for (count, caller) in callers {
+            let share = match &mut applied {
+                Ok((term, outcomes)) => Ok((*term, outcomes.take(count).collect())),
+                Err(refusal) => Err(*refusal),
+            };
+            caller.send(share).ok();
+        }
+    }
+}

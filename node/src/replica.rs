@@ -1,0 +1,82 @@
+//! What ranges and the meta group have in common: a Raft group whose feed routers follow.
+
+use std::{sync::Arc, time::Duration};
+
+use serde::Serialize;
+use terse_model::{
+    Index, NodeId, RouterId,
+    message::{CatchUp, Refusal},
+};
+use terse_raft::{Group, Rejected, Term};
+use terse_wire::{Connection, codec};
+use tokio::time::timeout;
+
+use crate::publisher::Publisher;
+
+/// A router's renewals for all groups of this node share one reply, so one slow barrier must not
+/// hold up the rest for long. Reads are better tried elsewhere by then, too.
+const BARRIER_PATIENCE: Duration = Duration::from_millis(500);
+
+#[derive(Clone)]
+pub(crate) struct Replica {
+    pub group: Arc<Group>,
+    pub publisher: Arc<Publisher>,
+}
+
+fn refusal(rejected: Rejected) -> Refusal {
+    match rejected {
+        Rejected::NotLeader(leader) => {
+            Refusal::NotLeader { leader: leader.map(|id| NodeId(id.node)) }
+        }
+        Rejected::Unknown => Refusal::Unknown,
+        Rejected::Busy => Refusal::Busy,
+    }
+}
+
+impl Replica {
+    /// The term in which this replica believes that it leads. The leases follow that belief.
+    pub fn leading(&self) -> Result<Term, Refusal> {
+        let term = self.group.leading();
+        self.publisher.lead(term.ok());
+        term.map_err(refusal)
+    }
+
+    /// Runs until the replica stops, so that the wait of a new leader starts with its election.
+    pub async fn follow_elections(self) -> Result<(), terse_raft::Error> {
+        self.group.watch(|| _ = self.leading()).await
+    }
+
+    pub async fn propose<T: 'static>(&self, command: impl Serialize) -> Result<(Term, T), Refusal> {
+        let command = codec::encode(&command).into();
+        self.group.propose(command).await.map_err(refusal)
+    }
+
+    pub async fn barrier(&self) -> Result<Term, Refusal> {
+        match timeout(BARRIER_PATIENCE, self.group.barrier()).await {
+            Ok(passed) => passed.map_err(refusal),
+            Err(_) => Err(Refusal::NotLeader { leader: None }),
+        }
+    }
+
+    /// Returns once every router knows of all that was applied here in `term`.
+    pub async fn settle(&self, term: Term) -> Result<(), Refusal> {
+        self.leading().map_err(|_| Refusal::Unknown)?;
+        self.publisher.settle(term).await
+    }
+
+    /// Records the holder, passes a barrier, and only then reads the feed. Also returns whether the
+    /// router gets a lease.
+    pub async fn renew(
+        &self,
+        router: RouterId,
+        position: Option<Index>,
+        contact: &Connection,
+    ) -> Result<(CatchUp, bool), Refusal> {
+        let term = self.leading()?;
+        let leased = self.publisher.record(router, position, contact);
+        if self.barrier().await? != term {
+            return Err(Refusal::NotLeader { leader: None });
+        }
+        Ok((self.publisher.catch_up(position), leased))
+    }
+}

@@ -1,0 +1,183 @@
+//! Answers routers.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use futures_util::future::join_all;
+use terse_model::{
+    GroupId, Index, RouterId,
+    message::{Ack, FilterReply, Read, ReadReply, Refusal, Renewal, Request, Source},
+};
+use terse_raft::{Error, blocking};
+use terse_wire::{Connection, Driver, Incoming, Responder, codec};
+use tokio::{
+    sync::{Semaphore, mpsc},
+    task::JoinSet,
+};
+
+use crate::{member::Member, meta::Meta, range::Range};
+
+/// The memory that calls under way may take, as their size plus [`CALL_OVERHEAD`] each.
+const MAX_CALL_BYTES: u32 = 64 << 20;
+const CALL_OVERHEAD: u32 = 2048;
+
+/// Batches of reads that may be in RocksDB at once: enough to keep a fast disk busy.
+const MAX_READERS: usize = 32;
+
+/// Filters that may be built at once, since each scans its range's chosen codes.
+const MAX_FILTER_BUILDERS: usize = 2;
+
+pub(crate) struct Service {
+    pub member: Arc<Member>,
+    room: Arc<Semaphore>,
+    readers: Semaphore,
+    filter_builders: Semaphore,
+    failures: mpsc::Sender<Error>,
+}
+
+impl Service {
+    /// A read that meets damaged storage reports to `failures`.
+    pub fn new(member: Arc<Member>, failures: mpsc::Sender<Error>) -> Self {
+        Self {
+            member,
+            room: Arc::new(Semaphore::new(MAX_CALL_BYTES as usize)),
+            readers: Semaphore::new(MAX_READERS),
+            filter_builders: Semaphore::new(MAX_FILTER_BUILDERS),
+            failures,
+        }
+    }
+
+    /// Refuses new calls, and returns when those under way have ended.
+    pub async fn drain(&self) {
+        if let Ok(all) = self.room.acquire_many(MAX_CALL_BYTES).await {
+            all.forget();
+        }
+    }
+
+    pub async fn serve(self: &Arc<Self>, driver: Driver) {
+        let connection = driver.connection();
+        let mut calls = JoinSet::new();
+        let handle = |incoming| match incoming {
+            Incoming::Note(body) => {
+                if let Ok(Ack::Feed { router, group, position }) = codec::decode(&body)
+                    && let Some(replica) = self.member.replica(group)
+                {
+                    replica.publisher.acknowledge(router, position);
+                }
+            }
+            Incoming::Call(body, responder) => {
+                while calls.try_join_next().is_some() {}
+                let Ok(request) = codec::decode(&body) else { return };
+                // Renewals are never shed: they are few, and without them every visit is a read.
+                let cost = match request {
+                    Request::Renew { .. } => 0,
+                    _ => body.len() as u32 + CALL_OVERHEAD,
+                };
+                let Ok(room) = self.room.clone().try_acquire_many_owned(cost) else {
+                    return refuse(&request, responder);
+                };
+                let (service, connection) = (self.clone(), connection.clone());
+                calls.spawn(async move {
+                    service.answer(request, &connection, responder).await;
+                    drop(room);
+                });
+            }
+        };
+        driver.run(handle).await;
+    }
+
+    async fn answer(&self, request: Request, connection: &Connection, responder: Responder) {
+        match request {
+            Request::Read(reads) => responder.reply(&self.read(reads).await),
+            Request::Write { range, writes } => {
+                responder.reply(&async { self.range(range)?.write(writes).await }.await);
+            }
+            Request::Renew { router, positions } => {
+                let renew = |(group, position)| self.renew(router, group, position, connection);
+                responder.reply(&join_all(positions.into_iter().map(renew)).await);
+            }
+            Request::Filter { range, position, max_bytes } => {
+                responder.reply(&self.filter(range, position, max_bytes).await);
+            }
+            Request::Grant { length, size } => {
+                responder.reply(&async { self.meta()?.grant(length, size).await }.await);
+            }
+            Request::Announce(node) => {
+                responder.reply(&async { self.meta()?.announce(node).await }.await);
+            }
+            Request::Catalog => responder.reply(&Some(self.member.roster.catalog())),
+        }
+    }
+
+    fn range(&self, id: GroupId) -> Result<&Range, Refusal> {
+        self.member.ranges.get(&id).ok_or(Refusal::NotOwned)
+    }
+
+    fn meta(&self) -> Result<&Meta, Refusal> {
+        self.member.meta.as_ref().ok_or(Refusal::NotOwned)
+    }
+
+    async fn renew(
+        &self,
+        router: RouterId,
+        group: GroupId,
+        position: Option<Index>,
+        connection: &Connection,
+    ) -> Result<Renewal, Refusal> {
+        match group {
+            GroupId::META => self.meta()?.renew(router, position, connection).await,
+            range => self.range(range)?.renew(router, position, connection).await,
+        }
+    }
+
+    async fn read(&self, reads: Vec<Read>) -> Vec<ReadReply> {
+        let linearizable = reads.iter().filter(|read| read.from == Source::Leader);
+        let ranges: BTreeSet<_> = linearizable.map(|read| read.range).collect();
+        let barrier =
+            async |range| (range, async { self.range(range)?.replica.barrier().await }.await);
+        let barriers = join_all(ranges.into_iter().map(barrier)).await;
+
+        let count = reads.len();
+        let member = self.member.clone();
+        let read = move |Read { range, key, from }| {
+            let applied = match (from, barriers.iter().find(|(id, _)| *id == range)) {
+                (Source::Applied(applied), _) => applied,
+                (Source::Leader, Some((_, Err(refusal)))) => return Ok(Err(*refusal)),
+                (Source::Leader, _) => Index(0),
+            };
+            let range = member.ranges.get(&range);
+            range.map_or(Ok(Err(Refusal::NotOwned)), |range| range.machine.read(&key, applied))
+        };
+        let _turn = self.readers.acquire().await;
+        let replies = blocking(move || reads.into_iter().map(read).collect()).await;
+        replies.unwrap_or_else(|error| vec![Err(self.fail(error)); count])
+    }
+
+    async fn filter(
+        &self,
+        range: GroupId,
+        position: Index,
+        max_bytes: u64,
+    ) -> Result<FilterReply, Refusal> {
+        let machine = self.range(range)?.machine.clone();
+        let _turn = self.filter_builders.acquire().await;
+        blocking(move || machine.filter(position, max_bytes))
+            .await
+            .map_err(|error| self.fail(error))?
+    }
+
+    /// All ranges share the database, so damage to it stops the whole node.
+    fn fail(&self, error: Error) -> Refusal {
+        self.failures.try_send(error).ok();
+        Refusal::Broken
+    }
+}
+
+fn refuse(request: &Request, responder: Responder) {
+    let busy = Err::<(), _>(Refusal::Busy);
+    match request {
+        Request::Read(reads) => responder.reply(&vec![busy; reads.len()]),
+        Request::Renew { positions, .. } => responder.reply(&vec![busy; positions.len()]),
+        Request::Catalog => responder.reply(&None::<()>),
+        _ => responder.reply(&busy),
+    }
+}
