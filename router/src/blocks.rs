@@ -1,0 +1,182 @@
+//! The IDs that this router may turn into codes.
+//!
+//! For each length there is a block in use and, once a tenth of that is gone, a spare. So creates
+//! wait neither for a grant nor for an election in the meta group.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use terse_model::{Block, Id, Length, Moment, message::Request};
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
+
+use crate::{
+    clock,
+    cluster::{Cause, Nodes},
+};
+
+/// A block should last about this long. It is what a router's death can waste, and many times
+/// what an election takes.
+const TARGET_LIFE: Duration = Duration::from_secs(60);
+
+/// An election, and then the new leader's wait for leases.
+const GRANT_PATIENCE: Duration = Duration::from_secs(6);
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum NoId {
+    /// Every code of the length has been granted.
+    UsedUp,
+    Unavailable(Cause),
+}
+
+#[derive(Default)]
+pub(crate) struct Blocks([Supply; Length::ALL.len()]);
+
+#[derive(Default)]
+struct Supply {
+    stock: Mutex<Stock>,
+    wanted: Notify,
+    answered: Notify,
+}
+
+#[derive(Default)]
+struct Stock {
+    /// With the next ID to give out.
+    current: Option<(Block, Id)>,
+    spare: Option<Block>,
+    /// Why the last request for a block brought none.
+    trouble: Option<NoId>,
+}
+
+impl Stock {
+    fn take(&mut self) -> Option<Id> {
+        if self.current.is_none_or(|(block, next)| next == block.end) {
+            self.current = self.spare.take().map(|block| (block, block.start));
+        }
+        let (_, next) = self.current.as_mut()?;
+        Some(std::mem::replace(next, Id(next.0 + 1)))
+    }
+
+    fn wants_spare(&self) -> bool {
+        let is_begun = |(block, next): (Block, Id)| {
+            (next.0 - block.start.0) * 10 >= block.end.0 - block.start.0
+        };
+        self.spare.is_none()
+            && self.trouble != Some(NoId::UsedUp)
+            && self.current.is_none_or(is_begun)
+    }
+}
+
+/// The size of the next block, given that the last, of `size`, was asked for `ago`. Short codes
+/// are scarce, so the bounds are shares of a length's capacity.
+fn next_size(length: Length, last: Option<(u64, Duration)>) -> u64 {
+    let least = (length.capacity() >> 20).clamp(256, 1 << 18);
+    let most = (length.capacity() >> 10).min(1 << 26);
+    let wanted = last.map_or(least, |(size, ago)| {
+        (size as f64 * TARGET_LIFE.div_duration_f64(ago).clamp(0.25, 4.0)) as u64
+    });
+    wanted.clamp(least, most)
+}
+
+impl Blocks {
+    /// An ID that nobody else has had or will have.
+    pub async fn take(&self, length: Length, deadline: Moment) -> Result<Id, NoId> {
+        let supply = &self.0[length.slot()];
+        loop {
+            let answered = supply.answered.notified();
+            {
+                let mut stock = supply.stock.lock();
+                let id = stock.take();
+                if stock.wants_spare() {
+                    supply.wanted.notify_one();
+                }
+                if let Some(result) = id.map(Ok).or(stock.trouble.map(Err)) {
+                    return result;
+                }
+            }
+            let waited = timeout(deadline.since(clock::now()), answered).await;
+            waited.map_err(|_| NoId::Unavailable(Cause::NoLeader))?;
+        }
+    }
+
+    pub fn has_ids(&self, length: Length) -> bool {
+        let stock = self.0[length.slot()].stock.lock();
+        stock.current.is_some() || stock.spare.is_some()
+    }
+
+    /// Runs for as long as the router does. Only the default length is fetched before it is used.
+    pub async fn keep_stocked(&self, nodes: &Nodes) {
+        self.0[Length::DEFAULT.slot()].wanted.notify_one();
+        join_all(Length::ALL.map(|length| self.0[length.slot()].keep_stocked(length, nodes))).await;
+    }
+}
+
+impl Supply {
+    async fn keep_stocked(&self, length: Length, nodes: &Nodes) {
+        let mut last: Option<(u64, Moment)> = None;
+        loop {
+            self.wanted.notified().await;
+            while self.stock.lock().wants_spare() {
+                let now = clock::now();
+                let size = next_size(length, last.map(|(size, asked)| (size, now.since(asked))));
+                let request = Request::Grant { length, size };
+                let granted = match nodes
+                    .ask_leader(&nodes.cluster.meta, &request, now + GRANT_PATIENCE)
+                    .await
+                {
+                    Ok(granted) => Option::<Block>::ok_or(granted.answer, NoId::UsedUp),
+                    Err(unavailable) => Err(NoId::Unavailable(unavailable.cause)),
+                };
+                {
+                    let mut stock = self.stock.lock();
+                    (stock.spare, stock.trouble) = (granted.ok(), granted.err());
+                }
+                self.answered.notify_waiters();
+                match granted {
+                    Ok(Block { start, end }) => {
+                        tracing::info!(%length, start = start.0, end = end.0, "was granted a block of IDs");
+                        last = Some((size, now));
+                    }
+                    Err(_) => sleep(RETRY_PAUSE).await,
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn block(start: u64, end: u64) -> Option<Block> {
+        Some(Block { start: Id(start), end: Id(end) })
+    }
+
+    #[test]
+    fn gives_each_id_once_and_asks_early_for_more() {
+        let mut stock = Stock { spare: block(100, 120), ..Stock::default() };
+        assert_eq!((stock.take(), stock.wants_spare()), (Some(Id(100)), false));
+        assert_eq!((stock.take(), stock.wants_spare()), (Some(Id(101)), true));
+        stock.spare = block(500, 502);
+        let rest: Vec<_> = std::iter::from_fn(|| stock.take()).map(|id| id.0).collect();
+        assert_eq!(rest, (102..120).chain(500..502).collect::<Vec<_>>());
+        assert!(stock.wants_spare());
+        stock.trouble = Some(NoId::UsedUp);
+        assert!(!stock.wants_spare());
+    }
+
+    #[test]
+    fn blocks_follow_the_rate_within_bounds() {
+        let after =
+            |size, seconds| next_size(Length::DEFAULT, Some((size, Duration::from_secs(seconds))));
+        assert_eq!(after(1_000_000, 30), 2_000_000);
+        assert_eq!(after(1_000_000, 120), 500_000);
+        assert_eq!(after(1 << 25, 0), 1 << 26);
+        assert_eq!(after(1 << 18, 3600), 1 << 18);
+        assert_eq!(next_size(Length::new(4).unwrap(), None), 256);
+    }
+}

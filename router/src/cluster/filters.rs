@@ -1,0 +1,60 @@
+//! Loads each range's Bloom filter, within the memory budget.
+
+use std::time::Duration;
+
+use terse_model::{
+    Moment,
+    message::{FilterReply, Refusal, Request},
+};
+use tokio::time::sleep;
+
+use super::{Group, Nodes};
+use crate::clock;
+
+const CHECK: Duration = Duration::from_millis(250);
+
+/// A node scans up to ten million keys for one filter.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Before asking again for a filter that did not fit.
+const TOO_LARGE_PAUSE: Duration = Duration::from_secs(300);
+
+/// Runs for as long as the router does. Visits to a range without a filter go to a replica.
+pub(crate) async fn keep_filters(nodes: &Nodes, budget: u64) {
+    let ranges = &nodes.cluster.ranges;
+    let mut not_before = vec![Moment(0); ranges.len()];
+    loop {
+        for (range, not_before) in ranges.iter().zip(&mut not_before) {
+            if clock::now() < *not_before {
+                continue;
+            }
+            let Some(load) = range.holder.begin_load() else { continue };
+            let others = ranges.iter().filter(|other| other.id != range.id);
+            let max_bytes =
+                budget.saturating_sub(others.map(|other| other.holder.filter_bytes()).sum());
+            let request = Request::Filter { range: range.id, position: load.position, max_bytes };
+            let loaded = match fetch(nodes, range, &request).await {
+                Some(FilterReply::Filter { bloom, interval }) => Some((bloom, interval)),
+                Some(FilterReply::TooLarge) => {
+                    tracing::info!(range = %range.id, "the range's filter does not fit --filter-size");
+                    *not_before = clock::now() + TOO_LARGE_PAUSE;
+                    None
+                }
+                None => None,
+            };
+            range.holder.end_load(load, loaded);
+        }
+        sleep(CHECK).await;
+    }
+}
+
+async fn fetch(nodes: &Nodes, range: &Group, request: &Request) -> Option<FilterReply> {
+    // Followers first: the leader has the most to do.
+    for node in range.replicas_from_leader().skip(1).chain([range.leader()]) {
+        let call = nodes.peer(node).ok()?.call::<Result<FilterReply, Refusal>>(request, PATIENCE);
+        if let Ok(Ok(reply)) = call.await {
+            return Some(reply);
+        }
+    }
+    None
+}

@@ -1,0 +1,137 @@
+//! Renews this router's leases, in one message a node, and follows the feeds.
+
+use std::{sync::atomic::Ordering::Relaxed, time::Duration};
+
+use bytes::Bytes;
+use futures_util::future::join_all;
+use terse_model::{
+    GroupId, Index, Moment, NodeId,
+    lease::LEASE,
+    message::{Ack, Push, Refusal, Renewal, Request},
+};
+use terse_wire::{Connection, codec};
+use tokio::time::{sleep, timeout};
+
+use super::{Cluster, Group, Nodes};
+use crate::clock;
+
+/// What is left of a lease at its renewal outlasts an election.
+const RENEW_EVERY: Duration = Duration::from_millis(400);
+
+/// A little longer than a node waits for a barrier.
+const PATIENCE: Duration = Duration::from_millis(700);
+
+/// After two rounds in a row that left some group without a lease.
+const RETRY_PAUSE: Duration = Duration::from_millis(30);
+
+type Reply = Result<Renewal, Refusal>;
+
+impl Cluster {
+    /// Applies and acknowledges what a leader pushes.
+    pub fn on_push(&self, body: Bytes, leader: &Connection) {
+        let Ok(Push::Feed { group, entry }) = codec::decode(&body) else { return };
+        let Some(group) = self.groups().find(|known| known.id == group) else { return };
+        match group.holder.push(&entry, self) {
+            Some(position) => self.acknowledge(leader, group.id, position),
+            None => {
+                group.urgent.store(true, Relaxed);
+                self.wake(group);
+            }
+        }
+    }
+
+    /// A lost acknowledgement only costs time, since the next renewal is one too.
+    fn acknowledge(&self, leader: &Connection, group: GroupId, position: Index) {
+        leader.note(&Ack::Feed { router: self.router, group, position }).ok();
+    }
+}
+
+/// Runs for as long as the router does.
+pub(crate) async fn keep_leases(nodes: &Nodes) {
+    join_all(nodes.cluster.node_ids().map(|node| keep_leases_from(nodes, node))).await;
+}
+
+async fn keep_leases_from(nodes: &Nodes, node: NodeId) {
+    let cluster = &*nodes.cluster;
+    let mut failed_before = false;
+    loop {
+        let now = clock::now();
+        let led = || cluster.groups().filter(|group| group.leader() == node);
+        let rest = led().map(|group| time_to_renewal(group, now)).min().unwrap_or(RENEW_EVERY);
+        if !rest.is_zero() {
+            timeout(rest, cluster.nodes[&node].wake.notified()).await.ok();
+            continue;
+        }
+        // Those that are nearly due come along, so that a node's groups fall into step.
+        let due: Vec<_> =
+            led().filter(|group| time_to_renewal(group, now) < RENEW_EVERY / 2).collect();
+        let failed = !renew(nodes, node, &due).await;
+        if std::mem::replace(&mut failed_before, failed) && failed {
+            sleep(RETRY_PAUSE).await;
+        }
+    }
+}
+
+fn time_to_renewal(group: &Group, now: Moment) -> Duration {
+    if group.urgent.load(Relaxed) {
+        return Duration::ZERO;
+    }
+    group.holder.leased_until().since(now + (LEASE - RENEW_EVERY))
+}
+
+/// Returns whether every group got its lease.
+async fn renew(nodes: &Nodes, node: NodeId, groups: &[&Group]) -> bool {
+    let cluster = &*nodes.cluster;
+    let position = |group: &&Group| {
+        group.urgent.store(false, Relaxed);
+        (group.id, group.holder.ticket().map(|ticket| ticket.position))
+    };
+    let positions: Vec<_> = groups.iter().map(position).collect();
+    let request = Request::Renew { router: cluster.router, positions: positions.clone() };
+    let sent = clock::now();
+    let replies = async { nodes.peer(node)?.call::<Vec<Reply>>(&request, PATIENCE).await };
+    let mut replies = replies.await.unwrap_or_default().into_iter();
+
+    let mut all_leased = true;
+    for (group, (_, named)) in groups.iter().zip(positions) {
+        let leased = match replies.next() {
+            Some(Ok(renewal)) => group.holder.renew(sent, renewal, cluster),
+            refused => {
+                let leader = match refused {
+                    Some(Err(Refusal::NotLeader { leader })) => leader,
+                    _ => None,
+                };
+                cluster.look_elsewhere(group, node, leader);
+                None
+            }
+        };
+        let Some(position) = leased else {
+            group.note_failed(clock::now());
+            all_leased = false;
+            continue;
+        };
+        group.note_renewed();
+        if named < Some(position)
+            && let Ok(leader) = nodes.peer(node).and_then(|peer| peer.connection())
+        {
+            cluster.acknowledge(&leader, group.id, position);
+        }
+    }
+    all_leased
+}
+
+/// Acknowledges every future change, so that none waits for this router's leases to run out.
+/// Call it only when the router can answer nothing more.
+pub(crate) async fn give_up_leases(nodes: &Nodes) {
+    let cluster = &*nodes.cluster;
+    let farewell = async |node| {
+        let connection = nodes.peer(node)?.connection()?;
+        for group in cluster.groups().filter(|group| group.replicas.contains(&node)) {
+            cluster.acknowledge(&connection, group.id, Index(u64::MAX));
+        }
+        // Its reply shows that the notes before it have arrived.
+        let nothing = Request::Renew { router: cluster.router, positions: Vec::new() };
+        connection.call::<Vec<Reply>>(&nothing, PATIENCE).await
+    };
+    join_all(cluster.node_ids().map(farewell)).await;
+}

@@ -1,0 +1,131 @@
+//! Reads request bodies, within limits of size and time.
+//!
+//! `Content-Type` is not looked at: `curl -d` sends a wrong one, and a body is JSON or it is not.
+
+use std::{fmt, time::Duration};
+
+use axum::body::Body;
+use bytes::Bytes;
+use http::StatusCode;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use serde::{
+    Deserialize, Deserializer,
+    de::{IgnoredAny, SeqAccess, Visitor},
+};
+use serde_json::{Value, error::Category, value::RawValue};
+use terse_model::api::{FieldError, MAX_BATCH, NewLink};
+use tokio::time::timeout;
+
+use super::problem::Problem;
+
+/// The longest destination fits even if each of its bytes is written as a JSON escape.
+pub(super) const MAX_LINK_BYTES: usize = 64 << 10;
+
+/// A full batch of the longest destinations fits.
+pub(super) const MAX_BATCH_BYTES: usize = 10 << 20;
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// A parser's message can quote the input, which must not make an answer large.
+const MAX_MESSAGE_CHARS: usize = 200;
+
+pub(super) fn too_large(limit: usize) -> Problem {
+    Problem::new(
+        StatusCode::PAYLOAD_TOO_LARGE,
+        format!("the body is over the limit of {limit} bytes"),
+    )
+}
+
+pub(super) async fn read(body: Body, limit: usize) -> Result<Bytes, Problem> {
+    match timeout(PATIENCE, Limited::new(body, limit).collect()).await {
+        Ok(Ok(body)) => Ok(body.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large(limit)),
+        Ok(Err(_)) => Err(Problem::new(StatusCode::BAD_REQUEST, "the body was cut short")),
+        Err(_) => {
+            let detail = format!("the body did not arrive within {} s", PATIENCE.as_secs());
+            Err(Problem::new(StatusCode::REQUEST_TIMEOUT, detail))
+        }
+    }
+}
+
+pub(super) fn json(body: &[u8]) -> Result<Value, Problem> {
+    parse(body)
+}
+
+fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Problem> {
+    // Windows tools put a byte-order mark before UTF-8.
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    if body.starts_with(&[0xff, 0xfe]) || body.starts_with(&[0xfe, 0xff]) {
+        return Err(Problem::new(
+            StatusCode::BAD_REQUEST,
+            "the body is UTF-16; send JSON as UTF-8",
+        ));
+    }
+    serde_json::from_slice(body).map_err(|error| {
+        let message: String = error.to_string().chars().take(MAX_MESSAGE_CHARS).collect();
+        match error.classify() {
+            Category::Data => {
+                let detail = format!("the body must be {{\"links\": [...]}}: {message}");
+                Problem::new(StatusCode::UNPROCESSABLE_ENTITY, detail)
+            }
+            _ => Problem::new(StatusCode::BAD_REQUEST, format!("the body is not JSON: {message}")),
+        }
+    })
+}
+
+/// The links of a batch, each with its own verdict.
+pub(super) fn batch(
+    body: &[u8],
+) -> Result<impl Iterator<Item = Result<NewLink, Problem>>, Problem> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields, expecting = "an object")]
+    struct Batch<'a> {
+        #[serde(borrow)]
+        links: Items<'a>,
+    }
+
+    let Items { first, more } = parse::<Batch<'_>>(body)?.links;
+    if more > 0 {
+        let cause = format!("has {} items, over the limit of {MAX_BATCH}", MAX_BATCH + more);
+        return Err(Problem::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            FieldError::new("links", cause).to_string(),
+        ));
+    }
+    Ok(first.into_iter().map(|item| match item.get() {
+        text if text.len() > MAX_LINK_BYTES => Err(too_large(MAX_LINK_BYTES)),
+        text => Ok(NewLink::from_json(json(text.as_bytes())?)?),
+    }))
+}
+
+/// A list whose items stay unparsed, since a tree of small values takes many times its text's size.
+struct Items<'a> {
+    first: Vec<&'a RawValue>,
+    /// How many there are past [`MAX_BATCH`].
+    more: usize,
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Items<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Items { first: Vec::new(), more: 0 })
+    }
+}
+
+impl<'de: 'a, 'a> Visitor<'de> for Items<'a> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("`links` to be a list")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
+        while self.first.len() < MAX_BATCH {
+            let Some(item) = items.next_element()? else { return Ok(self) };
+            self.first.push(item);
+        }
+        while items.next_element::<IgnoredAny>()?.is_some() {
+            self.more += 1;
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,119 @@
+//! What every API call passes first: the key, and room for it.
+
+use std::{borrow::Cow, time::Duration};
+
+use axum::extract::Request;
+use bytes::Bytes;
+use http::{StatusCode, header, request::Parts};
+use hyper::body::Body;
+use ring::digest::{SHA256, digest};
+use terse_model::{BaseUrl, DestinationRules, KeyHash, OwnerId, api::FieldError};
+use tokio::sync::SemaphorePermit;
+
+use super::{body, problem::Problem};
+use crate::{
+    clock,
+    cluster::Cause,
+    links::Caller,
+    router::Shared,
+    worker::{Session, Worker},
+};
+
+/// The memory that one worker's calls may take, as their bodies' size plus [`CALL_OVERHEAD`] each.
+pub(crate) const API_ROOM: usize = 32 << 20;
+const CALL_OVERHEAD: usize = 16 << 10;
+
+/// How long after renewals began to fail a call still waits for the meta group's lease. It is
+/// enough for two elections.
+const LEASE_PATIENCE: Duration = Duration::from_secs(3);
+
+/// API keys are stored and compared only as this.
+pub fn hash_key(key: &str) -> KeyHash {
+    KeyHash(digest(&SHA256, key.as_bytes()).as_ref().try_into().expect("SHA-256 is 32 bytes"))
+}
+
+pub(super) struct Call<'a> {
+    pub session: &'a Session,
+    pub base_url: Cow<'a, BaseUrl>,
+    owner: OwnerId,
+    allow_private: bool,
+    _room: SemaphorePermit<'a>,
+}
+
+impl<'a> Call<'a> {
+    /// Also reads the body, but only for a caller with a key.
+    pub async fn admit(
+        worker: &'a Worker,
+        request: Request,
+        max_body: usize,
+    ) -> Result<(Self, Bytes), Problem> {
+        let (head, body) = request.into_parts();
+        let session = worker.session()?;
+        let owner = authenticate(session, &head).await?;
+        // To ignore `?domain=` would be to act on another link than the one meant.
+        if head
+            .uri
+            .query()
+            .is_some_and(|query| query.split('&').any(|pair| pair.starts_with("domain=")))
+        {
+            return Err(FieldError::new(
+                "domain",
+                "cannot be chosen: there is only the default domain",
+            )
+            .into());
+        }
+        let size = body.size_hint().exact().unwrap_or(max_body as u64);
+        if size > max_body as u64 {
+            return Err(body::too_large(max_body));
+        }
+        let room = worker.api_room.try_acquire_many(size as u32 + CALL_OVERHEAD as u32);
+        let call = Self {
+            session,
+            base_url: base_url(&worker.shared, &head),
+            owner,
+            allow_private: worker.shared.allow_private,
+            _room: room.map_err(|_| Cause::Overloaded)?,
+        };
+        Ok((call, body::read(body, max_body).await?))
+    }
+
+    pub fn caller(&self) -> Caller<'_> {
+        let rules =
+            DestinationRules { allow_private: self.allow_private, own: Some(&self.base_url) };
+        Caller { owner: self.owner, rules }
+    }
+}
+
+async fn authenticate(session: &Session, head: &Parts) -> Result<OwnerId, Problem> {
+    let refuse = |detail| Problem::new(StatusCode::UNAUTHORIZED, detail);
+    let credentials = head
+        .headers
+        .get(header::AUTHORIZATION)
+        .and_then(|value| value.to_str().ok()?.split_once(' '));
+    let Some((_, key)) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+    else {
+        return Err(refuse("send an API key, as `Authorization: Bearer KEY`"));
+    };
+    // Without the lease, the key might have been revoked.
+    let meta = &session.cluster().meta;
+    if !meta.is_leased(clock::now()) {
+        if !session.nodes.lacks_majority(meta) {
+            meta.wait_for_lease(LEASE_PATIENCE).await;
+        }
+        if !meta.is_leased(clock::now()) {
+            return Err(Cause::NoLeader.into());
+        }
+    }
+    let known = session.cluster().api_key(hash_key(key.trim()));
+    known.map(|key| key.owner).ok_or_else(|| refuse("the API key is not known"))
+}
+
+fn base_url<'a>(shared: &'a Shared, head: &Parts) -> Cow<'a, BaseUrl> {
+    if let Some(configured) = &shared.base_url {
+        return Cow::Borrowed(configured);
+    }
+    let host = head.uri.authority().map(|authority| authority.as_str());
+    let host = host.or_else(|| head.headers.get(header::HOST)?.to_str().ok());
+    let own = host.and_then(|host| format!("http://{host}").parse::<BaseUrl>().ok());
+    own.filter(|url| url.path().is_empty()).map_or(Cow::Borrowed(&shared.listen_url), Cow::Owned)
+}

@@ -1,0 +1,89 @@
+//! Errors as RFC 9457 describes them.
+
+use axum::{
+    Json,
+    response::{IntoResponse, Response},
+};
+use http::{HeaderValue, StatusCode, header};
+use terse_model::api::{self, FieldError};
+
+use crate::{
+    cluster::{Cause, Unavailable},
+    http::pages::{NO_STORE, RETRY_AFTER},
+    links::LinkError,
+};
+
+pub(super) struct Problem {
+    status: StatusCode,
+    detail: String,
+}
+
+impl Problem {
+    pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
+        Self { status, detail: detail.into() }
+    }
+}
+
+impl From<FieldError> for Problem {
+    fn from(error: FieldError) -> Self {
+        Self::new(StatusCode::UNPROCESSABLE_ENTITY, error.to_string())
+    }
+}
+
+impl From<Cause> for Problem {
+    fn from(cause: Cause) -> Self {
+        LinkError::from(cause).into()
+    }
+}
+
+impl From<LinkError> for Problem {
+    fn from(error: LinkError) -> Self {
+        let conflict = |field, cause: &str| {
+            Self::new(StatusCode::CONFLICT, FieldError::new(field, cause).to_string())
+        };
+        match error {
+            LinkError::Field(error) => error.into(),
+            LinkError::NotFound => Self::new(StatusCode::NOT_FOUND, "no link has this code"),
+            LinkError::Deleted => Self::new(StatusCode::GONE, "the link was deleted"),
+            LinkError::AliasTaken => conflict("alias", "is taken"),
+            LinkError::LengthUsedUp(length) => {
+                conflict("length", &format!("has no codes left at {length}; ask for a longer one"))
+            }
+            LinkError::Outdated => Self::new(
+                StatusCode::PRECONDITION_FAILED,
+                "`If-Match` does not name the link's current ETag",
+            ),
+            LinkError::Unavailable(Unavailable { cause, may_have_applied }) => {
+                let effect = if may_have_applied {
+                    "the change may or may not take effect"
+                } else {
+                    "nothing was changed"
+                };
+                Self::new(StatusCode::SERVICE_UNAVAILABLE, format!("{cause}; {effect}"))
+            }
+        }
+    }
+}
+
+impl From<Problem> for api::Problem {
+    fn from(Problem { status, detail }: Problem) -> Self {
+        let title = status.canonical_reason().unwrap_or_default().to_owned();
+        Self { r#type: "about:blank".to_owned(), title, status: status.as_u16(), detail }
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let status = self.status;
+        let mut response = (status, Json(api::Problem::from(self))).into_response();
+        let headers = response.headers_mut();
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
+        headers.insert(header::CACHE_CONTROL, NO_STORE);
+        if status == StatusCode::UNAUTHORIZED {
+            headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        } else if status == StatusCode::SERVICE_UNAVAILABLE {
+            headers.insert(header::RETRY_AFTER, RETRY_AFTER);
+        }
+        response
+    }
+}

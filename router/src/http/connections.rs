@@ -1,0 +1,194 @@
+//! One worker's HTTP connections, and the limits on them.
+//!
+//! A request sets no timer. It only raises a count, and a sweep each second closes the connections
+//! whose count has stood still for too long. That covers clients that say nothing, that trickle a
+//! request's head, and that do not read their answers.
+
+use std::{
+    cmp::Reverse,
+    future::ready,
+    io::Write,
+    net::TcpStream,
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use futures_util::future::Either;
+use hyper::service::service_fn;
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo},
+    server::conn::auto::Builder,
+};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::{MissedTickBehavior, interval, timeout},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Answer, Site};
+use crate::worker::Worker;
+
+/// A request's line and headers. Cookies of other sites on a parent domain can be this large.
+const MAX_HEAD_BYTES: usize = 64 << 10;
+
+/// Requests under way on one HTTP/2 connection.
+const MAX_STREAMS: u32 = 256;
+
+const SWEEP: Duration = Duration::from_secs(1);
+
+/// Sweeps within which the first request's head must be whole.
+const FIRST_REQUEST_SWEEPS: u32 = 10;
+
+/// Sweeps between requests: more than the 60 s after which most load balancers close their side.
+const IDLE_SWEEPS: u32 = 75;
+
+/// For the requests in flight at a stop. It is longer than any operation's own deadline.
+const STOP_PATIENCE: Duration = Duration::from_secs(10);
+
+const FULL: &[u8] =
+    b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\ncontent-length: 0\r\nconnection: close\r\n\r\n";
+
+#[derive(Default)]
+struct Activity {
+    requests: AtomicU64,
+    answering: AtomicU64,
+}
+
+/// Counts as an answer under way until it is dropped.
+struct Answering(Arc<Activity>);
+
+impl Answering {
+    fn begin(activity: &Arc<Activity>) -> Self {
+        activity.answering.fetch_add(1, Relaxed);
+        Self(activity.clone())
+    }
+}
+
+impl Drop for Answering {
+    fn drop(&mut self) {
+        self.0.answering.fetch_sub(1, Relaxed);
+    }
+}
+
+/// Dropping it closes the connection at once.
+struct Open {
+    activity: Arc<Activity>,
+    requests_at_sweep: u64,
+    idle_sweeps: u32,
+    /// Dropping this alone closes it once its requests are answered.
+    finish: oneshot::Sender<()>,
+    task: AbortOnDropHandle<()>,
+}
+
+impl Open {
+    fn is_quiet(&self) -> bool {
+        self.activity.answering.load(Relaxed) == 0
+            && self.activity.requests.load(Relaxed) == self.requests_at_sweep
+    }
+
+    /// Returns whether to keep it.
+    fn sweep(&mut self) -> bool {
+        self.idle_sweeps = if self.is_quiet() { self.idle_sweeps + 1 } else { 0 };
+        self.requests_at_sweep = self.activity.requests.load(Relaxed);
+        let limit = if self.requests_at_sweep == 0 { FIRST_REQUEST_SWEEPS } else { IDLE_SWEEPS };
+        self.idle_sweeps <= limit && !self.task.is_finished()
+    }
+}
+
+/// Serves the sockets that arrive until their sender is dropped, then finishes their requests.
+pub(crate) async fn serve(worker: Arc<Worker>, mut sockets: mpsc::Receiver<TcpStream>) {
+    let site = Arc::new(Site::new(worker.clone()));
+    let limit = worker.shared.connections_per_worker;
+    let mut open = Vec::<Open>::new();
+    let mut sweeps = interval(SWEEP);
+    sweeps.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        tokio::select! {
+            socket = sockets.recv() => {
+                let Some(mut socket) = socket else { break };
+                if open.len() >= limit {
+                    make_room(&mut open, limit);
+                }
+                if open.len() < limit {
+                    open.push(start(site.clone(), socket));
+                } else {
+                    socket.write_all(FULL).ok();
+                }
+            }
+            _ = sweeps.tick() => open.retain_mut(Open::sweep),
+        }
+        worker.stats().connections.store(open.len() as u64, Relaxed);
+    }
+    let finishing: Vec<_> = open
+        .into_iter()
+        .map(|Open { finish, task, .. }| {
+            drop(finish);
+            task
+        })
+        .collect();
+    timeout(STOP_PATIENCE, futures_util::future::join_all(finishing)).await.ok();
+}
+
+/// Closes the connections that have been quiet longest, several at once to share the cost of
+/// finding them. So idle connections cannot keep visitors out.
+fn make_room(open: &mut Vec<Open>, limit: usize) {
+    open.retain(|connection| !connection.task.is_finished());
+    if open.len() < limit {
+        return;
+    }
+    let is_expendable = |c: &Open| c.is_quiet() && (c.idle_sweeps > 0 || c.requests_at_sweep == 0);
+    // The sort is stable, so among equals the oldest go first.
+    open.sort_by_cached_key(|connection| {
+        Reverse((is_expendable(connection), connection.idle_sweeps))
+    });
+    let expendable = open.iter().take(limit.div_ceil(16)).take_while(|c| is_expendable(c)).count();
+    open.drain(..expendable);
+}
+
+fn start(site: Arc<Site>, socket: TcpStream) -> Open {
+    let activity = Arc::new(Activity::default());
+    let (finish, finishing) = oneshot::channel();
+    let task = AbortOnDropHandle::new(tokio::spawn(run(site, socket, activity.clone(), finishing)));
+    Open { activity, requests_at_sweep: 0, idle_sweeps: 0, finish, task }
+}
+
+async fn run(
+    site: Arc<Site>,
+    socket: TcpStream,
+    activity: Arc<Activity>,
+    finishing: oneshot::Receiver<()>,
+) {
+    let Ok(socket) =
+        socket.set_nodelay(true).and_then(|()| tokio::net::TcpStream::from_std(socket))
+    else {
+        return;
+    };
+    let service = service_fn(move |request| {
+        activity.requests.fetch_add(1, Relaxed);
+        match site.answer(request) {
+            Answer::Now(response) => Either::Left(ready(Ok(response))),
+            Answer::Later(response) => {
+                let answering = Answering::begin(&activity);
+                Either::Right(async move {
+                    let _answering = answering;
+                    response.await
+                })
+            }
+        }
+    });
+    let mut builder = Builder::new(TokioExecutor::new());
+    builder.http1().max_buf_size(MAX_HEAD_BYTES).header_read_timeout(None).writev(false);
+    builder.http2().max_header_list_size(MAX_HEAD_BYTES as u32).max_concurrent_streams(MAX_STREAMS);
+    let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
+    // An error here is the client's, and hyper has told it so where it could.
+    tokio::select! {
+        biased;
+        _ = &mut connection => return,
+        _ = finishing => connection.as_mut().graceful_shutdown(),
+    }
+    connection.await.ok();
+}

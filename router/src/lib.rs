@@ -1,0 +1,28 @@
+//! The public face of a cluster: visits and the API, over HTTP. It keeps nothing on disk.
+//!
+//! A visit tries the cache, then the miss filter, then a replica. The first two may be believed
+//! only under a lease from the range's leader, which waits for this router before it acknowledges
+//! any change (see [`terse_model::lease`]). Without a lease the router answers from what it has,
+//! marked `Terse-Stale`, or with 503. It never guesses a 404.
+//!
+//! Each worker thread has its own runtime, sockets and connections to the nodes, so a request
+//! stays on one core. A control thread accepts connections, renews leases, loads filters and
+//! fetches ID blocks, and so is never kept waiting by a flood of visits.
+//!
+//! Left out: RocksDB, Raft, and fetching anything. A destination is only ever text.
+
+mod blocks;
+mod cache;
+mod clock;
+mod cluster;
+mod control;
+mod http;
+mod links;
+mod lookup;
+mod reads;
+mod router;
+mod stats;
+mod worker;
+
+pub use http::hash_key;
+pub use router::{Config, Probe, Router};

@@ -1,0 +1,140 @@
+//! The read path: cache, miss filter, replica.
+
+use std::time::Duration;
+
+use terse_model::{
+    Index, Key, Moment, Record,
+    message::{Read, Refusal, Source},
+};
+
+use crate::{
+    cache::Target,
+    clock,
+    cluster::{Cause, Group},
+    stats::Origin,
+    worker::Session,
+};
+
+/// How long a visit waits for a lapsed lease before it does without.
+const LEASE_PATIENCE: Duration = Duration::from_millis(250);
+
+/// How long a read waits for a leader: two elections' time.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// Once a lease has been lapsed this long, the outage is more than an election, and a visit that
+/// finds no leader does not wait for one.
+const OUTAGE_AFTER: Duration = Duration::from_secs(1);
+
+/// `None` if there is certainly no such link.
+pub(crate) type Found = (Option<Target>, Origin);
+
+impl Session {
+    /// The link, if it is cached and a lease vouches for it.
+    pub fn cached(&self, key: &Key) -> Option<Target> {
+        let (cluster, position) = (self.cluster(), key.position());
+        let holder = &cluster.range(position).holder;
+        let leased = holder.covers(position, clock::now());
+        leased.then(|| self.front.lock().get(key, position, &cluster.cache, holder))?
+    }
+
+    /// With `chosen_only`, a generated link may be reported as absent.
+    pub async fn look_up(&self, key: &Key, chosen_only: bool) -> Result<Found, Cause> {
+        let (cluster, position) = (self.cluster(), key.position());
+        let range = cluster.range(position);
+        let holder = &range.holder;
+        let mut now = clock::now();
+        if !holder.covers(position, now) {
+            range.wait_for_lease(LEASE_PATIENCE).await;
+            now = clock::now();
+        }
+        // The lease is checked before anything is looked at. What it vouched for then is recent
+        // enough for this visit, however long the rest takes.
+        let leased = holder.covers(position, now);
+        let last_fresh = holder.leased_until().max(cluster.found_at);
+        let may_be_stale = holder.owns(position) && now < last_fresh + self.stale_for;
+
+        if let Some(target) = cluster.cache.get(key, holder).filter(|_| leased || may_be_stale) {
+            return Ok((Some(target), if leased { Origin::Cache } else { Origin::Stale }));
+        }
+        if leased && holder.excludes(position) && (chosen_only || cluster.never_generated(key, now))
+        {
+            return Ok((None, Origin::Filter));
+        }
+
+        let ticket = holder.ticket();
+        let applied = ticket.map_or(Index(0), |ticket| ticket.position);
+        let found = |record: Option<Record>, origin| {
+            let target = record.as_ref().map(Target::from);
+            if let (Some(target), Some(ticket)) = (&target, ticket) {
+                cluster.cache.fill(key, target, holder, ticket);
+            }
+            Ok((target, origin))
+        };
+        let deadline = (now + PATIENCE).min(last_fresh + OUTAGE_AFTER);
+        if leased && let Some(record) = self.ask_replicas(range, key, applied, false).await? {
+            return found(Some(record), Origin::Replica);
+        }
+        loop {
+            if let Some(answer) = self.ask_leader(range, key).await? {
+                return found(answer, Origin::Replica);
+            }
+            if (leased || may_be_stale)
+                && let Some(record) = self.ask_replicas(range, key, applied, true).await?
+            {
+                return found(Some(record), if leased { Origin::Replica } else { Origin::Stale });
+            }
+            if !self.nodes.wait_for_election(range, deadline).await {
+                return Err(Cause::NoLeader);
+            }
+        }
+    }
+
+    /// A linearizable read.
+    pub async fn read(&self, key: &Key, deadline: Moment) -> Result<Option<Record>, Cause> {
+        let range = self.cluster().range(key.position());
+        loop {
+            if let Some(answer) = self.ask_leader(range, key).await? {
+                return Ok(answer);
+            }
+            if !self.nodes.wait_for_election(range, deadline).await {
+                return Err(Cause::NoLeader);
+            }
+        }
+    }
+
+    /// `None` proves nothing: a replica may lack a link that was just created. Unless `thorough`,
+    /// the first replica to lack it ends the search.
+    async fn ask_replicas(
+        &self,
+        range: &Group,
+        key: &Key,
+        applied: Index,
+        thorough: bool,
+    ) -> Result<Option<Record>, Cause> {
+        let mut all_busy = true;
+        for node in range.replicas_from_leader() {
+            let read = Read { range: range.id, key: key.clone(), from: Source::Applied(applied) };
+            match self.reads.read(node, read).await {
+                Ok(record) if record.is_some() || !thorough => return Ok(record),
+                reply => all_busy &= reply == Err(Refusal::Busy),
+            }
+        }
+        if all_busy { Err(Cause::Overloaded) } else { Ok(None) }
+    }
+
+    /// One round of looking for the leader. `None` if it found none.
+    async fn ask_leader(&self, range: &Group, key: &Key) -> Result<Option<Option<Record>>, Cause> {
+        for _ in &range.replicas {
+            let node = range.leader();
+            let read = Read { range: range.id, key: key.clone(), from: Source::Leader };
+            let named = match self.reads.read(node, read).await {
+                Ok(answer) => return Ok(Some(answer)),
+                Err(Refusal::Busy) => return Err(Cause::Overloaded),
+                Err(Refusal::NotLeader { leader }) => leader,
+                Err(_) => None,
+            };
+            self.cluster().look_elsewhere(range, node, named);
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,137 @@
+//! Reads from one worker to the nodes, shared and in batches.
+//!
+//! A read joins a batch that has not been sent, and never one that has: that one's answer could be
+//! older than a change acknowledged before this read began.
+
+use std::{
+    collections::{BTreeMap, HashMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use parking_lot::Mutex;
+use terse_model::{
+    NodeId,
+    message::{Read, ReadReply, Refusal, Request, Source},
+};
+use tokio::sync::{Notify, SetOnce};
+
+use crate::cluster::Nodes;
+
+/// The reply stays within a few megabytes even if every destination is as long as can be.
+const MAX_BATCH: usize = 512;
+
+/// Batches in flight on one lane. Those that arrive meanwhile grow the next.
+const MAX_IN_FLIGHT: usize = 4;
+
+/// Batches that may wait on one lane. Past that, reads are refused at once.
+const MAX_WAITING: usize = 8;
+
+/// After this, another replica is likelier to answer. A leader first needs time for its barrier.
+const REPLICA_PATIENCE: Duration = Duration::from_millis(500);
+const LEADER_PATIENCE: Duration = Duration::from_millis(800);
+
+/// Empty if the node gave no reply.
+type Replies = Arc<SetOnce<Vec<ReadReply>>>;
+
+#[derive(Default)]
+struct Batch {
+    places: HashMap<Read, usize>,
+    replies: Replies,
+}
+
+#[derive(Default)]
+struct Lane {
+    waiting: Mutex<VecDeque<Batch>>,
+    filled: Notify,
+}
+
+/// Two lanes a node, so that reads from its state do not wait behind barriers.
+pub(crate) struct Reads(BTreeMap<(NodeId, bool), Lane>);
+
+impl Reads {
+    pub fn new(nodes: impl Iterator<Item = NodeId>) -> Self {
+        let lanes = nodes.flat_map(|node| [(node, false), (node, true)]);
+        Self(lanes.map(|lane| (lane, Lane::default())).collect())
+    }
+
+    /// A node that does not answer counts as [`Refusal::Unknown`].
+    pub async fn read(&self, node: NodeId, read: Read) -> ReadReply {
+        let lane = self.0.get(&(node, read.from == Source::Leader)).ok_or(Refusal::NotOwned)?;
+        let (replies, place) = lane.join(read).ok_or(Refusal::Busy)?;
+        replies.wait().await.get(place).cloned().unwrap_or(Err(Refusal::Unknown))
+    }
+
+    /// Runs for as long as the worker does.
+    pub async fn send(&self, nodes: &Nodes) {
+        let senders = self.0.iter().flat_map(|((node, to_leader), lane)| {
+            let patience = if *to_leader { LEADER_PATIENCE } else { REPLICA_PATIENCE };
+            (0..MAX_IN_FLIGHT).map(move |_| lane.send(nodes, *node, patience))
+        });
+        senders.collect::<FuturesUnordered<_>>().count().await;
+    }
+}
+
+impl Lane {
+    fn join(&self, read: Read) -> Option<(Replies, usize)> {
+        let mut waiting = self.waiting.lock();
+        if waiting.back().is_none_or(|batch| batch.places.len() == MAX_BATCH) {
+            if waiting.len() == MAX_WAITING {
+                return None;
+            }
+            waiting.push_back(Batch::default());
+            self.filled.notify_one();
+        }
+        let batch = waiting.back_mut()?;
+        let next = batch.places.len();
+        Some((batch.replies.clone(), *batch.places.entry(read).or_insert(next)))
+    }
+
+    /// Closes the oldest batch to newcomers.
+    fn take(&self) -> Option<(Vec<Read>, Replies)> {
+        let Batch { places, replies } = self.waiting.lock().pop_front()?;
+        let mut reads: Vec<_> = places.into_iter().collect();
+        reads.sort_unstable_by_key(|(_, place)| *place);
+        Some((reads.into_iter().map(|(read, _)| read).collect(), replies))
+    }
+
+    async fn send(&self, nodes: &Nodes, node: NodeId, patience: Duration) {
+        loop {
+            self.filled.notified().await;
+            while let Some((reads, replies)) = self.take() {
+                let call = async { nodes.peer(node)?.call(&Request::Read(reads), patience).await };
+                replies.set(call.await.unwrap_or_default()).ok();
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use terse_model::{Code, GroupId, Key};
+
+    use super::*;
+
+    fn read(code: &str) -> Read {
+        let key = Key::on_default_domain(Code::parse(code).unwrap());
+        Read { range: GroupId(1), key, from: Source::Leader }
+    }
+
+    #[test]
+    fn a_read_is_shared_only_until_it_is_sent() {
+        let lane = Lane::default();
+        let places = ["one", "two", "one"].map(|code| lane.join(read(code)).unwrap().1);
+        assert_eq!(places, [0, 1, 0]);
+        let (sent, replies) = lane.take().unwrap();
+        assert_eq!(sent, [read("one"), read("two")]);
+        assert!(!Arc::ptr_eq(&lane.join(read("one")).unwrap().0, &replies));
+    }
+
+    #[test]
+    fn a_full_lane_refuses() {
+        let lane = Lane::default();
+        let joined = (0..).take_while(|n| lane.join(read(&format!("code{n}"))).is_some()).count();
+        assert_eq!(joined, MAX_BATCH * MAX_WAITING);
+    }
+}

@@ -1,0 +1,165 @@
+//! The handle through which a process runs a router.
+
+use std::{io, net::TcpListener, num::NonZeroUsize, sync::Arc, thread, time::Duration};
+
+use terse_model::BaseUrl;
+use terse_wire::{Credentials, Secret};
+use tokio::sync::{SetOnce, mpsc};
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::TaskTracker,
+};
+
+use crate::{
+    clock,
+    cluster::Cluster,
+    control::{self, Control},
+    stats::Stats,
+    worker::Worker,
+};
+
+/// Connections that wait in the kernel, which caps it further, and then for each worker.
+const BACKLOG: i32 = 8192;
+const HANDOVER: usize = 256;
+
+pub struct Config {
+    pub listener: TcpListener,
+    /// Any of the cluster's nodes.
+    pub join: Vec<String>,
+    pub secret: Secret,
+    /// Without it, short URLs are made from each request's `Host`.
+    pub base_url: Option<BaseUrl>,
+    pub threads: NonZeroUsize,
+    /// In bytes. Zero turns the cache off.
+    pub cache_size: u64,
+    /// In bytes, for the Bloom filters of all ranges together.
+    pub filter_size: u64,
+    /// How long after a lease has lapsed its range's links are still served, marked stale.
+    pub stale_for: Duration,
+    pub allow_private: bool,
+    pub max_connections: usize,
+}
+
+/// What all of a router's threads share.
+pub(crate) struct Shared {
+    pub cluster: SetOnce<Arc<Cluster>>,
+    pub ready: SetOnce<()>,
+    pub stats: Box<[Stats]>,
+    pub base_url: Option<BaseUrl>,
+    /// The base URL's path, or nothing.
+    pub base_path: String,
+    /// For callers that send no usable `Host`.
+    pub listen_url: BaseUrl,
+    pub stale_for: Duration,
+    pub allow_private: bool,
+    pub connections_per_worker: usize,
+}
+
+/// A running router. Dropping it stops it too, without waiting.
+pub struct Router {
+    shared: Arc<Shared>,
+    stop: DropGuard,
+    control: TaskTracker,
+}
+
+impl Router {
+    /// Starts the router's threads. It answers 503 until it has reached the cluster.
+    pub fn start(config: Config) -> io::Result<Self> {
+        let Config { listener, join, threads, cache_size, filter_size, .. } = config;
+        if join.is_empty() {
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidInput,
+                "a router needs a node to join",
+            ));
+        }
+        socket2::SockRef::from(&listener).listen(BACKLOG)?;
+        listener.set_nonblocking(true)?;
+        let shared = Arc::new(Shared {
+            cluster: SetOnce::new(),
+            ready: SetOnce::new(),
+            stats: (0..threads.get()).map(|_| Stats::default()).collect(),
+            base_path: config.base_url.as_ref().map_or("", BaseUrl::path).to_owned(),
+            base_url: config.base_url,
+            listen_url: format!("http://{}", listener.local_addr()?)
+                .parse()
+                .map_err(io::Error::other)?,
+            stale_for: config.stale_for,
+            allow_private: config.allow_private,
+            connections_per_worker: config.max_connections.div_ceil(threads.get()),
+        });
+
+        let (workers, mut handovers) = (TaskTracker::new(), Vec::new());
+        for number in 0..threads.get() {
+            let (handover, sockets) = mpsc::channel(HANDOVER);
+            spawn("router-worker", &workers, Worker::run(shared.clone(), number, sockets))?;
+            handovers.push(handover);
+        }
+        workers.close();
+
+        let (stop, control_thread) = (CancellationToken::new(), TaskTracker::new());
+        let credentials = Credentials::new(&config.secret);
+        let control =
+            Control { shared: shared.clone(), credentials, join, cache_size, filter_size };
+        let stopped = stop.clone();
+        spawn("router-control", &control_thread, async move {
+            let listener = listener.try_into().expect("the listener is open and does not block");
+            let accept = stopped.run_until_cancelled(control::accept(listener, handovers));
+            tokio::join!(accept, control.run(workers.wait()));
+        })?;
+        control_thread.close();
+        Ok(Self { shared, stop: stop.drop_guard(), control: control_thread })
+    }
+
+    pub fn probe(&self) -> Probe {
+        Probe(self.shared.clone())
+    }
+
+    pub async fn ready(&self) {
+        self.shared.ready.wait().await;
+    }
+
+    /// Closes the port, and returns when the requests in flight have been answered.
+    pub async fn stop(self) {
+        drop(self.stop);
+        self.control.wait().await;
+    }
+}
+
+/// Runs `work` on a thread with a runtime of its own. `threads` counts it until every task of that
+/// runtime is gone.
+fn spawn(
+    name: &str,
+    threads: &TaskTracker,
+    work: impl Future<Output = ()> + Send + 'static,
+) -> io::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let running = threads.token();
+    thread::Builder::new().name(name.to_owned()).spawn(move || {
+        runtime.block_on(work);
+        runtime.shutdown_background();
+        drop(running);
+    })?;
+    Ok(())
+}
+
+/// Looks at a router from any thread.
+#[derive(Clone)]
+pub struct Probe(Arc<Shared>);
+
+impl Probe {
+    /// Once true it stays so, since a router with no node in reach still serves its cache.
+    pub fn is_ready(&self) -> bool {
+        self.0.ready.initialized()
+    }
+
+    /// Brings the metrics up to date. Call it before each scrape.
+    pub fn publish_metrics(&self) {
+        Stats::publish(&self.0.stats);
+        let Some(cluster) = self.0.cluster.get() else { return };
+        let lapsed = cluster.groups().filter(|group| !group.is_leased(clock::now())).count();
+        let filters: u64 = cluster.ranges.iter().map(|range| range.holder.filter_bytes()).sum();
+        metrics::gauge!("terse_leases_lapsed").set(lapsed as f64);
+        metrics::gauge!("terse_filter_bytes").set(filters as f64);
+        metrics::gauge!("terse_cache_bytes").set(cluster.cache.bytes() as f64);
+    }
+}

@@ -1,0 +1,84 @@
+//! One thread that serves HTTP, and what it keeps to itself.
+
+use std::{
+    net::TcpStream,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use terse_model::RequestId;
+use tokio::sync::{Semaphore, mpsc};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    cache::Front,
+    cluster::{Cause, Cluster, Nodes},
+    http,
+    reads::Reads,
+    router::Shared,
+    stats::Stats,
+};
+
+pub(crate) struct Worker {
+    pub shared: Arc<Shared>,
+    number: usize,
+    session: OnceLock<Session>,
+    /// The memory that API calls under way may take.
+    pub api_room: Semaphore,
+}
+
+/// A worker's part of the cluster, once that has been found.
+pub(crate) struct Session {
+    pub nodes: Nodes,
+    pub reads: Reads,
+    /// Only this worker's thread takes the lock.
+    pub front: Mutex<Front>,
+    pub stale_for: Duration,
+    /// Counts on from a random start, so that IDs are unique and still compress on disk.
+    last_request: AtomicU64,
+}
+
+impl Session {
+    pub fn cluster(&self) -> &Cluster {
+        &self.nodes.cluster
+    }
+
+    pub fn next_request(&self) -> RequestId {
+        RequestId(self.last_request.fetch_add(1, Relaxed))
+    }
+}
+
+impl Worker {
+    /// Serves the sockets that arrive until their sender is dropped, then finishes their requests.
+    pub async fn run(shared: Arc<Shared>, number: usize, sockets: mpsc::Receiver<TcpStream>) {
+        let api_room = Semaphore::new(http::API_ROOM);
+        let worker = Arc::new(Self { shared, number, session: OnceLock::new(), api_room });
+        let _reads = AbortOnDropHandle::new(tokio::spawn(worker.clone().send_reads()));
+        http::serve(worker, sockets).await;
+    }
+
+    async fn send_reads(self: Arc<Self>) {
+        let cluster = self.shared.cluster.wait().await;
+        let session = self.session.get_or_init(|| Session {
+            // Leaders push to the control thread, which holds the leases.
+            nodes: Nodes::dial(cluster.clone(), |_, _, _| ()),
+            reads: Reads::new(cluster.node_ids()),
+            front: Mutex::default(),
+            stale_for: self.shared.stale_for,
+            last_request: AtomicU64::new(rand::random()),
+        });
+        session.reads.send(&session.nodes).await;
+    }
+
+    pub fn session(&self) -> Result<&Session, Cause> {
+        self.session.get().ok_or(Cause::Starting)
+    }
+
+    pub fn stats(&self) -> &Stats {
+        &self.shared.stats[self.number]
+    }
+}
