@@ -1,0 +1,61 @@
+//! The API key that a cluster is born with.
+
+use anyhow::Result;
+use terse_model::KeyHash;
+
+use crate::output;
+use crate::settings::WrongCall;
+
+/// Keys are stored as a plain SHA-256, which protects only one that is too long to guess.
+const ADVISED_CHARS: usize = 16;
+
+/// 192 bits: beyond guessing, and the key still fits on a line beside a `curl` command.
+const RANDOM_BYTES: usize = 24;
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct AdminKey(String);
+
+impl AdminKey {
+    pub fn generate() -> AdminKey {
+        // The prefix lets people and secret scanners tell what they have found.
+        AdminKey(format!("terse_{}", hex::encode(rand::random::<[u8; RANDOM_BYTES]>())))
+    }
+
+    /// Accepts what can follow `Bearer` in a header. A key read from a file may end in a newline.
+    pub fn parse(text: &str) -> Option<AdminKey> {
+        let text = text.trim();
+        let visible = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic());
+        visible.then(|| AdminKey(text.to_owned()))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn hash(&self) -> KeyHash {
+        terse_router::hash_key(&self.0)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct AdminKeyArg {
+    /// The admin API key of a new cluster [default: a random one, which is printed]
+    #[arg(long, env = "TERSE_ADMIN_KEY", hide_env_values = true, value_name = "KEY")]
+    admin_key: Option<String>,
+}
+
+impl AdminKeyArg {
+    /// The key that the user chose, if any. Parsed here because clap would echo a bad one.
+    pub fn get(&self) -> Result<Option<AdminKey>> {
+        let Some(text) = &self.admin_key else { return Ok(None) };
+        let key = AdminKey::parse(text).ok_or_else(|| {
+            WrongCall::new("TERSE_ADMIN_KEY must be visible ASCII characters, without spaces")
+        })?;
+        if key.0.len() < ADVISED_CHARS {
+            output::warn(format_args!(
+                "TERSE_ADMIN_KEY is shorter than {ADVISED_CHARS} characters, and could be guessed"
+            ));
+        }
+        Ok(Some(key))
+    }
+}

@@ -1,0 +1,50 @@
+//! The subcommands. Each one's flags are beside the code that uses them.
+
+use clap::{Parser, Subcommand};
+
+use crate::{cluster, dev, links, server};
+
+/// A URL shortener that grows from one process into a cluster.
+#[derive(Parser)]
+#[command(
+    name = "terse",
+    version,
+    after_help = "Start with `terse dev`, then `terse shorten URL`."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+
+    /// Print results as JSON, one object a line
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run nodes and a router in one process
+    Dev(dev::Args),
+    /// Run a storage node
+    Node(server::node::Args),
+    /// Make a cluster of waiting nodes; a second run changes nothing
+    Init(cluster::init::Args),
+    /// Run a router, which serves visits and the API
+    Router(server::router::Args),
+    /// Look after a cluster
+    #[command(subcommand)]
+    Cluster(ClusterCommand),
+    /// Make a short link for each URL
+    Shorten(links::shorten::Args),
+    /// Show a link
+    Get(links::LinkArgs),
+    /// Change a link
+    Edit(links::EditArgs),
+    /// Delete a link
+    Delete(links::LinkArgs),
+}
+
+#[derive(Subcommand)]
+pub enum ClusterCommand {
+    /// Show the nodes and ranges, and whether the cluster is settled
+    Status(cluster::status::Args),
+}

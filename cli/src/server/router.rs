@@ -1,0 +1,121 @@
+//! `terse router`.
+
+use std::net::TcpListener;
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::ArgAction;
+use clap::builder::BoolishValueParser;
+use rustix::process::{Resource, getrlimit};
+use terse_model::BaseUrl;
+use terse_model::api::parse_duration;
+use terse_router::{Config, Router};
+use terse_wire::Secret;
+
+use super::ProcessArgs;
+use crate::settings::{Address, SecretArg, size};
+
+/// More than any machine has cores. A larger number is a slip, and would exhaust the process.
+const MAX_THREADS: i64 = 1024;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to listen for visitors and API calls
+    #[arg(long, value_name = "ADDR")]
+    listen: Address,
+
+    /// Nodes of the cluster; one that answers is enough
+    #[arg(long, value_name = "A,B,C", required = true, value_delimiter = ',', value_parser = Address::peer)]
+    join: Vec<Address>,
+
+    #[command(flatten)]
+    serving: Serving,
+    #[command(flatten)]
+    secret: SecretArg,
+    #[command(flatten)]
+    process: ProcessArgs,
+}
+
+/// The settings of a router that `terse dev` has too.
+#[derive(clap::Args)]
+pub struct Serving {
+    /// What short URLs start with, such as https://sho.rt [default: the request's Host]
+    #[arg(long, value_name = "URL")]
+    #[allow(rustdoc::bare_urls, reason = "this comment is the flag's help")]
+    pub base_url: Option<BaseUrl>,
+
+    /// Threads that serve requests [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_THREADS))]
+    threads: Option<u16>,
+
+    /// Memory for cached links; 0 or `off` for none
+    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = size::parse_or_off)]
+    cache_size: u64,
+
+    /// Memory for the filters that answer unknown codes without asking a node
+    #[arg(long, value_name = "SIZE", default_value = "128MiB", value_parser = size::parse_or_off)]
+    filter_size: u64,
+
+    /// How long to go on redirecting, marked Terse-Stale, with no leader in reach
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = parse_duration)]
+    stale_for: Duration,
+
+    /// Accept destinations on private, loopback and .local hosts
+    // It takes an optional value so that a flag can overrule a variable or a line that says true.
+    #[arg(long, value_name = "BOOL", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(default_value = "false", hide_possible_values = true)]
+    allow_private: bool,
+
+    /// The most connections to hold open
+    #[arg(long, value_name = "N", default_value = "20000")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    max_connections: u32,
+
+    /// Limits on each client's rate of requests
+    #[arg(long, value_name = "MODE", default_value = "off", value_parser = ["off"])]
+    rate_limits: String,
+}
+
+impl Serving {
+    pub fn start(
+        &self,
+        listener: TcpListener,
+        join: Vec<String>,
+        secret: Secret,
+    ) -> Result<Router> {
+        let open_files = getrlimit(Resource::Nofile).current;
+        if let Some(limit) = open_files.filter(|&limit| limit < self.max_connections.into()) {
+            tracing::warn!("the limit on open files, {limit}, is too low for --max-connections");
+        }
+        let threads = self.threads.and_then(|threads| NonZeroUsize::new(threads.into()));
+        let cores = || std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
+        Router::start(Config {
+            listener,
+            join,
+            secret,
+            base_url: self.base_url.clone(),
+            threads: threads.unwrap_or_else(cores),
+            cache_size: self.cache_size,
+            filter_size: self.filter_size,
+            stale_for: self.stale_for,
+            allow_private: self.allow_private,
+            max_connections: self.max_connections as usize,
+        })
+        .context("cannot start the router")
+    }
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let secret = args.secret.get()?;
+    let (stop, monitor) = args.process.set_up()?;
+    let listener = super::listen("router", &args.listen)?;
+    let router = args.serving.start(listener, Address::strings(&args.join), secret)?;
+
+    monitor.watch(vec![Box::new(router.probe())]);
+    stop.received().await;
+    monitor.stopping();
+    router.stop().await;
+    Ok(())
+}

@@ -1,0 +1,90 @@
+//! Reads a settings file: flat TOML, with a line for each flag.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use toml::{Table, Value};
+
+use super::WrongCall;
+
+/// Far more than every setting needs. A larger file is the wrong file.
+const MAX_BYTES: u64 = 1 << 20;
+
+pub struct Line {
+    pub key: String,
+    /// As it would be typed after the flag.
+    pub value: String,
+}
+
+pub fn read(path: &Path) -> Result<Vec<Line>, WrongCall> {
+    let wrong = |cause| WrongCall::new(format!("{}: {cause}", path.display()));
+    let mut text = String::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text))
+        .map_err(|error| wrong(format!("cannot read it: {error}")))?;
+    if text.len() as u64 > MAX_BYTES {
+        return Err(wrong(format!("it is larger than {MAX_BYTES} bytes")));
+    }
+    parse(&text).map_err(wrong)
+}
+
+fn parse(text: &str) -> Result<Vec<Line>, String> {
+    // The error's own Display quotes the line, which may hold the secret.
+    let table: Table = text.parse().map_err(|error: toml::de::Error| {
+        let offset = error.span().map_or(0, |span| span.start);
+        let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+        format!("line {line}: {}", error.message())
+    })?;
+    let mut lines = Vec::new();
+    for (key, value) in table {
+        let value = match value {
+            // A flag cannot say "none", except by its absence.
+            Value::Array(items) if items.is_empty() => continue,
+            Value::Array(items) => {
+                items.into_iter().map(scalar).collect::<Option<Vec<_>>>().map(|all| all.join(","))
+            }
+            other => scalar(other),
+        };
+        let value = value.ok_or_else(|| {
+            format!(
+                "{key}: must be a string, a whole number, true, false or a list, with no sections"
+            )
+        })?;
+        lines.push(Line { key, value });
+    }
+    Ok(lines)
+}
+
+fn scalar(value: Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text),
+        Value::Integer(number) => Some(number.to_string()),
+        Value::Boolean(flag) => Some(flag.to_string()),
+        Value::Float(_) | Value::Datetime(_) | Value::Array(_) | Value::Table(_) => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_are_written_as_flags_take_them() {
+        let lines = parse("a = 'x'\nb = 2\nc = true\nd = ['n:1', 'n:2']\ne = []").unwrap();
+        let lines: Vec<_> =
+            lines.iter().map(|line| format!("{}={}", line.key, line.value)).collect();
+        assert_eq!(lines, ["a=x", "b=2", "c=true", "d=n:1,n:2"]);
+    }
+
+    #[test]
+    fn a_syntax_error_gives_the_line_but_not_its_text() {
+        let error = parse("zone = 'a'\nsecret = hunter2\n").err().unwrap();
+        assert!(error.starts_with("line 2: ") && !error.contains("hunter2"), "{error}");
+    }
+
+    #[test]
+    fn a_section_is_refused_by_name() {
+        assert!(parse("[router]\nthreads = 1").err().unwrap().starts_with("router: must be"));
+    }
+}

@@ -1,0 +1,70 @@
+//! Numbers of bytes as people write them.
+
+const BINARY_UNITS: [&str; 5] = ["B", "KiB", "MiB", "GiB", "TiB"];
+
+/// Parses a size such as `256MiB` or `1GB`. A number alone counts bytes.
+pub fn parse(text: &str) -> Result<u64, &'static str> {
+    const EXAMPLE: &str = "write a whole number and a unit, such as 512KiB, 256MiB or 1GiB";
+    let text = text.trim();
+    let (number, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    // A bare `M` is refused: it means 10⁶ to Kubernetes and 2²⁰ to Docker.
+    let scale: u64 = match unit.trim_start().to_ascii_lowercase().as_str() {
+        "" | "b" => 1,
+        "kib" | "ki" => 1 << 10,
+        "mib" | "mi" => 1 << 20,
+        "gib" | "gi" => 1 << 30,
+        "tib" | "ti" => 1 << 40,
+        "kb" => 1_000,
+        "mb" => 1_000_000,
+        "gb" => 1_000_000_000,
+        "tb" => 1_000_000_000_000,
+        _ => return Err(EXAMPLE),
+    };
+    number.parse::<u64>().map_err(|_| EXAMPLE)?.checked_mul(scale).ok_or("it is too large")
+}
+
+/// Parses the size of something that can be done without.
+pub fn parse_or_off(text: &str) -> Result<u64, &'static str> {
+    if text == "off" { Ok(0) } else { parse(text) }
+}
+
+/// Parses the size of something that cannot be done without.
+pub fn parse_positive(text: &str) -> Result<u64, &'static str> {
+    match parse(text)? {
+        0 => Err("it must be more than zero"),
+        bytes => Ok(bytes),
+    }
+}
+
+/// Rounds a size for a person to read.
+pub fn show(bytes: u64) -> String {
+    let power = (bytes.max(1).ilog(1024) as usize).min(BINARY_UNITS.len() - 1);
+    let decimals = usize::from(power > 0);
+    format!("{:.decimals$} {}", bytes as f64 / (1u64 << (10 * power)) as f64, BINARY_UNITS[power])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn binary_and_decimal_units_differ() {
+        let sizes = ["4096", "256MiB", "256 mb", "1Gi"].map(|text| parse(text).unwrap());
+        assert_eq!(sizes, [4096, 256 << 20, 256_000_000, 1 << 30]);
+    }
+
+    #[test]
+    fn anything_ambiguous_is_refused() {
+        for text in ["", "MiB", "256M", "1.5GiB", "-1", "off", "99999999999TiB"] {
+            assert!(parse(text).is_err(), "{text}");
+        }
+        assert_eq!((parse_or_off("off"), parse_or_off("0")), (Ok(0), Ok(0)));
+        assert!(parse_positive("0MiB").is_err());
+    }
+
+    #[test]
+    fn sizes_are_shown_in_the_largest_unit_that_fits() {
+        assert_eq!([0, 1023, 1536, 5 << 50].map(show), ["0 B", "1023 B", "1.5 KiB", "5120.0 TiB"]);
+    }
+}

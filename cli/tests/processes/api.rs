@@ -1,0 +1,397 @@
+//! The HTTP API and visits, against a real `terse dev`.
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use terse_client::{BatchResult, Client, Error, LinkPatch, MAX_BATCH, NewLink, Problem};
+use terse_rig::{PATIENCE, Yard, until};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use crate::dev::Dev;
+
+const PAGE: &str = "https://example.com/page";
+const OTHER_PAGE: &str = "https://example.com/other";
+
+/// A server with its client, and a way to send what the client never would.
+struct Site {
+    client: Client,
+    dev: Dev,
+    /// Last, so that the server is gone before its folder is.
+    _yard: Yard,
+}
+
+/// An answer as it came over the socket.
+#[derive(Debug)]
+struct Raw {
+    status: u16,
+    head: String,
+    body: String,
+}
+
+impl Site {
+    async fn start(flags: &[&str]) -> Result<Site> {
+        let yard = Yard::new()?;
+        let dev = Dev::start(&yard, flags).await?;
+        Ok(Site { client: dev.client(), dev, _yard: yard })
+    }
+
+    /// Where a visit leads, or else its status.
+    async fn visit(&self, code: &str) -> Result<Result<String, u16>> {
+        let visit = self.client.visit(code).await?;
+        ensure!(!visit.stale && (visit.status == 302) == visit.location.is_some(), "{visit:?}");
+        Ok(visit.location.ok_or(visit.status))
+    }
+
+    /// Sends `line`, such as `GET /abc`, exactly as it is. Each of `headers` ends in CRLF.
+    async fn raw(&self, line: &str, headers: &str, body: &str) -> Result<Raw> {
+        let address = self.dev.address();
+        let request = format!(
+            "{line} HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n{headers}\
+             Content-Length: {}\r\n\r\n{body}",
+            body.len()
+        );
+        let mut stream = TcpStream::connect(address).await?;
+        let (mut reader, mut writer) = stream.split();
+        let mut answer = Vec::new();
+        // A server that refuses a large request resets the connection without reading it all, so
+        // either half may fail after the answer has come.
+        let exchange = async {
+            tokio::join!(writer.write_all(request.as_bytes()), reader.read_to_end(&mut answer))
+        };
+        let ending = tokio::time::timeout(PATIENCE, exchange).await?;
+
+        let answer = String::from_utf8(answer)?;
+        let (head, body) = answer.split_once("\r\n\r\n").with_context(|| format!("{ending:?}"))?;
+        let status = head.split(' ').nth(1).context("no status")?.parse()?;
+        Ok(Raw { status, head: head.to_owned(), body: body.to_owned() })
+    }
+
+    async fn call(&self, line: &str, content_type: &str, body: &str) -> Result<Raw> {
+        let key = &self.dev.key;
+        let headers = format!("Authorization: Bearer {key}\r\nContent-Type: {content_type}\r\n");
+        self.raw(line, &headers, body).await
+    }
+
+    async fn json(&self, line: &str, body: Value) -> Result<Raw> {
+        self.call(line, "application/json", &body.to_string()).await
+    }
+}
+
+impl Raw {
+    fn header(&self, name: &str) -> Option<&str> {
+        let mut headers = self.head.lines().filter_map(|line| line.split_once(": "));
+        headers.find(|(found, _)| found.eq_ignore_ascii_case(name)).map(|(_, value)| value)
+    }
+
+    #[track_caller]
+    fn assert_problem(&self, status: u16, words: &str) {
+        assert_eq!(self.header("content-type"), Some("application/problem+json"), "{self:?}");
+        let problem: Problem = serde_json::from_str(&self.body).expect("the body is a problem");
+        assert_eq!((self.status, problem.status), (status, status), "{problem}");
+        assert!(problem.detail.contains(words), "{problem} does not say {words:?}");
+    }
+}
+
+#[track_caller]
+fn refused<T: Debug>(outcome: Result<T, Error>) -> u16 {
+    match outcome {
+        Err(Error::Refused(problem)) => problem.status,
+        other => panic!("not refused: {other:?}"),
+    }
+}
+
+fn aliased(alias: &str, url: &str) -> NewLink {
+    NewLink { alias: Some(alias.to_owned()), ..NewLink::new(url) }
+}
+
+fn leading_to(url: &str) -> LinkPatch {
+    LinkPatch { url: Some(url.to_owned()), ..LinkPatch::default() }
+}
+
+#[tokio::test]
+async fn a_generated_code_has_the_length_asked_for() -> Result<()> {
+    let site = Site::start(&[]).await?;
+    for length in (4..=10).map(Some).chain([None]) {
+        let link = site.client.create(&NewLink { length, ..NewLink::new(PAGE) }).await?;
+        assert_eq!(link.code.len() as u64, length.unwrap_or(7));
+        assert!(link.code.bytes().all(|byte| byte.is_ascii_alphanumeric()), "{link:?}");
+        assert_eq!(link.short_url, format!("{}/{}", site.dev.url, link.code));
+        assert_eq!(site.client.get(&link.code).await?.link, link);
+        assert_eq!(site.visit(&link.code).await?, Ok(PAGE.into()));
+    }
+    for length in [3, 11] {
+        let answer =
+            site.json("POST /api/v1/links", json!({"url": PAGE, "length": length})).await?;
+        answer.assert_problem(422, "length");
+    }
+    assert_eq!(site.json("POST /api/v1/links", json!({"longUrl": PAGE})).await?.status, 201);
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_alias_names_one_link_until_it_is_deleted() -> Result<()> {
+    let site = Site::start(&[]).await?;
+    let client = &site.client;
+    assert_eq!((site.visit("café").await?, refused(client.get("café").await)), (Err(404), 404));
+
+    assert_eq!(client.create(&aliased("cafe\u{301}", PAGE)).await?.code, "café");
+    assert_eq!(refused(client.create(&aliased("café", OTHER_PAGE)).await), 409);
+    assert_eq!(site.visit("café").await?, Ok(PAGE.into()));
+
+    client.delete("café", None).await?;
+    assert_eq!(site.visit("café").await?, Err(410));
+    assert_eq!(refused(client.get("café").await), 410);
+    assert_eq!(refused(client.edit("café", &leading_to(PAGE), None).await), 410);
+    assert_eq!(refused(client.delete("café", None).await), 410);
+
+    client.create(&aliased("café", OTHER_PAGE)).await?;
+    assert_eq!(site.visit("café").await?, Ok(OTHER_PAGE.into()));
+
+    for alias in ["ab", "api", "robots.txt", "a b c", "end.", &"a".repeat(65)] {
+        let answer = site.json("POST /api/v1/links", json!({"url": PAGE, "alias": alias})).await?;
+        answer.assert_problem(422, "alias");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_batch_answers_each_item_in_order() -> Result<()> {
+    let site = Site::start(&[]).await?;
+    site.client.create(&aliased("taken", PAGE)).await?;
+    let mut links: Vec<_> = (0..MAX_BATCH).map(|n| NewLink::new(format!("{PAGE}/{n}"))).collect();
+    links[1].url = "ftp://example.com/".into();
+    links[2].alias = Some("taken".into());
+    links[3].alias = Some("free".into());
+    links[4].expires_in = Some(Duration::ZERO);
+
+    let mut errors = Vec::new();
+    for (index, result) in site.client.create_batch(&links).await?.into_iter().enumerate() {
+        match result {
+            BatchResult::Link(link) => {
+                assert_eq!(site.visit(&link.code).await?.as_ref(), Ok(&links[index].url));
+            }
+            BatchResult::Error(problem) => errors.push((index, problem.status)),
+        }
+    }
+    assert_eq!(errors, [(1, 422), (2, 409), (4, 422)]);
+
+    let twins = site.client.create_batch(&[aliased("twin", PAGE), aliased("twin", PAGE)]).await?;
+    assert_eq!(twins.iter().filter(|twin| matches!(twin, BatchResult::Link(_))).count(), 1);
+
+    let too_many = vec![aliased("unmade", PAGE); MAX_BATCH + 1];
+    assert!(matches!(refused(site.client.create_batch(&too_many).await), 413 | 422));
+    assert_eq!(site.visit("unmade").await?, Err(404));
+    Ok(())
+}
+
+#[tokio::test]
+async fn if_match_guards_edits_and_deletes() -> Result<()> {
+    let site = Site::start(&[]).await?;
+    let client = &site.client;
+    client.create(&aliased("guarded", PAGE)).await?;
+    let first = client.get("guarded").await?;
+    assert_eq!(site.visit("guarded").await?, Ok(PAGE.into()));
+
+    let second = client.edit("guarded", &leading_to(OTHER_PAGE), Some(&first.etag)).await?;
+    assert_ne!(second.etag, first.etag);
+    assert_eq!(second.link.created_at, first.link.created_at);
+    assert_eq!(refused(client.edit("guarded", &leading_to(PAGE), Some(&first.etag)).await), 412);
+    assert_eq!(refused(client.delete("guarded", Some(&first.etag)).await), 412);
+    assert_eq!(site.visit("guarded").await?, Ok(OTHER_PAGE.into()));
+    assert_eq!(client.get("guarded").await?, second);
+
+    client.delete("guarded", Some(&second.etag)).await?;
+    client.create(&aliased("guarded", PAGE)).await?;
+    for old in [first.etag, second.etag] {
+        assert_eq!(refused(client.delete("guarded", Some(&old)).await), 412, "it is another link");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_disabled_or_expired_link_is_gone_until_null_clears_the_field() -> Result<()> {
+    let site = Site::start(&[]).await?;
+    site.client.create(&NewLink { disabled: Some(true), ..aliased("sale", PAGE) }).await?;
+    assert_eq!(site.visit("sale").await?, Err(410));
+    assert_eq!(site.json("PATCH /api/v1/links/sale", json!({"disabled": null})).await?.status, 200);
+    assert_eq!(site.visit("sale").await?, Ok(PAGE.into()));
+
+    // The visits that we poll with keep the link in the cache, which must not outlive it.
+    let soon = LinkPatch { expires_in: Some(Duration::from_secs(1)), ..LinkPatch::default() };
+    let expiry =
+        site.client.edit("sale", &soon, None).await?.link.expires_at.context("no expiry")?;
+    until("the link to expire", async || {
+        ensure!(site.visit("sale").await? == Err(410), "it is not gone");
+        Ok(())
+    })
+    .await?;
+    assert!(Timestamp::now() >= expiry);
+
+    let edited = site.client.edit("sale", &leading_to(OTHER_PAGE), None).await?;
+    assert_eq!(edited.link.expires_at, Some(expiry), "a field that is left out stays");
+    assert_eq!(
+        site.json("PATCH /api/v1/links/sale", json!({"expires_at": null})).await?.status,
+        200
+    );
+    assert_eq!(site.visit("sale").await?, Ok(OTHER_PAGE.into()));
+
+    let disable = LinkPatch { disabled: Some(true), ..LinkPatch::default() };
+    assert!(site.client.edit("sale", &disable, None).await?.link.disabled);
+    assert_eq!(site.visit("sale").await?, Err(410));
+    Ok(())
+}
+
+#[tokio::test]
+async fn every_call_needs_the_key() -> Result<()> {
+    let site = Site::start(&[]).await?;
+    let before = site.client.create(&aliased("mine", PAGE)).await?;
+    let link = ["GET", "PATCH", "DELETE"].map(|method| format!("{method} /api/v1/links/mine"));
+    let creates = ["POST /api/v1/links", "POST /api/v1/batch"];
+    let body = json!({"url": OTHER_PAGE}).to_string();
+    for line in link.iter().map(String::as_str).chain(creates) {
+        for credentials in ["", "Authorization: Bearer wrong\r\n", "Authorization: Bearer\r\n"] {
+            let headers = format!("{credentials}Content-Type: application/json\r\n");
+            site.raw(line, &headers, &body).await?.assert_problem(401, "");
+        }
+    }
+    assert_eq!(site.client.get("mine").await?.link, before);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_bad_request_gets_a_problem_and_changes_nothing() -> Result<()> {
+    let site = Site::start(&[]).await?;
+    let (create, edit) = ("POST /api/v1/links", "PATCH /api/v1/links/kept");
+    let kept = site.client.create(&aliased("kept", PAGE)).await?;
+
+    site.call(create, "application/json", r#"{"url": "#).await?.assert_problem(400, "JSON");
+    let valid = json!({"url": PAGE, "alias": "unmade"}).to_string();
+    site.call(create, "text/xml", "<link/>").await?.assert_problem(400, "JSON");
+    let padded = valid + &" ".repeat(32 << 20);
+    site.call(create, "application/json", &padded).await?.assert_problem(413, "");
+
+    for (line, body, words) in [
+        (create, json!({"alias": "unmade"}), "url"),
+        (create, json!({"alias": "unmade", "url": 7}), "url"),
+        (create, json!({"alias": "unmade", "url": PAGE, "expires": "1h"}), "expires"),
+        (create, json!({"alias": "unmade", "url": PAGE, "expires_at": "noon"}), "expires_at"),
+        (create, json!({"alias": "unmade", "url": format!("{PAGE}{:a<8192}", "")}), "8192"),
+        ("POST /api/v1/batch", json!({"links": 7}), "links"),
+        (edit, json!({"url": null}), "url"),
+        (edit, json!({"url": "javascript:alert(1)", "disabled": true}), "scheme"),
+        (edit, json!({"alias": "unmade"}), "alias"),
+    ] {
+        site.json(line, body).await?.assert_problem(422, words);
+    }
+    site.json("GET /api/v1/nothing", json!({})).await?.assert_problem(404, "");
+    site.json("PUT /api/v1/links/kept", json!({})).await?.assert_problem(405, "");
+
+    assert_eq!(site.client.get("kept").await?.link, kept);
+    assert_eq!(site.visit("unmade").await?, Err(404));
+    Ok(())
+}
+
+#[tokio::test]
+async fn oversized_headers_are_refused_and_the_router_goes_on() -> Result<()> {
+    let site = Site::start(&[]).await?;
+    site.client.create(&aliased("fine", PAGE)).await?;
+    let cookie = |bytes| format!("Cookie: {}\r\n", "a".repeat(bytes));
+    assert_eq!(site.raw("GET /fine", &cookie(1 << 20), "").await?.status, 431);
+    assert_eq!(site.raw("GET /fine", &cookie(1).repeat(1000), "").await?.status, 431);
+    assert_eq!(site.raw("GET /fine", &cookie(4096), "").await?.status, 302);
+    Ok(())
+}
+
+#[tokio::test]
+async fn every_destination_case_is_kept_or_refused_for_its_reason() -> Result<()> {
+    let site = Site::start(&[]).await?;
+    let cases: Vec<Value> =
+        serde_json::from_str(include_str!("../../../model/cases/destinations.json"))?;
+    for case in cases {
+        let answer = site.json("POST /api/v1/links", json!({"url": case["url"]})).await?;
+        if let Some(reason) = case["refused"].as_str() {
+            let words = reason.trim_start_matches("the ").trim_start_matches("that it is ");
+            answer.assert_problem(422, words);
+        } else {
+            let link: terse_client::Link = serde_json::from_str(&answer.body)?;
+            let location = site.client.visit(&link.code).await?.location;
+            assert_eq!(location.as_deref(), case["location"].as_str(), "{case}");
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn every_visit_case_gets_its_answer() -> Result<()> {
+    let site = Site::start(&[]).await?;
+    let cases: Vec<Value> = serde_json::from_str(include_str!("../../../model/cases/visits.json"))?;
+    // Links have no `forward_query` field.
+    for case in cases.iter().filter(|case| case["link"]["forward_query"].is_null()) {
+        let made = site.json("POST /api/v1/links", case["link"].clone()).await?;
+        assert!(matches!(made.status, 201 | 409), "{made:?}");
+        let path = case["path"].as_str().context("no path")?;
+        let answer = site.raw(&format!("GET {path}"), "", "").await?;
+        assert_eq!(answer.status, case["status"], "{case}");
+        assert_eq!(answer.header("location"), case["location"].as_str(), "{case}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_capital_first_letter_never_leads_to_a_generated_code() -> Result<()> {
+    let site = Site::start(&[]).await?;
+    let made = site.client.create_batch(&vec![NewLink::new(PAGE); 100]).await?;
+    let mut codes = made.into_iter().filter_map(|result| match result {
+        BatchResult::Link(link) => Some(link.code),
+        BatchResult::Error(_) => None,
+    });
+    let mut code = codes.find(|code| code.as_bytes()[0].is_ascii_lowercase()).context("none")?;
+    assert_eq!(site.visit(&code).await?, Ok(PAGE.into()));
+    code[..1].make_ascii_uppercase();
+    assert_eq!(site.visit(&code).await?, Err(404));
+    Ok(())
+}
+
+#[tokio::test]
+async fn head_is_get_without_the_body_and_neither_may_be_stored() -> Result<()> {
+    let site = Site::start(&[]).await?;
+    site.client.create(&aliased("here", PAGE)).await?;
+    site.client.create(&NewLink { disabled: Some(true), ..aliased("gone", PAGE) }).await?;
+    for (path, status, location) in
+        [("/here", 302, Some(PAGE)), ("/gone", 410, None), ("/none", 404, None)]
+    {
+        for method in ["GET", "HEAD"] {
+            let answer = site.raw(&format!("{method} {path}"), "", "").await?;
+            assert_eq!((answer.status, answer.header("location")), (status, location));
+            assert_eq!(answer.header("cache-control"), Some("no-store"));
+            let has_page = method == "GET" && location.is_none();
+            assert_eq!(!answer.body.is_empty(), has_page, "{method} {path}");
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_base_url_with_a_path_puts_everything_under_it() -> Result<()> {
+    let site = Site::start(&["--base-url", "https://example.com/s/", "--allow-private"]).await?;
+    let link = site.client.create(&aliased("wiki", "http://wiki.local/")).await?;
+    assert_eq!(link.short_url, "https://example.com/s/wiki");
+    assert_eq!(
+        site.raw("GET /s/wiki", "", "").await?.header("location"),
+        Some("http://wiki.local/")
+    );
+    assert!(site.client.ready().await?);
+    for outside in ["GET /wiki", "GET /swiki", "GET /api/v1/links/wiki"] {
+        assert_eq!(site.json(outside, json!({})).await?.status, 404, "{outside}");
+    }
+
+    let looping =
+        site.json("POST /s/api/v1/links", json!({"url": "http://example.com/s/wiki"})).await?;
+    looping.assert_problem(422, "our own short links");
+    assert_eq!(site.client.create(&NewLink::new(PAGE)).await?.url, PAGE);
+    Ok(())
+}

@@ -1,0 +1,226 @@
+//! `terse dev` as a newcomer meets it, and the [`Dev`] that other tests borrow.
+
+use std::fs;
+use std::net::SocketAddr;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+use terse_client::{Client, Link, NewLink};
+use terse_rig::{Launch, Process, Yard};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+
+/// The `terse` command of a user whose home is the yard.
+pub fn terse(yard: &Yard) -> Launch {
+    let home = yard.folder().to_str().expect("a yard's path is UTF-8");
+    Launch::new(env!("CARGO_BIN_EXE_terse")).env("HOME", home).env("XDG_DATA_HOME", home)
+}
+
+/// Waits for a line of the log that holds `marker`, and returns the rest of the last such line.
+pub async fn logged(process: &mut Process, marker: &str) -> Result<String> {
+    terse_rig::until(marker, async || {
+        let log = process.log();
+        let line = log.rsplit_once(marker).and_then(|(_, rest)| rest.split_once('\n'));
+        match (line, process.check_alive()) {
+            (Some((rest, _)), _) => Ok(Ok(rest.to_owned())),
+            // The outer `Ok` ends the wait: a process that has ended will log no more.
+            (None, Err(ended)) => Ok(Err(ended)),
+            (None, Ok(())) => bail!("it is not in the log"),
+        }
+    })
+    .await?
+}
+
+/// A `terse dev` that is ready, known only by what it printed.
+pub struct Dev {
+    pub process: Process,
+    pub url: String,
+    pub key: String,
+    curl: String,
+}
+
+impl Dev {
+    /// Starts on a free port, with `flags` added.
+    pub async fn start(yard: &Yard, flags: &[&str]) -> Result<Dev> {
+        Dev::launch(yard, "dev", terse(yard).args(["dev", "--listen", "127.0.0.1:0"]).args(flags))
+            .await
+    }
+
+    /// `name` must be new in the yard, so that the log holds only this run.
+    async fn launch(yard: &Yard, name: &str, launch: Launch) -> Result<Dev> {
+        let mut process = yard.spawn(name, launch)?;
+        let curl = format!("curl {}", logged(&mut process, "\ncurl ").await?);
+        let url =
+            logged(&mut process, "Terse is ready at ").await?.trim_end_matches('/').to_owned();
+        let key = logged(&mut process, "Admin key: ").await?;
+        Ok(Dev { process, url, key, curl })
+    }
+
+    pub fn client(&self) -> Client {
+        Client::new(&self.url, &self.key).expect("dev prints a valid URL and key")
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.url
+            .split('/')
+            .nth(2)
+            .and_then(|host| host.parse().ok())
+            .expect("the URL has an address")
+    }
+
+    async fn paste_curl(&self, yard: &Yard) -> Result<Link> {
+        let output = yard.run(&Launch::new("sh").args(["-c", &self.curl])).await?;
+        serde_json::from_slice(&output.stdout).with_context(|| format!("{}: {output:?}", self.curl))
+    }
+
+    fn signal(&self, signal: Signal) -> Result<()> {
+        let pid = Pid::from_raw(self.process.pid().try_into()?).context("a child has an ID")?;
+        Ok(kill_process(pid, signal)?)
+    }
+
+    /// Begins a create, and returns once the router is waiting for its body.
+    async fn begin_create(&self, body: &str) -> Result<BufReader<TcpStream>> {
+        let mut stream = BufReader::new(TcpStream::connect(self.address()).await?);
+        let head = format!(
+            "POST /api/v1/links HTTP/1.1\r\nHost: {}\r\nAuthorization: Bearer {}\r\n\
+             Content-Type: application/json\r\nContent-Length: {}\r\nExpect: 100-continue\r\n\r\n",
+            self.address(),
+            self.key,
+            body.len()
+        );
+        stream.write_all(head.as_bytes()).await?;
+        let mut interim = String::new();
+        while !interim.ends_with("\r\n\r\n") && stream.read_line(&mut interim).await? > 0 {}
+        ensure!(interim.starts_with("HTTP/1.1 100"), "{interim}");
+        Ok(stream)
+    }
+}
+
+/// Runs a `terse dev` that must fail, and returns its complaint.
+async fn refusal(yard: &Yard, flags: &[&str]) -> Result<String> {
+    let output =
+        yard.run(&terse(yard).args(["dev", "--listen", "127.0.0.1:0"]).args(flags)).await?;
+    let complaint = String::from_utf8(output.stderr)?;
+    assert_eq!((output.status.code(), complaint.lines().count()), (Some(1), 1), "{complaint}");
+    Ok(complaint)
+}
+
+async fn assert_redirects(dev: &Dev, link: &Link) -> Result<()> {
+    let visit = dev.client().visit(&link.code).await?;
+    assert_eq!((visit.status, visit.location.as_ref()), (302, Some(&link.url)));
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_printed_curl_line_makes_a_link_that_survives_kill_9() -> Result<()> {
+    for nodes in ["1", "3"] {
+        let yard = Yard::new()?;
+        let command = terse(&yard).args(["dev"]).flag("--listen", yard.address()?);
+        let mut first = Dev::launch(&yard, "first", command.clone().flag("--nodes", nodes)).await?;
+        let link = first.paste_curl(&yard).await?;
+        assert_eq!(link.short_url, format!("{}/{}", first.url, link.code));
+        assert_redirects(&first, &link).await?;
+
+        first.process.kill()?;
+        let second = Dev::launch(&yard, "second", command).await?;
+        assert_redirects(&second, &link).await?;
+        assert_eq!(second.curl, first.curl);
+        assert_ne!(second.paste_curl(&yard).await?.code, link.code);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_first_start_that_is_killed_early_loses_nothing() -> Result<()> {
+    let yard = Yard::new()?;
+    let command = terse(&yard).args(["dev", "--listen", "127.0.0.1:0", "--nodes", "3"]);
+    let mut first = yard.spawn("first", command.clone())?;
+    // The key is written just before `init`, so the kill lands in or near it.
+    let key_file = yard.folder().join("terse/dev/admin-key");
+    let key = first.serves(async || Ok(fs::read_to_string(&key_file)?)).await?;
+    first.kill()?;
+
+    let second = Dev::launch(&yard, "second", command).await?;
+    assert_eq!(second.key, key.trim());
+    assert_eq!(fs::metadata(&key_file)?.permissions().mode() & 0o777, 0o600);
+    assert_redirects(&second, &second.paste_curl(&yard).await?).await
+}
+
+#[tokio::test]
+async fn a_chosen_key_is_quoted_kept_and_recoverable() -> Result<()> {
+    let yard = Yard::new()?;
+    let chosen = r#"it's-$HOME-"\`x`!"#;
+    let command = terse(&yard).args(["dev", "--listen", "127.0.0.1:0"]);
+    let with_key = |key| command.clone().env("TERSE_ADMIN_KEY", key);
+
+    let mut first = Dev::launch(&yard, "first", with_key(chosen)).await?;
+    assert_eq!(first.key, chosen);
+    let link = first.paste_curl(&yard).await?;
+    first.process.kill()?;
+
+    let mut other = Dev::launch(&yard, "other", with_key("short")).await?;
+    assert_eq!(other.key, chosen);
+    assert!(other.process.log().contains("shorter than 16 characters"));
+    assert!(other.process.log().contains("TERSE_ADMIN_KEY is ignored"));
+    other.process.kill()?;
+
+    fs::remove_file(yard.folder().join("terse/dev/admin-key"))?;
+    let mut lost = yard.spawn("lost", command.clone())?;
+    logged(&mut lost, "Terse is ready").await?;
+    assert!(lost.log().contains("admin key is lost") && !lost.log().contains("curl"));
+    lost.kill()?;
+
+    let found = Dev::launch(&yard, "found", with_key(chosen)).await?;
+    assert_eq!(found.client().get(&link.code).await?.link.url, link.url);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_folder_that_does_not_fit_is_refused_and_left_alone() -> Result<()> {
+    let yard = Yard::new()?;
+    let mut dev = Dev::start(&yard, &[]).await?;
+    assert!(refusal(&yard, &[]).await?.contains("is in use by another `terse dev`"));
+    assert!(dev.process.terminate().await?.success());
+
+    assert!(refusal(&yard, &["--nodes", "3"]).await?.contains("was made with --nodes 1, not 3"));
+    assert!(!yard.folder().join("terse/dev/node-2").exists());
+
+    let manifest = yard.folder().join("terse/dev/dev.toml");
+    fs::write(&manifest, "format = 2\n")?;
+    assert!(refusal(&yard, &[]).await?.contains("newer format 2"));
+    assert_eq!(fs::read_to_string(&manifest)?, "format = 2\n");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_stop_signal_finishes_the_request_in_flight() -> Result<()> {
+    let yard = Yard::new()?;
+    let mut dev = Dev::start(&yard, &[]).await?;
+    let body = serde_json::to_string(&NewLink::new("https://example.com/late"))?;
+    let mut stream = dev.begin_create(&body).await?;
+
+    dev.signal(Signal::TERM)?;
+    logged(&mut dev.process, "stopping;").await?;
+    stream.write_all(body.as_bytes()).await?;
+    let mut answer = String::new();
+    stream.read_to_string(&mut answer).await?;
+
+    assert!(answer.starts_with("HTTP/1.1 201"), "{answer}");
+    assert!(dev.process.exit().await?.success());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_second_signal_does_not_wait() -> Result<()> {
+    let yard = Yard::new()?;
+    let mut dev = Dev::start(&yard, &[]).await?;
+    let _unfinished = dev.begin_create("{}").await?;
+
+    dev.signal(Signal::INT)?;
+    logged(&mut dev.process, "stopping;").await?;
+    dev.signal(Signal::INT)?;
+    assert_eq!(dev.process.exit().await?.signal(), Some(Signal::KILL.as_raw()));
+    Ok(())
+}

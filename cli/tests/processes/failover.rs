@@ -1,0 +1,93 @@
+//! The death of any one node loses nothing (P1), fails no visit (P4), and holds writes up briefly.
+
+use std::time::{Duration, Instant};
+
+use anyhow::ensure;
+use terse_client::Client;
+use terse_rig::until;
+
+use crate::bed::{Bed, each, spec};
+use crate::load::{History, Kind, Load, Writer};
+
+/// How soon writes are promised to resume: after an election, or after an election and a lease.
+fn promise(kind: Kind) -> Duration {
+    match kind {
+        Kind::GeneratedCreate => Duration::from_secs(2),
+        Kind::Change => Duration::from_secs(5),
+    }
+}
+
+#[tokio::test]
+async fn each_node_in_turn_is_killed_under_load() {
+    let mut bed = Bed::start(spec()).await;
+    let mut histories = Vec::new();
+    for victim in 0..bed.nodes.len() {
+        let mut load = Load::start([bed.client(0), bed.client(1)]);
+        load.await_progress_after(Instant::now()).await;
+        await_leadership(&bed, victim).await;
+
+        let killed = Instant::now();
+        bed.nodes[victim].process.kill().unwrap();
+        load.await_progress_after(killed + promise(Kind::Change)).await;
+
+        // The load goes on, since visits must not fail while the node catches up either.
+        let restarted = Instant::now();
+        bed.nodes[victim].process.restart().unwrap();
+        bed.settle().await.unwrap();
+
+        let history = load.stop().await;
+        for writer in &history.writers {
+            let (kind, outage) = (writer.kind, outage(writer, killed, restarted));
+            println!("without node {victim}, {kind:?} was held up for {outage:?}");
+            assert!(outage <= promise(kind), "without node {victim}, {kind:?} took {outage:?}");
+        }
+        histories.push(history);
+    }
+    for history in &histories {
+        assert_nothing_lost(&bed.client(0), history).await;
+    }
+}
+
+/// Killing a node that leads nothing would test no election.
+async fn await_leadership(bed: &Bed, node: usize) {
+    let address = bed.nodes[node].address.to_string();
+    let leads = async || {
+        let status = bed.status().await?;
+        ensure!(
+            status.nodes.iter().any(|node| node.addr == address && node.leaders > 0),
+            "{status:?}"
+        );
+        Ok(())
+    };
+    until("the node to lead a range", leads).await.unwrap();
+}
+
+/// The longer of two times: a writer's longest wait for a success, and how long after the kill it
+/// last began a write that failed. The second catches a range that stays down while others answer.
+fn outage(writer: &Writer, killed: Instant, restarted: Instant) -> Duration {
+    let (mut longest, mut last_success) = (Duration::ZERO, killed);
+    for attempt in writer.attempts.iter().filter(|one| one.end > killed && one.start < restarted) {
+        if attempt.error.is_some() {
+            longest = longest.max(attempt.start - killed);
+        } else {
+            longest = longest.max(attempt.end - last_success);
+            last_success = attempt.end;
+        }
+    }
+    longest
+}
+
+/// Reads through the API, which no cache answers.
+async fn assert_nothing_lost(client: &Client, history: &History) {
+    let generated = history.generated.iter().map(|(code, url)| (code, Some(url)));
+    let aliases = history.aliases.iter().map(|(code, url)| (code, url.as_ref()));
+    each(generated.chain(aliases), async |(code, expected)| {
+        let stored = match client.get(code).await {
+            Ok(current) => Some(current.link.url),
+            Err(error) if error.status() == Some(410) => None,
+            Err(error) => panic!("{code} was acknowledged, and now: {error}"),
+        };
+        assert_eq!(stored.as_ref(), expected, "{code}");
+    })
+    .await;
+}

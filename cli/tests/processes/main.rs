@@ -1,0 +1,14 @@
+//! Tests that run the `terse` binary. They are one program because each program links RocksDB.
+
+mod api;
+mod commands;
+mod dev;
+
+mod bed;
+mod failover;
+mod freshness;
+mod load;
+mod membership;
+mod outage;
+mod real_urls;
+mod snapshot;
