@@ -1,8 +1,9 @@
-//! Keeps each group's leader where the directory wants it, so that leaders stay spread.
+//! Keeps each group's leader where the directory wants it, and away from a node in trouble.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use terse_model::{GroupId, NodeId};
+use terse_raft::{ReplicaId, Status};
 use tokio::time::{Instant, sleep};
 
 use crate::member::Member;
@@ -11,11 +12,49 @@ use crate::member::Member;
 const CAMPAIGNS: u32 = 8;
 const CAMPAIGN_PAUSE: Duration = Duration::from_millis(150);
 
-const CHECK: Duration = Duration::from_millis(500);
+const CHECK: Duration = Duration::from_millis(250);
 
 /// Every change of leader holds up edits for a lease, so a node that keeps failing should not get
 /// its groups back each time.
 const STEADY_FOR: Duration = Duration::from_secs(3);
+
+/// A leader whose disk has stalled still sends heartbeats, so no election would replace it.
+const STALLED_AFTER: Duration = Duration::from_secs(1);
+
+/// For a stopping node's heirs to win. If they have not by then, a timeout will elect them.
+const HANDOVER_PATIENCE: Duration = Duration::from_secs(1);
+
+/// What one replica has seen of its group lately.
+#[derive(Default)]
+struct Watch {
+    /// Since when the preferred replica has been fit to lead.
+    steady_since: Option<Instant>,
+    /// The index at which applying stands behind the commits, and since when.
+    behind_since: Option<(u64, Instant)>,
+}
+
+impl Watch {
+    /// Whom the leadership should go to now, if to anybody.
+    fn heir(
+        &mut self,
+        status: &Status,
+        preferred: Option<NodeId>,
+        now: Instant,
+    ) -> Option<ReplicaId> {
+        let behind = status.applying_after;
+        self.behind_since = self
+            .behind_since
+            .filter(|(index, _)| Some(*index) == behind)
+            .or(behind.map(|index| (index, now)));
+        let stalled = self.behind_since.is_some_and(|(_, since)| now - since >= STALLED_AFTER);
+        let preferred = status.heirs.iter().find(|heir| Some(NodeId(heir.node)) == preferred);
+        self.steady_since = preferred.and(self.steady_since.or(Some(now)));
+        if stalled || status.disk_full {
+            return preferred.or(status.heirs.first()).copied();
+        }
+        self.steady_since.take_if(|since| now - *since >= STEADY_FOR).and(preferred.copied())
+    }
+}
 
 fn preferred(member: &Member) -> HashMap<GroupId, NodeId> {
     let catalog = member.roster.catalog();
@@ -36,21 +75,68 @@ pub(crate) async fn keep_spread(member: Arc<Member>) {
         }
         sleep(CAMPAIGN_PAUSE).await;
     }
-    let mut steady_since = HashMap::new();
+    let mut watches = HashMap::<_, Watch>::new();
     loop {
         for (group, replica) in member.replicas() {
-            let elsewhere = preferred.get(&group).filter(|node| **node != member.id);
-            let in_step = replica.group.status().in_step;
-            let Some(heir) = elsewhere.and_then(|node| in_step.iter().find(|id| id.node == node.0))
-            else {
-                steady_since.remove(&group);
-                continue;
-            };
-            if steady_since.entry(group).or_insert_with(Instant::now).elapsed() >= STEADY_FOR {
-                steady_since.remove(&group);
-                replica.group.transfer_leadership(*heir).await;
+            let (watch, status) = (watches.entry(group).or_default(), replica.group.status());
+            if let Some(heir) = watch.heir(&status, preferred.get(&group).copied(), Instant::now())
+            {
+                replica.group.transfer_leadership(heir).await;
             }
         }
         sleep(CHECK).await;
+    }
+}
+
+/// Gives away every leadership that has an heir, so that a stop costs no election timeout.
+pub(crate) async fn hand_over(member: &Member) {
+    let mut leaving = Vec::new();
+    for (group, replica) in member.replicas() {
+        let heirs = replica.group.status().heirs;
+        if let Some(heir) = heirs.get(group.0 as usize % heirs.len().max(1)) {
+            replica.group.transfer_leadership(*heir).await;
+            leaving.push(replica);
+        }
+    }
+    let deadline = Instant::now() + HANDOVER_PATIENCE;
+    while leaving.iter().any(|replica| replica.group.leading().is_ok()) && Instant::now() < deadline
+    {
+        sleep(Duration::from_millis(10)).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PREFERRED: ReplicaId = ReplicaId { node: 2, serial: 0 };
+    const OTHER: ReplicaId = ReplicaId { node: 3, serial: 0 };
+
+    fn leader_with(heirs: &[ReplicaId]) -> Status {
+        Status { heirs: heirs.to_vec(), ..Status::default() }
+    }
+
+    /// The heir chosen at each second.
+    fn heirs<const N: usize>(statuses: [Status; N]) -> [Option<ReplicaId>; N] {
+        let (mut watch, mut now) = (Watch::default(), Instant::now());
+        statuses.map(|status| {
+            now += Duration::from_secs(1);
+            watch.heir(&status, Some(NodeId(PREFERRED.node)), now)
+        })
+    }
+
+    #[test]
+    fn the_preferred_replica_leads_again_once_it_is_steady() {
+        let (up, down) = (|| leader_with(&[OTHER, PREFERRED]), || leader_with(&[OTHER]));
+        let chosen = heirs([up(), up(), down(), up(), up(), up(), up(), up()]);
+        assert_eq!(chosen, [None, None, None, None, None, None, Some(PREFERRED), None]);
+    }
+
+    #[test]
+    fn a_leader_steps_aside_when_its_disk_stalls_or_fills() {
+        let behind = |index| Status { applying_after: Some(index), ..leader_with(&[OTHER]) };
+        assert_eq!(heirs([behind(5), behind(6), behind(6)]), [None, None, Some(OTHER)]);
+        let full = |heirs| Status { disk_full: true, ..leader_with(heirs) };
+        assert_eq!(heirs([full(&[]), full(&[OTHER])]), [None, Some(OTHER)]);
     }
 }

@@ -13,7 +13,6 @@
 //! stay where the plan put them, although keys, commands and the map allow them to split and move.
 
 pub mod admin;
-mod clock;
 mod error;
 mod folder;
 mod keys;

@@ -2,7 +2,7 @@
 
 use parking_lot::Mutex;
 use terse_model::{
-    GroupId, Index, RouterId,
+    GroupId, Index, Moment, RouterId,
     lease::{Change, Feed, Leases},
     message::{CatchUp, Push, Refusal},
 };
@@ -10,7 +10,9 @@ use terse_raft::Term;
 use terse_wire::Connection;
 use tokio::{sync::Notify, time::timeout};
 
-use crate::clock;
+fn now() -> Moment {
+    Moment(terse_wire::clock::nanoseconds())
+}
 
 pub(crate) struct Publisher {
     group: GroupId,
@@ -48,14 +50,14 @@ impl Publisher {
     pub fn lead(&self, term: Option<Term>) {
         let mut state = self.state.lock();
         if state.leadership.as_ref().map(|(term, _)| *term) != term {
-            state.leadership = term.map(|term| (term, Leases::elected(clock::now())));
+            state.leadership = term.map(|term| (term, Leases::elected(now())));
             self.progress.notify_waiters();
         }
     }
 
     /// Call it once the changes can be read from the state.
     pub fn publish(&self, index: Index, changes: Vec<Change>) {
-        let now = clock::now();
+        let now = now();
         let mut state = self.state.lock();
         let push = Push::Feed { group: self.group, entry: state.feed.append(index, changes, now) };
         for holder in state.leadership.iter().flat_map(|(_, leases)| leases.contacts(now)) {
@@ -69,7 +71,7 @@ impl Publisher {
         let State { feed, leadership } = &mut *self.state.lock();
         let Some((_, leases)) = leadership else { return false };
         self.progress.notify_waiters();
-        leases.record(router, position, contact.clone(), feed, clock::now())
+        leases.record(router, position, contact.clone(), feed, now())
     }
 
     pub fn catch_up(&self, position: Option<Index>) -> CatchUp {
@@ -94,7 +96,7 @@ impl Publisher {
         };
         loop {
             let progress = self.progress.notified();
-            let now = clock::now();
+            let now = now();
             let blocked = self.state.lock().leases(term)?.blocked_until(&wait, now);
             let Some(end) = blocked else { return Ok(()) };
             timeout(end.since(now), progress).await.ok();

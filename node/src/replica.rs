@@ -30,6 +30,7 @@ fn refusal(rejected: Rejected) -> Refusal {
         }
         Rejected::Unknown => Refusal::Unknown,
         Rejected::Busy => Refusal::Busy,
+        Rejected::DiskFull => Refusal::DiskFull,
     }
 }
 

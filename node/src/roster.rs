@@ -116,8 +116,9 @@ pub(crate) async fn keep_current(member: Arc<Member>, join: Vec<String>) -> Resu
             let request = Request::Announce(roster.own.clone());
             announced = ask_meta(&member, request, Result::<(), Refusal>::ok).await.is_some();
         }
-        sleep(if leaderless || !announced { pause } else { CALM }).await;
-        pause = CALM.min(pause * 3 / 2);
+        let hurried = leaderless || !announced;
+        sleep(if hurried { pause } else { CALM }).await;
+        pause = if hurried { CALM.min(pause * 3 / 2) } else { HURRIED };
     }
 }
 

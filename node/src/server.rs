@@ -8,7 +8,7 @@ use std::{
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use terse_model::GroupId;
-use terse_raft::blocking;
+use terse_raft::{Storage, blocking};
 use terse_wire::{ClusterId, Credentials, Driver, Incoming, Lane, Responder, codec};
 use tokio::{
     net::{TcpListener, TcpStream},
@@ -35,6 +35,9 @@ const MAX_STRANGERS: usize = 1024;
 
 /// Longer than a change can wait for leases.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(3);
+
+/// A disk fills by megabytes in this time, far less than the room that is kept free.
+const MEASURE_DISK_EVERY: Duration = Duration::from_millis(250);
 
 /// How often write buffers are moved into files.
 const FLUSH_EVERY: Duration = Duration::from_secs(6 * 3600);
@@ -82,6 +85,7 @@ impl Server {
         let stop = async {
             stop.await;
             if let Some(service) = self.service.get() {
+                timeout(DRAIN_PATIENCE, leadership::hand_over(&service.member)).await.ok();
                 timeout(DRAIN_PATIENCE, service.drain()).await.ok();
                 timeout(DRAIN_PATIENCE, service.member.host.stop()).await.ok();
             }
@@ -138,14 +142,11 @@ impl Server {
             spread.await;
             Ok(())
         });
-        let storage = member.storage.clone();
-        tasks.spawn(async move {
-            loop {
-                sleep(FLUSH_EVERY).await;
-                let storage = storage.clone();
-                blocking(move || storage.flush()).await?;
-            }
-        });
+        tasks.spawn(every(FLUSH_EVERY, member.storage.clone(), Storage::flush));
+        tasks.spawn(every(MEASURE_DISK_EVERY, member.storage.clone(), |storage| {
+            storage.measure_disk();
+            Ok(())
+        }));
     }
 
     async fn administer(&self, request: Request, responder: Responder) -> Result<(), Error> {
@@ -273,6 +274,18 @@ impl Server {
                 tracing::debug!("refused a caller: {error}");
             }
         }
+    }
+}
+
+async fn every(
+    period: Duration,
+    storage: Storage,
+    chore: fn(&Storage) -> Result<(), terse_raft::Error>,
+) -> Result<(), terse_raft::Error> {
+    loop {
+        sleep(period).await;
+        let storage = storage.clone();
+        blocking(move || chore(&storage)).await?;
     }
 }
 

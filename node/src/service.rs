@@ -1,6 +1,12 @@
 //! Answers routers.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use futures_util::future::join_all;
 use terse_model::{
@@ -29,6 +35,7 @@ const MAX_FILTER_BUILDERS: usize = 2;
 pub(crate) struct Service {
     pub member: Arc<Member>,
     room: Arc<Semaphore>,
+    draining: AtomicBool,
     readers: Semaphore,
     filter_builders: Semaphore,
     failures: mpsc::Sender<Error>,
@@ -40,17 +47,17 @@ impl Service {
         Self {
             member,
             room: Arc::new(Semaphore::new(MAX_CALL_BYTES as usize)),
+            draining: AtomicBool::new(false),
             readers: Semaphore::new(MAX_READERS),
             filter_builders: Semaphore::new(MAX_FILTER_BUILDERS),
             failures,
         }
     }
 
-    /// Refuses new calls, and returns when those under way have ended.
+    /// Sends new calls elsewhere, and returns when those under way have ended.
     pub async fn drain(&self) {
-        if let Ok(all) = self.room.acquire_many(MAX_CALL_BYTES).await {
-            all.forget();
-        }
+        self.draining.store(true, Relaxed);
+        self.room.acquire_many(MAX_CALL_BYTES).await.ok();
     }
 
     pub async fn serve(self: &Arc<Self>, driver: Driver) {
@@ -67,13 +74,16 @@ impl Service {
             Incoming::Call(body, responder) => {
                 while calls.try_join_next().is_some() {}
                 let Ok(request) = codec::decode(&body) else { return };
+                if self.draining.load(Relaxed) {
+                    return refuse(&request, responder, Refusal::NotLeader { leader: None });
+                }
                 // Renewals are never shed: they are few, and without them every visit is a read.
                 let cost = match request {
                     Request::Renew { .. } => 0,
                     _ => body.len() as u32 + CALL_OVERHEAD,
                 };
                 let Ok(room) = self.room.clone().try_acquire_many_owned(cost) else {
-                    return refuse(&request, responder);
+                    return refuse(&request, responder, Refusal::Busy);
                 };
                 let (service, connection) = (self.clone(), connection.clone());
                 calls.spawn(async move {
@@ -172,12 +182,12 @@ impl Service {
     }
 }
 
-fn refuse(request: &Request, responder: Responder) {
-    let busy = Err::<(), _>(Refusal::Busy);
+fn refuse(request: &Request, responder: Responder, refusal: Refusal) {
+    let refused = Err::<(), _>(refusal);
     match request {
-        Request::Read(reads) => responder.reply(&vec![busy; reads.len()]),
-        Request::Renew { positions, .. } => responder.reply(&vec![busy; positions.len()]),
+        Request::Read(reads) => responder.reply(&vec![refused; reads.len()]),
+        Request::Renew { positions, .. } => responder.reply(&vec![refused; positions.len()]),
         Request::Catalog => responder.reply(&None::<()>),
-        _ => responder.reply(&busy),
+        _ => responder.reply(&refused),
     }
 }

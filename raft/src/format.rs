@@ -53,7 +53,7 @@ pub(crate) struct Checkpoint {
     pub summary: Bytes,
 }
 
-/// A call on the Raft lane. The reply is an `Option<Answer>`: `None` if `to` does not live here.
+/// A call on the Raft lane. The reply is a [`Receipt`].
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Envelope {
     pub group: GroupId,
@@ -67,6 +67,13 @@ pub(crate) enum Message {
     Append { previous: Option<LogId>, entries: Vec<Entry>, committed: Option<LogId> },
     Vote { last: Option<LogId>, trial: bool, transfer: bool },
     Transfer { heir: ReplicaId, last: Option<LogId> },
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Receipt {
+    /// `None` if the replica does not run on this node.
+    pub answer: Option<Answer>,
+    pub disk_full: bool,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -11,15 +11,18 @@ use openraft::{
 };
 use tokio::{
     sync::{Mutex, mpsc, oneshot},
-    time::{Instant, sleep},
+    time::{Instant, sleep, timeout},
 };
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     Error, ReplicaId,
+    disk::Disk,
     log::Log,
     machine::Applier,
-    network::{CatchUp, Network},
+    network::Network,
+    peers::Peers,
+    snapshot::CatchUp,
     types::{Command, Raft},
 };
 
@@ -54,17 +57,22 @@ pub enum Rejected {
     /// A proposal may yet be applied, or may not.
     Unknown,
     Busy,
+    DiskFull,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Status {
     /// The leader that this replica knows of. It names itself only while a majority answers it.
     pub leader: Option<ReplicaId>,
-    pub voters: Vec<ReplicaId>,
     /// Whether this replica has applied nearly all that a leader has told it is committed.
     pub caught_up: bool,
+    /// The index applied, if there are committed entries after it.
+    pub applying_after: Option<u64>,
+    pub disk_full: bool,
     /// On a leader: the replicas, itself too, that answer and have nearly all of its log.
     pub in_step: Vec<ReplicaId>,
+    /// Those of them that could lead instead.
+    pub heirs: Vec<ReplicaId>,
 }
 
 type BarrierWaiter = oneshot::Sender<Result<Term, Rejected>>;
@@ -74,6 +82,8 @@ pub struct Group {
     pub(crate) applier: Applier,
     /// Held while a snapshot arrives.
     pub(crate) receiving: Mutex<()>,
+    disk: Arc<Disk>,
+    peers: Arc<Peers>,
     barriers: mpsc::Sender<BarrierWaiter>,
     _tasks: [AbortOnDropHandle<()>; 2],
 }
@@ -82,13 +92,13 @@ impl Group {
     pub(crate) async fn start(
         replica: ReplicaId,
         network: Network,
-        log: Log,
         applier: Applier,
+        disk: Arc<Disk>,
     ) -> Result<Self, Error> {
+        let Network { group, peers, catch_up, log } = network.clone();
         if applier.applied() < log.purged() {
             return Err(Error::Damaged("a replica's state is older than its purged log"));
         }
-        let (group, catch_up) = (network.group, network.catch_up.clone());
         let raft = Raft::new(replica, config(), network, log.clone(), applier.clone()).await;
         let raft = raft.map_err(|cause| Error::Stopped { group, cause: cause.into() })?;
         let (barriers, waiters) = mpsc::channel(MAX_BARRIER_WAITERS);
@@ -97,7 +107,7 @@ impl Group {
             tokio::spawn(purge(raft.clone(), log, catch_up)),
         ];
         let _tasks = tasks.map(AbortOnDropHandle::new);
-        Ok(Self { raft, applier, receiving: Mutex::new(()), barriers, _tasks })
+        Ok(Self { raft, applier, receiving: Mutex::new(()), disk, peers, barriers, _tasks })
     }
 
     pub fn replica(&self) -> ReplicaId {
@@ -107,6 +117,7 @@ impl Group {
     /// Commits and applies a command. Returns the term in which it was proposed and the machine's
     /// reply, which must be a `T`.
     pub async fn propose<T: 'static>(&self, command: Bytes) -> Result<(Term, T), Rejected> {
+        self.check_room()?;
         // A leader that is cut off would wait for as long as that lasts.
         let cut_off = async {
             sleep(MAX_SILENCE).await;
@@ -186,14 +197,41 @@ impl Group {
             let matched = metrics.replication.as_ref()?.get(replica)?.as_ref()?;
             Some(is_recent(answered) && near(matched.index, metrics.last_log_index?))
         };
-        let voters: Vec<_> = metrics.membership_config.voter_ids().collect();
         let in_step = |id: &ReplicaId| leads && (*id == metrics.id || in_step(id) == Some(true));
-        let progress = metrics.last_applied.zip(metrics.cluster_committed);
+        let in_step: Vec<_> = metrics.membership_config.voter_ids().filter(in_step).collect();
+        let could_lead = |id: &ReplicaId| *id != metrics.id && self.has_room(*id);
+        let applied = metrics.last_applied.map(|id| id.index);
+        let progress = applied.zip(metrics.cluster_committed);
         Status {
             leader: metrics.current_leader.filter(|leader| *leader != metrics.id || leads),
-            caught_up: progress.is_some_and(|(applied, end)| near(applied.index, end.index)),
-            in_step: voters.iter().copied().filter(in_step).collect(),
-            voters,
+            caught_up: progress.is_some_and(|(applied, end)| near(applied, end.index)),
+            applying_after: applied.filter(|_| metrics.last_applied < metrics.local_committed),
+            disk_full: self.disk.is_full(),
+            heirs: in_step.iter().copied().filter(could_lead).collect(),
+            in_step,
+        }
+    }
+
+    fn has_room(&self, replica: ReplicaId) -> bool {
+        if replica == self.replica() {
+            !self.disk.is_full()
+        } else {
+            !self.peers.is_disk_full(replica.node)
+        }
+    }
+
+    /// A command needs room on a majority, and on its leader.
+    fn check_room(&self) -> Result<(), Rejected> {
+        let members = self.raft.server_metrics().borrow_watched().membership_config.clone();
+        let roomy = members.voter_ids().filter(|voter| self.has_room(*voter)).count();
+        if roomy <= members.voter_ids().count() / 2 {
+            Err(Rejected::DiskFull)
+        } else if !self.disk.is_full() {
+            Ok(())
+        } else if self.status().heirs.is_empty() {
+            Err(Rejected::DiskFull)
+        } else {
+            Err(Rejected::NotLeader(None))
         }
     }
 }
@@ -208,6 +246,7 @@ fn config() -> Arc<Config> {
         heartbeat_min_interval: Some(HEARTBEAT / 2),
         election_timeout_min: ELECTION_TIMEOUT.0,
         election_timeout_max: ELECTION_TIMEOUT.1,
+        broadcast_submitted_on_append: Some(true),
         enable_pre_vote: Some(true),
         // A restarted leader that resumed its term could serve old state (openraft's issue 2167),
         // and would have forgotten the leases that it gave.
@@ -226,13 +265,15 @@ fn config() -> Arc<Config> {
 async fn pass_barriers(raft: Raft, mut queue: mpsc::Receiver<BarrierWaiter>) {
     let mut waiters = Vec::new();
     while queue.recv_many(&mut waiters, MAX_BARRIER_WAITERS).await > 0 {
-        let result = match raft.ensure_linearizable(ReadPolicy::ReadIndex).await {
-            Ok(read) => Ok(Term(read.committed_leader_id().term)),
-            Err(RaftError::APIError(LinearizableReadError::ForwardToLeader(forward))) => {
-                Err(Rejected::NotLeader(forward.leader_id))
-            }
-            Err(_) => Err(Rejected::NotLeader(None)),
-        };
+        // A deposed leader would otherwise wait for ever for an index that it no longer has.
+        let result =
+            match timeout(MAX_SILENCE, raft.ensure_linearizable(ReadPolicy::ReadIndex)).await {
+                Ok(Ok(read)) => Ok(Term(read.committed_leader_id().term)),
+                Ok(Err(RaftError::APIError(LinearizableReadError::ForwardToLeader(forward)))) => {
+                    Err(Rejected::NotLeader(forward.leader_id))
+                }
+                _ => Err(Rejected::NotLeader(None)),
+            };
         for waiter in waiters.drain(..) {
             waiter.send(result).ok();
         }

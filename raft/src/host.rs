@@ -8,10 +8,11 @@ use tokio::task::JoinSet;
 
 use crate::{
     Error, Group, GroupId, Machine, ReplicaId, Storage,
-    format::{Answer, Envelope},
+    format::{Envelope, Receipt},
     log::Log,
     machine::Applier,
-    network::{self, Network, Peers},
+    network::{self, Network},
+    peers::Peers,
     snapshot,
 };
 
@@ -51,8 +52,14 @@ impl Host {
     ) -> Result<Arc<Group>, Error> {
         let log = Log::open(id, self.storage.clone(), self.log_size).await?;
         let applier = Applier::open(id, self.storage.state.clone(), machine).await?;
-        let network = Network { group: id, peers: self.peers.clone(), catch_up: Arc::default() };
-        let group = Arc::new(Group::start(replica, network, log, applier).await?);
+        let network = Network {
+            group: id,
+            peers: self.peers.clone(),
+            catch_up: Arc::default(),
+            log: log.clone(),
+        };
+        let group =
+            Arc::new(Group::start(replica, network, applier, self.storage.disk.clone()).await?);
         self.groups.lock().insert(id, group.clone());
         Ok(group)
     }
@@ -75,12 +82,14 @@ impl Host {
             while calls.try_join_next().is_some() {}
             let Incoming::Call(body, responder) = incoming else { return };
             let Ok(Envelope { group, to, vote, message }) = codec::decode(&body) else { return };
-            match self.replica(group, to).filter(|_| calls.len() < MAX_CALLS) {
-                Some(group) => drop(calls.spawn(async move {
-                    responder.reply(&network::deliver(&group.raft, vote.into(), message).await);
-                })),
-                None => responder.reply(&None::<Answer>),
-            }
+            let disk_full = self.storage.disk.is_full();
+            let Some(group) = self.replica(group, to).filter(|_| calls.len() < MAX_CALLS) else {
+                return responder.reply(&Receipt { answer: None, disk_full });
+            };
+            calls.spawn(async move {
+                let answer = network::deliver(&group.raft, vote.into(), message).await;
+                responder.reply(&Receipt { answer, disk_full });
+            });
         };
         driver.run(handle).await;
     }

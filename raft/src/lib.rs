@@ -16,6 +16,7 @@
 //! Left out: links, and deciding where replicas belong. No openraft type is stored, sent or
 //! exported.
 
+mod disk;
 mod error;
 mod format;
 mod group;
@@ -23,6 +24,7 @@ mod host;
 mod log;
 mod machine;
 mod network;
+mod peers;
 mod snapshot;
 mod state;
 mod storage;

@@ -1,88 +1,36 @@
 //! openraft's calls, carried over the connections that all groups share.
 
-use std::{
-    collections::HashMap,
-    io,
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::{io, sync::Arc, time::Duration};
 
+use futures_util::{Stream, StreamExt, stream};
 use openraft::{
     RaftNetworkFactory, StorageError,
+    base::{BoxFuture, BoxStream},
     errors::{RPCError, ReplicationClosed, StreamingError, Unreachable},
-    network::{RPCOption, v2::RaftNetworkV2},
+    network::{RPCOption, stream_append_sequential, v2::RaftNetworkV2},
     raft::{
-        AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest,
-        TransferLeaderResponse, VoteRequest, VoteResponse,
+        AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, StreamAppendResult,
+        TransferLeaderRequest, TransferLeaderResponse, VoteRequest, VoteResponse,
     },
     type_config::TypeConfigExt,
 };
-use parking_lot::Mutex;
-use terse_wire::{ClusterId, Credentials, Lane, Peer};
-use tokio::{
-    sync::{Semaphore, watch},
-    time::Instant,
-};
+use tokio::time::timeout;
 
 use crate::{
     GroupId, ReplicaId,
-    format::{self, Answer, Envelope, Message},
-    snapshot::{self, Contents, Source, TransferError},
+    format::{self, Answer, Envelope, Message, Receipt},
+    log::Log,
+    peers::Peers,
+    snapshot::{self, CatchUp, Contents, Source, TransferError},
     types::{Raft, Snapshot, Types, Vote},
 };
 
 /// A dead peer ends its connection sooner. This is for one whose disk has stalled.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// Snapshots that a node sends at once.
-const MAX_SNAPSHOTS: usize = 2;
-
-/// The other nodes.
-pub(crate) struct Peers {
-    credentials: Credentials,
-    cluster: ClusterId,
-    nodes: Mutex<HashMap<u32, Contact>>,
-    snapshots: Semaphore,
-}
-
-#[derive(Default)]
-struct Contact {
-    address: watch::Sender<String>,
-    /// Dialled at the first message, since most nodes of a large cluster share no group.
-    peer: Option<Arc<Peer>>,
-}
-
-impl Peers {
-    pub fn new(credentials: Credentials, cluster: ClusterId) -> Self {
-        Self {
-            credentials,
-            cluster,
-            nodes: Mutex::default(),
-            snapshots: Semaphore::new(MAX_SNAPSHOTS),
-        }
-    }
-
-    pub fn set_address(&self, node: u32, address: &str) {
-        let mut nodes = self.nodes.lock();
-        nodes.entry(node).or_default().address.send_replace(address.to_owned());
-    }
-
-    fn peer(&self, node: u32) -> Option<Arc<Peer>> {
-        let mut nodes = self.nodes.lock();
-        let Contact { address, peer } = nodes.get_mut(&node)?;
-        let dial = || {
-            let credentials = self.credentials.clone();
-            Arc::new(Peer::new(
-                credentials,
-                address.subscribe(),
-                self.cluster,
-                Lane::Raft,
-                |_, _| (),
-            ))
-        };
-        Some(peer.get_or_insert_with(dial).clone())
-    }
-}
+/// How long the news that an entry is committed waits for the next entry, to travel with it. Under
+/// load that halves the messages. Only followers wait: a leader replies without it.
+const COMMIT_LINGER: Duration = Duration::from_millis(25);
 
 /// One group's use of the [`Peers`].
 #[derive(Clone)]
@@ -90,31 +38,7 @@ pub(crate) struct Network {
     pub group: GroupId,
     pub peers: Arc<Peers>,
     pub catch_up: Arc<CatchUp>,
-}
-
-/// Whether some replica is being brought up to date by snapshot, and so needs the log kept.
-#[derive(Default)]
-pub(crate) struct CatchUp(Mutex<(Vec<Weak<()>>, Option<Instant>)>);
-
-impl CatchUp {
-    /// After a snapshot, its receiver has this long to fetch the entries that followed it.
-    const GRACE: Duration = Duration::from_secs(10);
-
-    /// Counts as under way until the result is dropped.
-    fn begin(&self) -> Arc<()> {
-        let transfer = Arc::new(());
-        self.0.lock().0.push(Arc::downgrade(&transfer));
-        transfer
-    }
-
-    pub fn is_under_way(&self, now: Instant) -> bool {
-        let (transfers, last_seen) = &mut *self.0.lock();
-        if !transfers.is_empty() {
-            *last_seen = Some(now);
-        }
-        transfers.retain(|transfer| transfer.strong_count() > 0);
-        last_seen.is_some_and(|seen| now < seen + Self::GRACE)
-    }
+    pub log: Log,
 }
 
 impl RaftNetworkFactory<Types> for Network {
@@ -141,7 +65,9 @@ impl Link {
             self.network.peers.peer(self.to.node).ok_or_else(|| unreachable("no address"))?;
         let envelope =
             Envelope { group: self.network.group, to: self.to, vote: vote.into(), message };
-        let answer: Option<Answer> = peer.call(&envelope, PATIENCE).await.map_err(unreachable)?;
+        let Receipt { answer, disk_full } =
+            peer.call(&envelope, PATIENCE).await.map_err(unreachable)?;
+        self.network.peers.set_disk_full(self.to.node, disk_full);
         answer.ok_or_else(|| unreachable("the replica is not running"))
     }
 
@@ -165,18 +91,9 @@ impl Link {
         vote: Vote,
         source: Source,
     ) -> Result<format::Vote, TransferError> {
-        let Network { group, peers, catch_up } = &self.network;
-        if peers.peer(self.to.node).is_none_or(|peer| peer.is_down()) {
-            return Err(TransferError::Refused("the node is down"));
-        }
-        let address = peers.nodes.lock()[&self.to.node].address.borrow().clone();
-        let _under_way = catch_up.begin();
-        // Waiting here would pin a view of the database, and a thread. openraft tries again.
-        let _turn = peers.snapshots.try_acquire().map_err(|_| TransferError::Refused("not now"))?;
-        let cluster = Some(peers.cluster);
-        let (driver, _) =
-            terse_wire::connect(&peers.credentials, &address, cluster, Lane::Snapshot).await?;
-        let header = (*group, self.to, vote.into());
+        let (driver, _turn) = self.network.peers.dial_for_snapshot(self.to.node).await?;
+        let _under_way = self.network.catch_up.begin();
+        let header = (self.network.group, self.to, vote.into());
         driver.run_during(|connection| snapshot::send(connection, header, source)).await
     }
 }
@@ -201,6 +118,30 @@ impl RaftNetworkV2<Types> for Link {
             Answer::HigherVote(vote) => AppendEntriesResponse::HigherVote(vote.into()),
             Answer::Vote { .. } => return Err(unreachable("the answer is a vote").into()),
         })
+    }
+
+    fn stream_append<'s, S>(
+        &'s mut self,
+        requests: S,
+        option: RPCOption,
+    ) -> BoxFuture<
+        's,
+        Result<BoxStream<'s, Result<StreamAppendResult<Types>, RPCError<Types>>>, RPCError<Types>>,
+    >
+    where
+        S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
+    {
+        // openraft makes each request only when it is asked for one, from all that it then has.
+        let start = (requests, self.network.log.clone(), None);
+        let paced = stream::unfold(start, async |(mut requests, log, sent)| {
+            if let Some(sent) = sent {
+                timeout(COMMIT_LINGER, log.grows_past(sent)).await.ok();
+            }
+            let request = requests.next().await?;
+            let sent = request.entries.last().map(|entry| entry.log_id.index);
+            Some((request, (requests, log, sent)))
+        });
+        stream_append_sequential(self, Box::pin(paced), option)
     }
 
     async fn vote(

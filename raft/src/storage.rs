@@ -9,7 +9,7 @@ use rocksdb::{
 use serde::de::DeserializeOwned;
 use terse_wire::codec;
 
-use crate::{Error, State, log::LogDb};
+use crate::{Error, State, disk::Disk, log::LogDb};
 
 /// Files this old are compacted down to the last level, which drops the values that newer ones
 /// replaced. It bounds how long a deleted link's destination stays on disk.
@@ -23,6 +23,7 @@ const FULL_DISK_PAUSE: Duration = Duration::from_millis(200);
 pub struct Storage {
     pub state: State,
     pub(crate) log: Arc<LogDb>,
+    pub(crate) disk: Arc<Disk>,
     cache: Cache,
 }
 
@@ -75,6 +76,7 @@ impl Storage {
         Ok(Self {
             log: Arc::new(LogDb::start(DB::open(&log, folder.join("log"))?)?),
             state: State::new(DB::open(&state, folder.join("state"))?, state, staging),
+            disk: Arc::new(Disk::new(folder.to_owned())),
             cache,
         })
     }
@@ -84,6 +86,11 @@ impl Storage {
     pub fn flush(&self) -> Result<(), Error> {
         until_there_is_space(|| self.log.db.flush())?;
         until_there_is_space(|| self.state.db().flush())
+    }
+
+    /// Call it often: when the disk is nearly full, proposals are refused from then on.
+    pub fn measure_disk(&self) {
+        self.disk.measure();
     }
 
     /// The size of the state's files and write buffers.

@@ -53,7 +53,8 @@ impl Session {
         let last_fresh = holder.leased_until().max(cluster.found_at);
         let may_be_stale = holder.owns(position) && now < last_fresh + self.stale_for;
 
-        if let Some(target) = cluster.cache.get(key, holder).filter(|_| leased || may_be_stale) {
+        let cached = self.front.lock().get(key, position, &cluster.cache, holder);
+        if let Some(target) = cached.filter(|_| leased || may_be_stale) {
             return Ok((Some(target), if leased { Origin::Cache } else { Origin::Stale }));
         }
         if leased && holder.excludes(position) && (chosen_only || cluster.never_generated(key, now))
@@ -84,9 +85,14 @@ impl Session {
                 return found(Some(record), if leased { Origin::Replica } else { Origin::Stale });
             }
             if !self.nodes.wait_for_election(range, deadline).await {
-                return Err(Cause::NoLeader);
+                break;
             }
         }
+        // The last resort is a replica that is behind this router. What it says is not cached.
+        if may_be_stale && let Some(record) = self.ask_replicas(range, key, Index(0), true).await? {
+            return Ok((Some(Target::from(&record)), Origin::Stale));
+        }
+        Err(Cause::NoLeader)
     }
 
     /// A linearizable read.

@@ -28,7 +28,7 @@ pub(crate) struct Worker {
     number: usize,
     session: OnceLock<Session>,
     /// The memory that API calls under way may take.
-    pub api_room: Semaphore,
+    pub api_room: Arc<Semaphore>,
 }
 
 /// A worker's part of the cluster, once that has been found.
@@ -55,7 +55,7 @@ impl Session {
 impl Worker {
     /// Serves the sockets that arrive until their sender is dropped, then finishes their requests.
     pub async fn run(shared: Arc<Shared>, number: usize, sockets: mpsc::Receiver<TcpStream>) {
-        let api_room = Semaphore::new(http::API_ROOM);
+        let api_room = Arc::new(Semaphore::new(http::API_ROOM));
         let worker = Arc::new(Self { shared, number, session: OnceLock::new(), api_room });
         let _reads = AbortOnDropHandle::new(tokio::spawn(worker.clone().send_reads()));
         http::serve(worker, sockets).await;

@@ -12,6 +12,7 @@
 //! Left out: retries. Only the caller knows whether a call may be repeated, so [`CallError`]
 //! tells it whether the call can have arrived.
 
+pub mod clock;
 pub mod codec;
 mod connection;
 mod greeting;

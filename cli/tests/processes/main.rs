@@ -5,8 +5,10 @@ mod commands;
 mod dev;
 
 mod bed;
+mod codes;
 mod failover;
 mod freshness;
+mod limits;
 mod load;
 mod membership;
 mod outage;

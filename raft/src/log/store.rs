@@ -16,6 +16,7 @@ use openraft::{
 use parking_lot::Mutex;
 use rocksdb::DB;
 use terse_wire::codec;
+use tokio::sync::Notify;
 
 use super::{entry_key, purged_key, retention::Retention, tail::Tail, vote_key, writer::Edit};
 use crate::{
@@ -37,6 +38,7 @@ pub(crate) struct Log {
     storage: Storage,
     tail: Arc<Mutex<Tail>>,
     retention: Arc<Mutex<Retention>>,
+    grown: Arc<Notify>,
 }
 
 impl Log {
@@ -46,13 +48,27 @@ impl Log {
             let tail = load(group, &storage.log.db)?;
             let held = tail.last.filter(|last| Some(*last) != tail.purged).map(|last| last.index);
             let retention = Arc::new(Mutex::new(Retention::new(size, held, Instant::now())));
-            Ok(Self { group, storage, tail: Arc::new(Mutex::new(tail)), retention })
+            Ok(Self {
+                group,
+                storage,
+                tail: Arc::new(Mutex::new(tail)),
+                retention,
+                grown: Arc::default(),
+            })
         })
         .await
     }
 
     pub fn purged(&self) -> Option<u64> {
         self.tail.lock().purged.map(|id| id.index)
+    }
+
+    /// Returns once the log has an entry after `index`, or has been appended to.
+    pub async fn grows_past(&self, index: u64) {
+        let grown = self.grown.notified();
+        if self.tail.lock().last.is_none_or(|last| last.index <= index) {
+            grown.await;
+        }
     }
 
     /// The index to purge up to, if it is time. `held` while a replica catches up by snapshot.
@@ -192,6 +208,7 @@ impl RaftLogStorage<Types> for Log {
             end = entry.log_id.index + 1;
             self.tail.lock().append(entry);
         }
+        self.grown.notify_waiters();
         let tail = self.tail.clone();
         let on_durable = move |result: io::Result<()>| {
             if result.is_ok() {

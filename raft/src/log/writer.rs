@@ -11,8 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use crate::{Error, Span, storage};
 
-/// Bytes that may wait for the disk. Past this a group's core waits too, so that a leader whose
-/// disk has stalled falls silent and is replaced.
+/// Bytes that may wait for the disk. Past this a group's core waits too.
 const MAX_QUEUED: usize = 64 << 20;
 
 pub(super) enum Edit {

@@ -5,10 +5,12 @@
 //! replica's former spans and sets its checkpoint. A crash leaves the old state or the new, so
 //! there is nothing to repair at the next start, and no reader sees half of each.
 
+mod catch_up;
 mod source;
 mod staged;
 mod transfer;
 
+pub(crate) use catch_up::CatchUp;
 pub(crate) use source::Source;
 pub(crate) use staged::Staged;
 pub(crate) use transfer::{TransferError, receive, send};

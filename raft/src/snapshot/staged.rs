@@ -101,6 +101,11 @@ impl Staged {
 
 impl Drop for Staged {
     fn drop(&mut self) {
-        fs::remove_dir_all(&self.folder).ok();
+        // openraft drops an outdated snapshot on the runtime, and deleting gigabytes takes time.
+        // What a stop leaves behind is deleted at the next start.
+        let folder = std::mem::take(&mut self.folder);
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn_blocking(|| fs::remove_dir_all(folder));
+        }
     }
 }

@@ -47,6 +47,7 @@ fn formats_are_unchanged() {
                 Transfer::Finish { chunks: 1 },
             ],
         ),
+        line("receipt", Receipt { answer: Some(Answer::Conflict), disk_full: true }),
     ];
     let actual = lines.concat();
     assert!(actual == include_str!("golden.txt"), "the bytes are now:\n{actual}");

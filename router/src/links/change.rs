@@ -3,7 +3,11 @@
 use terse_model::{Action, Body, Code, Key, Link, Moment, Version, Write, api::LinkPatch};
 
 use super::{Caller, LinkError, PATIENCE, Stored, Written, after, stored};
-use crate::{clock, cluster::Cause, worker::Session};
+use crate::{
+    clock,
+    cluster::{Cause, Unavailable},
+    worker::Session,
+};
 
 /// The versions that a change may start from. `None` allows any.
 type Precondition<'a> = Option<&'a [Version]>;
@@ -67,9 +71,8 @@ impl Session {
             Err(LinkError::NotFound) => return Err(LinkError::NotFound),
             // The caller may be retrying, and take this refusal to mean that its change is done.
             Err(refusal) => {
-                self.write_one(&key, Action::Confirm, deadline)
-                    .await
-                    .map_err(|_| Cause::NoLeader)?;
+                let confirmed = self.write_one(&key, Action::Confirm, deadline).await;
+                confirmed.map_err(|unavailable| unavailable.cause)?;
                 return Err(refusal);
             }
         };
@@ -89,10 +92,10 @@ impl Session {
         key: &Key,
         action: Action,
         deadline: Moment,
-    ) -> Result<Written, LinkError> {
+    ) -> Result<Written, Unavailable> {
         let write = Write { key: key.clone(), request: self.next_request(), action };
         let mut results =
             self.write(self.cluster().range(key.position()), vec![write], deadline).await;
-        Ok(results.pop().expect("a result for each write")?)
+        results.pop().expect("a result for each write")
     }
 }

@@ -4,10 +4,9 @@
 
 use std::{fmt, time::Duration};
 
-use axum::body::Body;
-use bytes::Bytes;
+use axum::body::{Body, HttpBody};
 use http::StatusCode;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 use serde::{
     Deserialize, Deserializer,
     de::{IgnoredAny, SeqAccess, Visitor},
@@ -16,7 +15,7 @@ use serde_json::{Value, error::Category, value::RawValue};
 use terse_model::api::{FieldError, MAX_BATCH, NewLink};
 use tokio::time::timeout;
 
-use super::problem::Problem;
+use super::{problem::Problem, room::Room};
 
 /// The longest destination fits even if each of its bytes is written as a JSON escape.
 pub(super) const MAX_LINK_BYTES: usize = 64 << 10;
@@ -29,23 +28,38 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// A parser's message can quote the input, which must not make an answer large.
 const MAX_MESSAGE_CHARS: usize = 200;
 
-pub(super) fn too_large(limit: usize) -> Problem {
+fn too_large(limit: usize) -> Problem {
     Problem::new(
         StatusCode::PAYLOAD_TOO_LARGE,
         format!("the body is over the limit of {limit} bytes"),
     )
 }
 
-pub(super) async fn read(body: Body, limit: usize) -> Result<Bytes, Problem> {
-    match timeout(PATIENCE, Limited::new(body, limit).collect()).await {
-        Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large(limit)),
-        Ok(Err(_)) => Err(Problem::new(StatusCode::BAD_REQUEST, "the body was cut short")),
-        Err(_) => {
-            let detail = format!("the body did not arrive within {} s", PATIENCE.as_secs());
-            Err(Problem::new(StatusCode::REQUEST_TIMEOUT, detail))
-        }
+pub(super) async fn read(
+    mut body: Body,
+    limit: usize,
+    room: &mut Room,
+) -> Result<Vec<u8>, Problem> {
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large(limit));
     }
+    let collect = async {
+        let mut bytes = Vec::new();
+        while let Some(frame) = body.frame().await {
+            let cut_short = |_| Problem::new(StatusCode::BAD_REQUEST, "the body was cut short");
+            let data = frame.map_err(cut_short)?.into_data().unwrap_or_default();
+            if bytes.len() + data.len() > limit {
+                return Err(too_large(limit));
+            }
+            room.grow(data.len())?;
+            bytes.extend_from_slice(&data);
+        }
+        Ok(bytes)
+    };
+    timeout(PATIENCE, collect).await.unwrap_or_else(|_| {
+        let detail = format!("the body did not arrive within {} s", PATIENCE.as_secs());
+        Err(Problem::new(StatusCode::REQUEST_TIMEOUT, detail))
+    })
 }
 
 pub(super) fn json(body: &[u8]) -> Result<Value, Problem> {

@@ -3,14 +3,11 @@
 use std::{borrow::Cow, time::Duration};
 
 use axum::extract::Request;
-use bytes::Bytes;
 use http::{StatusCode, header, request::Parts};
-use hyper::body::Body;
 use ring::digest::{SHA256, digest};
 use terse_model::{BaseUrl, DestinationRules, KeyHash, OwnerId, api::FieldError};
-use tokio::sync::SemaphorePermit;
 
-use super::{body, problem::Problem};
+use super::{body, problem::Problem, room::Room};
 use crate::{
     clock,
     cluster::Cause,
@@ -19,8 +16,7 @@ use crate::{
     worker::{Session, Worker},
 };
 
-/// The memory that one worker's calls may take, as their bodies' size plus [`CALL_OVERHEAD`] each.
-pub(crate) const API_ROOM: usize = 32 << 20;
+/// The memory that a call is taken to need besides its body.
 const CALL_OVERHEAD: usize = 16 << 10;
 
 /// How long after renewals began to fail a call still waits for the meta group's lease. It is
@@ -37,7 +33,7 @@ pub(super) struct Call<'a> {
     pub base_url: Cow<'a, BaseUrl>,
     owner: OwnerId,
     allow_private: bool,
-    _room: SemaphorePermit<'a>,
+    pub room: Room,
 }
 
 impl<'a> Call<'a> {
@@ -46,7 +42,7 @@ impl<'a> Call<'a> {
         worker: &'a Worker,
         request: Request,
         max_body: usize,
-    ) -> Result<(Self, Bytes), Problem> {
+    ) -> Result<(Self, Vec<u8>), Problem> {
         let (head, body) = request.into_parts();
         let session = worker.session()?;
         let owner = authenticate(session, &head).await?;
@@ -62,19 +58,11 @@ impl<'a> Call<'a> {
             )
             .into());
         }
-        let size = body.size_hint().exact().unwrap_or(max_body as u64);
-        if size > max_body as u64 {
-            return Err(body::too_large(max_body));
-        }
-        let room = worker.api_room.try_acquire_many(size as u32 + CALL_OVERHEAD as u32);
-        let call = Self {
-            session,
-            base_url: base_url(&worker.shared, &head),
-            owner,
-            allow_private: worker.shared.allow_private,
-            _room: room.map_err(|_| Cause::Overloaded)?,
-        };
-        Ok((call, body::read(body, max_body).await?))
+        let mut room = Room::take(&worker.api_room, CALL_OVERHEAD)?;
+        let body = body::read(body, max_body, &mut room).await?;
+        let (base_url, allow_private) =
+            (base_url(&worker.shared, &head), worker.shared.allow_private);
+        Ok((Self { session, base_url, owner, allow_private, room }, body))
     }
 
     pub fn caller(&self) -> Caller<'_> {

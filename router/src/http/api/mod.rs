@@ -3,6 +3,7 @@
 mod body;
 mod call;
 mod problem;
+mod room;
 
 use std::sync::Arc;
 
@@ -12,11 +13,11 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
-pub(crate) use call::API_ROOM;
 use call::Call;
 pub use call::hash_key;
 use http::{HeaderMap, HeaderValue, StatusCode, header};
 use problem::Problem;
+pub(crate) use room::API_ROOM;
 use terse_model::{
     BaseUrl, Code, Version,
     api::{self, BatchResult, BatchResults, LinkPatch, NewLink},
@@ -76,7 +77,10 @@ async fn create_batch(State(worker): Shared, request: Request) -> Answer {
         }
     };
     let results = BatchResults { results: refusals.into_iter().map(result).collect() };
-    Ok(([(header::CACHE_CONTROL, NO_STORE)], Json(results)).into_response())
+    let json = serde_json::to_vec(&results).expect("links and problems are JSON");
+    let content_type = HeaderValue::from_static("application/json");
+    let headers = [(header::CONTENT_TYPE, content_type), (header::CACHE_CONTROL, NO_STORE)];
+    Ok((headers, call.room.keep_for(json)).into_response())
 }
 
 async fn read(State(worker): Shared, code: CodeInPath, request: Request) -> Answer {

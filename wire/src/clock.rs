@@ -1,7 +1,6 @@
-//! The clock that leases are timed by.
+//! The clock by which both ends of a connection time their leases.
 
 use rustix::time::{ClockId, clock_gettime};
-use terse_model::Moment;
 
 /// On Linux only this clock counts through a suspend. On macOS the monotonic one does.
 #[cfg(target_os = "linux")]
@@ -9,7 +8,8 @@ const CLOCK: ClockId = ClockId::Boottime;
 #[cfg(not(target_os = "linux"))]
 const CLOCK: ClockId = ClockId::Monotonic;
 
-pub(crate) fn now() -> Moment {
+/// Nanoseconds since some moment in the past. It makes no system call on Linux.
+pub fn nanoseconds() -> u64 {
     let time = clock_gettime(CLOCK);
-    Moment(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }

@@ -1,0 +1,101 @@
+//! A code names one link (P2). Some of these speak to the nodes as a router does, to set up what
+//! chance would take years to.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use serde::de::DeserializeOwned;
+use terse_client::NewLink;
+use terse_model::{
+    Action, Block, Catalog, Cipher, Code, Id, Key, Length, Outcome, RequestId, Write,
+    message::{Read, ReadReply, Refusal, Request, Source},
+};
+use terse_rig::Spec;
+use terse_wire::{Connection, Credentials, Lane, connect};
+
+use crate::bed::{Bed, create_all, create_links, new_url, spec, visit_all};
+
+fn one_node() -> Spec {
+    Spec { nodes: 1, replicas: 1, routers: 1, ..spec() }
+}
+
+fn aliased(alias: &str) -> NewLink {
+    NewLink { alias: Some(alias.to_owned()), ..NewLink::new(new_url()) }
+}
+
+async fn ask<A: DeserializeOwned>(bed: &Bed, request: Request) -> A {
+    let credentials = Credentials::new(&bed.spec.secret.parse().unwrap());
+    let address = bed.nodes[0].address.to_string();
+    let (_, cluster) = connect(&credentials, &address, None, Lane::Admin).await.unwrap();
+    let (driver, _) = connect(&credentials, &address, cluster, Lane::Service).await.unwrap();
+    let call = async |node: Connection| node.call(&request, Duration::from_secs(60)).await;
+    driver.run_during(call).await.unwrap()
+}
+
+async fn catalog(bed: &Bed) -> Catalog {
+    ask::<Option<Catalog>>(bed, Request::Catalog).await.unwrap()
+}
+
+#[tokio::test]
+async fn generated_codes_step_over_aliases() {
+    let bed = Bed::start(one_node()).await;
+    let (client, cipher) = (bed.client(0), Cipher::new(&catalog(&bed).await.cipher_key));
+    let code = |id| cipher.code(Length::DEFAULT, Id(id)).to_string();
+    let aliases = create_all(&client, &[0, 1, 2].map(|id| aliased(&code(id)))).await;
+    client.delete(&code(2), None).await.unwrap();
+
+    let generated = create_links(&client, 1).await;
+    assert_eq!(generated[0].code, code(3));
+    visit_all(&client, &aliases[..2]).await;
+
+    client.delete(&code(3), None).await.unwrap();
+    assert_eq!(client.create(&aliased(&code(3))).await.unwrap_err().status(), Some(409));
+}
+
+#[tokio::test]
+async fn a_length_that_is_used_up_says_so() {
+    let bed = Bed::start(one_node()).await;
+    let (client, length) = (bed.client(0), Length::new(4).unwrap());
+    let all_but_two = Request::Grant { length, size: length.capacity() - 2 };
+    ask::<Result<Option<Block>, Refusal>>(&bed, all_but_two).await.unwrap().unwrap();
+
+    let short = || NewLink { length: Some(4), ..NewLink::new(new_url()) };
+    visit_all(&client, &create_all(&client, &[short(), short()]).await).await;
+    let refused = client.create(&short()).await.unwrap_err();
+    assert_eq!(refused.status(), Some(409));
+    assert!(refused.to_string().contains("length: has no codes left"), "{refused}");
+    create_links(&client, 1).await;
+}
+
+#[tokio::test]
+async fn a_range_neither_writes_nor_reads_a_key_of_another() {
+    let bed = Bed::start(one_node()).await;
+    let key = Key::on_default_domain(Code::parse("astray").unwrap());
+    let map = catalog(&bed).await.directory.ranges;
+    let range = map.ranges().iter().find(|r| !r.interval.contains(key.position())).unwrap().id;
+
+    let writes = vec![Write { key: key.clone(), request: RequestId(1), action: Action::Confirm }];
+    let written: Result<Vec<Outcome>, Refusal> = ask(&bed, Request::Write { range, writes }).await;
+    assert_eq!(written, Ok(vec![Outcome::NotOwned]));
+    let read = Request::Read(vec![Read { range, key, from: Source::Leader }]);
+    assert_eq!(ask::<Vec<ReadReply>>(&bed, read).await, [Err(Refusal::NotOwned)]);
+}
+
+/// Five nodes, so that each lacks some ranges and two lack the meta group.
+#[tokio::test]
+async fn one_of_many_racing_claims_wins_also_after_a_delete() {
+    let bed = Bed::start(Spec { nodes: 5, ..spec() }).await;
+    let clients = [bed.client(0), bed.client(1)];
+    for _ in 0..3 {
+        let claims = (0..100).map(async |n| clients[n % 2].create(&aliased("prize")).await);
+        let (won, lost): (Vec<_>, Vec<_>) =
+            join_all(claims).await.into_iter().partition(Result::is_ok);
+        let won: Vec<_> = won.into_iter().flatten().collect();
+        assert_eq!(won.len(), 1);
+        assert!(lost.into_iter().all(|lost| lost.unwrap_err().status() == Some(409)));
+        for client in &clients {
+            assert_eq!(visit_all(client, &won).await, 0);
+        }
+        clients[0].delete("prize", None).await.unwrap();
+    }
+}

@@ -1,0 +1,84 @@
+//! The other nodes, and the connections to them that all groups share.
+
+use std::{collections::HashMap, sync::Arc};
+
+use parking_lot::Mutex;
+use terse_wire::{ClusterId, Credentials, Driver, Lane, Peer};
+use tokio::sync::{Semaphore, SemaphorePermit, watch};
+
+use crate::snapshot::TransferError;
+
+/// Snapshots that a node sends at once.
+const MAX_SNAPSHOTS: usize = 2;
+
+pub(crate) struct Peers {
+    credentials: Credentials,
+    cluster: ClusterId,
+    nodes: Mutex<HashMap<u32, Contact>>,
+    snapshots: Semaphore,
+}
+
+#[derive(Default)]
+struct Contact {
+    address: watch::Sender<String>,
+    /// Dialled at the first message, since most nodes of a large cluster share no group.
+    peer: Option<Arc<Peer>>,
+    /// As of its last answer.
+    disk_full: bool,
+}
+
+impl Peers {
+    pub fn new(credentials: Credentials, cluster: ClusterId) -> Self {
+        Self {
+            credentials,
+            cluster,
+            nodes: Mutex::default(),
+            snapshots: Semaphore::new(MAX_SNAPSHOTS),
+        }
+    }
+
+    pub fn set_address(&self, node: u32, address: &str) {
+        let mut nodes = self.nodes.lock();
+        nodes.entry(node).or_default().address.send_replace(address.to_owned());
+    }
+
+    pub fn peer(&self, node: u32) -> Option<Arc<Peer>> {
+        let mut nodes = self.nodes.lock();
+        let Contact { address, peer, .. } = nodes.get_mut(&node)?;
+        let dial = || {
+            let credentials = self.credentials.clone();
+            Arc::new(Peer::new(
+                credentials,
+                address.subscribe(),
+                self.cluster,
+                Lane::Raft,
+                |_, _| (),
+            ))
+        };
+        Some(peer.get_or_insert_with(dial).clone())
+    }
+
+    pub fn set_disk_full(&self, node: u32, full: bool) {
+        self.nodes.lock().entry(node).and_modify(|contact| contact.disk_full = full);
+    }
+
+    pub fn is_disk_full(&self, node: u32) -> bool {
+        self.nodes.lock().get(&node).is_some_and(|contact| contact.disk_full)
+    }
+
+    /// A connection for one snapshot, and its turn. It does not wait for a turn, which would pin a
+    /// view of the database and a thread; openraft tries again.
+    pub async fn dial_for_snapshot(
+        &self,
+        node: u32,
+    ) -> Result<(Driver, SemaphorePermit<'_>), TransferError> {
+        if self.peer(node).is_none_or(|peer| peer.is_down()) || self.is_disk_full(node) {
+            return Err(TransferError::Refused("the node is down or full"));
+        }
+        let turn = self.snapshots.try_acquire().map_err(|_| TransferError::Refused("not now"))?;
+        let address = self.nodes.lock()[&node].address.borrow().clone();
+        let dial =
+            terse_wire::connect(&self.credentials, &address, Some(self.cluster), Lane::Snapshot);
+        Ok((dial.await?.0, turn))
+    }
+}

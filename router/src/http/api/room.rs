@@ -1,0 +1,44 @@
+//! The memory that one worker's API calls may take.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::cluster::Cause;
+
+/// Three of the largest batches, or two thousand single creates.
+pub(crate) const API_ROOM: usize = 32 << 20;
+
+/// One call's share, which is given back when it is dropped.
+pub(super) struct Room(OwnedSemaphorePermit);
+
+impl Room {
+    pub fn take(all: &Arc<Semaphore>, bytes: usize) -> Result<Self, Cause> {
+        let permit =
+            u32::try_from(bytes).ok().and_then(|n| all.clone().try_acquire_many_owned(n).ok());
+        permit.map(Self).ok_or(Cause::Overloaded)
+    }
+
+    pub fn grow(&mut self, bytes: usize) -> Result<(), Cause> {
+        let more = Self::take(self.0.semaphore(), bytes)?;
+        self.0.merge(more.0);
+        Ok(())
+    }
+
+    /// Keeps the room until a large answer has been sent, which takes as long as its reader likes.
+    pub fn keep_for(self, answer: Vec<u8>) -> Bytes {
+        struct Held {
+            answer: Vec<u8>,
+            _room: Room,
+        }
+
+        impl AsRef<[u8]> for Held {
+            fn as_ref(&self) -> &[u8] {
+                &self.answer
+            }
+        }
+
+        Bytes::from_owner(Held { answer, _room: self })
+    }
+}
