@@ -9,7 +9,7 @@ use terse_wire::{ClusterId, Credentials};
 use crate::{
     admin::protocol::{GroupReport, Report},
     meta::Meta,
-    range::Range,
+    range::{Range, Turns},
     replica::Replica,
     roster::Roster,
     server::Settings,
@@ -38,13 +38,16 @@ impl Member {
             Arc::new(Host::new(storage.clone(), credentials.clone(), cluster, settings.log_size));
         let roster = Roster::load(id, storage.state.clone(), host.clone(), settings).await?;
         let (mut meta, mut ranges) = (None, BTreeMap::new());
-        let state = storage.state.clone();
+        let (state, turns) = (storage.state.clone(), Turns::default());
         for (group, replica) in blocking(move || state.replicas()).await? {
             let state = storage.state.clone();
             match GroupId(group.0) {
                 GroupId::META => meta = Some(Meta::start(&host, state, replica).await?),
                 range => {
-                    _ = ranges.insert(range, Range::start(&host, state, range, replica).await?)
+                    _ = ranges.insert(
+                        range,
+                        Range::start(&host, state, range, replica, turns.clone()).await?,
+                    )
                 }
             }
         }

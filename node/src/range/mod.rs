@@ -9,6 +9,7 @@ use std::sync::Arc;
 pub(crate) use machine::Command;
 pub(crate) use machine::{Machine, Summary};
 use proposer::Proposer;
+pub(crate) use proposer::Turns;
 use terse_model::{
     GroupId, Index, Outcome, RouterId, Write,
     message::{Refusal, Renewal},
@@ -30,11 +31,12 @@ impl Range {
         state: State,
         range: GroupId,
         id: ReplicaId,
+        turns: Turns,
     ) -> Result<Self, Error> {
         let machine = Arc::new(blocking(move || Machine::load(range, state)).await?);
         let group = host.start(terse_raft::GroupId(range.0), id, machine.clone()).await?;
         let replica = Replica { group, publisher: machine.publisher.clone() };
-        Ok(Self { proposer: Proposer::start(replica.clone()), replica, machine })
+        Ok(Self { proposer: Proposer::start(replica.clone(), turns), replica, machine })
     }
 
     pub async fn write(&self, writes: Vec<Write>) -> Result<Vec<Outcome>, Refusal> {

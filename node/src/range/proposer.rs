@@ -1,8 +1,13 @@
 //! Turns the writes that arrive while one log entry is being committed into the next entry.
 
+use std::{sync::Arc, thread, time::Duration};
+
 use terse_model::{Outcome, Write, message::Refusal};
 use terse_raft::Term;
-use tokio::sync::{mpsc, oneshot};
+use tokio::{
+    sync::{Semaphore, mpsc, oneshot},
+    time::timeout,
+};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::machine::Command;
@@ -13,6 +18,21 @@ const ENTRY_BYTES: usize = 512 << 10;
 
 /// Calls that may wait. The service bounds their bytes.
 const MAX_WAITING: usize = 8192;
+
+/// After this a range goes without a turn, so that one that is stuck cannot stop the others.
+const TURN_PATIENCE: Duration = Duration::from_millis(30);
+
+/// How many of a node's ranges have an entry in flight: one for each two cores. An entry costs far more
+/// than a write in it, so a busy node does best to fill few. An idle one never waits.
+#[derive(Clone)]
+pub(crate) struct Turns(Arc<Semaphore>);
+
+impl Default for Turns {
+    fn default() -> Self {
+        let cores = thread::available_parallelism().map_or(1, |cores| cores.get());
+        Self(Arc::new(Semaphore::new(cores.div_ceil(2))))
+    }
+}
 
 type Applied = Result<(Term, Vec<Outcome>), Refusal>;
 
@@ -27,9 +47,9 @@ pub(super) struct Proposer {
 }
 
 impl Proposer {
-    pub fn start(replica: Replica) -> Self {
+    pub fn start(replica: Replica, turns: Turns) -> Self {
         let (queue, jobs) = mpsc::channel(MAX_WAITING);
-        Self { queue, _task: AbortOnDropHandle::new(tokio::spawn(run(replica, jobs))) }
+        Self { queue, _task: AbortOnDropHandle::new(tokio::spawn(run(replica, turns, jobs))) }
     }
 
     pub async fn propose(&self, writes: Vec<Write>) -> Applied {
@@ -39,8 +59,9 @@ impl Proposer {
     }
 }
 
-async fn run(replica: Replica, mut jobs: mpsc::Receiver<Job>) {
+async fn run(replica: Replica, turns: Turns, mut jobs: mpsc::Receiver<Job>) {
     while let Some(first) = jobs.recv().await {
+        let _turn = timeout(TURN_PATIENCE, turns.0.acquire()).await;
         let (mut writes, mut callers, mut bytes) = (Vec::new(), Vec::new(), 0);
         let mut next = Some(first);
         while let Some(job) = next {
