@@ -10,11 +10,15 @@ use terse_rig::Spec;
 
 use crate::compare::Row;
 use crate::http::Endpoint;
+use crate::overload::Kind;
 use crate::program;
 use crate::workload::MAX_BATCH;
 
 /// Keeps a mistyped duration from overflowing a clock, and every run finite.
 const MAX_DURATION: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// Leaves room within a router's default of 20,000, and within one address's ports.
+pub const MAX_CONNECTIONS: u16 = 18_000;
 
 /// Puts load on Terse, checks every answer, and reports what it cost.
 #[derive(Parser)]
@@ -49,6 +53,8 @@ pub enum Command {
     Mixed(RunArgs),
     /// Create, edit and delete aliases, checking each change through a second router
     Change(RunArgs),
+    /// Offer a local cluster three times its peak rate, and watch it shed and recover
+    Overload(OverloadArgs),
     /// Run Terse side by side with nginx, Redis and etcd
     Compare(CompareArgs),
 }
@@ -57,7 +63,7 @@ pub enum Command {
 pub struct RunArgs {
     /// A running router to load, instead of a local cluster. Needs TERSE_KEY, and leaves the links
     /// that it creates there
-    #[arg(long, value_parser = Endpoint::parse, conflicts_with_all = ["LocalArgs", "pin"])]
+    #[arg(long, value_parser = Endpoint::parse, conflicts_with_all = ["LocalArgs", "pin", "idle"])]
     pub url: Option<Endpoint>,
     /// Open connections, each with one request in flight [default: 64; create 256; batch 8; change 1]
     #[arg(long, short)]
@@ -72,6 +78,32 @@ pub struct RunArgs {
     /// Put all servers on one core and the load generator on another
     #[arg(long)]
     pub pin: bool,
+    /// Hold this many further connections, half silent and half trickling a request's head
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=i64::from(MAX_CONNECTIONS)))]
+    pub idle: Option<u16>,
+    #[command(flatten)]
+    pub load: LoadArgs,
+    #[command(flatten)]
+    pub local: LocalArgs,
+}
+
+#[derive(clap::Args)]
+pub struct OverloadArgs {
+    /// What to send
+    #[arg(default_value = "create")]
+    pub workload: Kind,
+    /// Overloads, each between two measurements of the peak
+    #[arg(long, default_value_t = 3, value_parser = value_parser!(u8).range(1..=25))]
+    pub runs: u8,
+    /// Connections that carry the overload [default: twice what the router admits, up to 18000]
+    #[arg(long, short, value_parser = value_parser!(u16).range(1..=i64::from(MAX_CONNECTIONS)))]
+    pub connections: Option<u16>,
+    /// The router's --cache-size, except for cold. Small, since unused budget would hide an excess
+    #[arg(long, value_name = "MIB", default_value_t = 16)]
+    pub cache_mib: u16,
+    /// The router's --filter-size
+    #[arg(long, value_name = "MIB", default_value_t = 16)]
+    pub filter_mib: u16,
     #[command(flatten)]
     pub load: LoadArgs,
     #[command(flatten)]
@@ -190,6 +222,9 @@ mod tests {
             ("hot --url https://127.0.0.1", "--url"),
             ("hot --url http://127.0.0.1 --nodes 5", "--nodes"),
             ("hot --pin --threads 2", "--threads"),
+            ("hot --url http://127.0.0.1 --idle 10", "--idle"),
+            ("hot --idle 18001", "--idle"),
+            ("overload --url http://127.0.0.1", "--url"),
         ] {
             let error = parse(line).err().unwrap_or_else(|| panic!("`{line}` was accepted"));
             assert!(error.to_string().contains(flag), "{line}: {error}");

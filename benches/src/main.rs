@@ -2,7 +2,8 @@
 //!
 //! `load` runs any [`load::Session`] in a closed loop or at a fixed rate. `workload` holds Terse's
 //! sessions, which speak through the bare client in `http`. `baseline` sets up the programs that
-//! `compare` runs beside Terse under the same generator.
+//! `compare` runs beside Terse under the same generator. `overload` offers more than a router can
+//! serve, and is the only place where a refusal is not a wrong answer.
 //!
 //! It injects no faults and retries nothing: the first wrong answer ends the run, because a rate
 //! of wrong answers is not a result.
@@ -11,12 +12,15 @@ mod args;
 mod baseline;
 mod compare;
 mod http;
+mod idle;
 mod load;
 mod machine;
 mod measurement;
+mod overload;
 mod program;
 mod single;
 mod site;
+mod spread;
 mod table;
 mod urls;
 mod workload;
@@ -53,6 +57,7 @@ async fn main() -> ExitCode {
 async fn run(Args { command, json }: Args) -> Result<()> {
     let (workload, args) = match command {
         Command::Compare(args) => return print(&compare::run(&args).await?, json),
+        Command::Overload(args) => return print(&overload::run(&args).await?, json),
         Command::Hot(args) => (Workload::Hot, args),
         Command::Cold(args) => (Workload::Cold, args),
         Command::Miss(args) => (Workload::Miss, args),

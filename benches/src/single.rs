@@ -8,6 +8,7 @@ use serde::Serialize;
 use terse_rig::Spec;
 
 use crate::args::RunArgs;
+use crate::idle::{self, Held};
 use crate::load::Plan;
 use crate::machine::{Cores, Machine};
 use crate::measurement::{Cpu, CpuUse, Latency, Measurement, VisitSources};
@@ -30,6 +31,7 @@ pub struct Report {
     measurement: Measurement,
     /// Of a batch workload, whose `rate` counts requests.
     links_a_second: Option<f64>,
+    idle: Option<Held>,
 }
 
 pub async fn run(workload: Workload, args: &RunArgs) -> Result<Report> {
@@ -60,7 +62,13 @@ pub async fn run(workload: Workload, args: &RunArgs) -> Result<Report> {
     };
 
     eprintln!("Warming up for {:?} and measuring for {:?}…", plan.warmup, plan.duration);
-    let measurement = site.measure(&plan).await?;
+    let (measurement, idle) = match args.idle {
+        None => (site.measure(&plan).await?, None),
+        Some(count) => {
+            let run = idle::beside(site.measure(&plan), &site.visits, count.into(), plan.core);
+            run.await.map(|(measurement, held)| (measurement, Some(held)))?
+        }
+    };
     Ok(Report {
         workload: workload.name(),
         machine,
@@ -74,6 +82,7 @@ pub async fn run(workload: Workload, args: &RunArgs) -> Result<Report> {
             _ => None,
         },
         measurement,
+        idle,
     })
 }
 
@@ -91,6 +100,9 @@ impl fmt::Display for Report {
             "Workload",
             format!("{}, {} connections, {pace}, {pinned}", self.workload, self.connections),
         );
+        if let Some(idle) = &self.idle {
+            row("Idle connections", idle.to_string());
+        }
         row("Links", self.population.to_string());
         row("Machine", self.machine.to_string());
         row("Requests", format!("{requests} in {} s, every answer checked", self.seconds));

@@ -12,10 +12,10 @@ use crate::workload::{Links, Target, Workload};
 
 pub struct Site {
     workload: Workload,
-    api: Endpoint,
-    visits: Endpoint,
+    pub api: Endpoint,
+    pub visits: Endpoint,
     pub links: Arc<Links>,
-    cluster: Option<Cluster>,
+    pub cluster: Option<Cluster>,
 }
 
 impl Site {

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::row::{Row, Side};
 use crate::machine::Machine;
 use crate::measurement::Measurement;
+use crate::spread::Spread;
 use crate::table::Table;
 use crate::urls::Population;
 
@@ -52,13 +53,6 @@ struct SideReport {
     /// In at least half of the runs.
     generator_was_the_limit: bool,
     runs: Vec<Measurement>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-struct Spread {
-    median: f64,
-    min: f64,
-    max: f64,
 }
 
 impl RowReport {
@@ -127,24 +121,6 @@ impl SideReport {
             format!("{:.2}", self.server_cores.median),
             format!("{:.2}{limit}", self.generator_cores.median),
         ]
-    }
-}
-
-impl Spread {
-    /// `None` unless there are runs and each has the figure.
-    fn of<T>(runs: &[T], figure: impl Fn(&T) -> Option<f64>) -> Option<Self> {
-        let mut values = runs.iter().map(figure).collect::<Option<Vec<_>>>()?;
-        values.sort_by(f64::total_cmp);
-        let (min, max) = (*values.first()?, *values.last()?);
-        let median = values[(values.len() - 1) / 2].midpoint(values[values.len() / 2]);
-        Some(Self { median, min, max })
-    }
-}
-
-impl fmt::Display for Spread {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self { median, min, max }, digits) = (self, f.precision().unwrap_or(0));
-        write!(f, "{median:.digits$} ({min:.digits$} to {max:.digits$})")
     }
 }
 

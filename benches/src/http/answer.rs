@@ -11,10 +11,19 @@ const QUOTED_BYTES: usize = 300;
 pub struct Answer<'a> {
     pub status: u16,
     pub location: Option<&'a [u8]>,
+    /// It says how many seconds to wait.
+    pub retry_after: bool,
     pub body: &'a [u8],
 }
 
 impl<'a> Answer<'a> {
+    /// Whether the server refused for lack of room. If so, it must say when to come back.
+    pub fn is_shed(&self) -> Result<bool> {
+        let shed = matches!(self.status, 429 | 503);
+        ensure!(!shed || self.retry_after, "no valid Retry-After in {self}");
+        Ok(shed)
+    }
+
     pub fn expect_status(&self, status: u16) -> Result<()> {
         ensure!(self.status == status, "expected {status}, got {self}");
         Ok(())

@@ -84,7 +84,8 @@ impl Connection {
         ensure!(self.received.len() == head.body.end, "an answer is longer than it declares");
         self.closing = head.closing;
         let location = head.location.map(|range| &self.received[range]);
-        Ok(Answer { status: head.status, location, body: &self.received[head.body] })
+        let Head { status, retry_after, body, .. } = head;
+        Ok(Answer { status, location, retry_after, body: &self.received[body] })
     }
 
     async fn receive(&mut self) -> Result<()> {
@@ -99,7 +100,7 @@ impl Connection {
     }
 }
 
-async fn connect(Endpoint { authority, .. }: &Endpoint) -> Result<TcpStream> {
+pub async fn connect(Endpoint { authority, .. }: &Endpoint) -> Result<TcpStream> {
     let stream = TcpStream::connect(&**authority).await;
     let stream = stream.with_context(|| format!("cannot connect to {authority}"))?;
     stream.set_nodelay(true)?;
@@ -110,6 +111,7 @@ async fn connect(Endpoint { authority, .. }: &Endpoint) -> Result<TcpStream> {
 struct Head {
     status: u16,
     location: Option<Range<usize>>,
+    retry_after: bool,
     body: Range<usize>,
     closing: bool,
 }
@@ -123,7 +125,7 @@ impl Head {
         let (httparse::Status::Complete(end), Some(status)) = (parsed, response.code) else {
             return Ok(None);
         };
-        let (mut location, mut closing) = (None, false);
+        let (mut location, mut retry_after, mut closing) = (None, false, false);
         let mut length = (status == 204).then_some(0);
         for &mut httparse::Header { name, value } in response.headers {
             if name.eq_ignore_ascii_case("location") {
@@ -133,10 +135,18 @@ impl Head {
                 length = str::from_utf8(value).ok().and_then(|digits| digits.parse().ok());
             } else if name.eq_ignore_ascii_case("connection") {
                 closing = value.eq_ignore_ascii_case(b"close");
+            } else if name.eq_ignore_ascii_case("retry-after") {
+                retry_after = !value.is_empty() && value.iter().all(u8::is_ascii_digit);
             }
         }
         let length = length.with_context(|| format!("a {status} has no valid Content-Length"))?;
-        Ok(Some(Self { status, location, body: end..end.saturating_add(length), closing }))
+        Ok(Some(Self {
+            status,
+            location,
+            retry_after,
+            body: end..end.saturating_add(length),
+            closing,
+        }))
     }
 }
 

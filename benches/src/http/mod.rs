@@ -12,7 +12,7 @@ use anyhow::{Result, ensure};
 use url::{Position, Url};
 
 pub use answer::Answer;
-pub use connection::Connection;
+pub use connection::{Connection, connect};
 
 /// Where a server is, and how to sign in to it.
 #[derive(Clone, Debug)]

@@ -17,9 +17,10 @@ use futures_util::future::{try_join, try_join_all};
 use terse_rig::Process;
 use tokio::time::{sleep_until, timeout_at};
 
-use self::pace::Pace;
-use self::tally::{Tally, Window};
-use self::workers::Workers;
+pub use self::pace::Pace;
+use self::tally::Tally;
+pub use self::tally::Window;
+pub use self::workers::Workers;
 use crate::measurement::{CpuClocks, Latency, Measurement};
 
 /// How long connecting, and the last answers after a run, may take before the server counts as

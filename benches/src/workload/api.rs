@@ -3,10 +3,10 @@
 
 use std::borrow::Cow;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::http::Connection;
+use crate::http::{Answer, Connection};
 
 /// The API's limit on the links of one batch.
 pub const MAX_BATCH: usize = 1_000;
@@ -53,27 +53,36 @@ impl Outcome<'_> {
     pub fn is_refusal(&self) -> bool {
         matches!(self, Self::Error(problem) if problem["status"] == 422)
     }
+
+    pub fn is_shed(&self) -> bool {
+        matches!(self, Self::Error(problem) if problem["status"] == 429 || problem["status"] == 503)
+    }
 }
 
-/// Creates a link for each of `urls`, and returns one outcome for each. `json` is scratch space.
+/// Asks for a link for each of `urls`. `json` is scratch space.
 pub async fn batch<'a>(
     connection: &'a mut Connection,
     json: &mut Vec<u8>,
-    urls: impl ExactSizeIterator<Item = &str>,
-) -> Result<Vec<Outcome<'a>>> {
+    urls: impl Iterator<Item = &str>,
+) -> Result<Answer<'a>> {
     #[derive(Serialize)]
     struct Request<'a> {
         links: Vec<Fields<'a>>,
     }
+
+    encode(json, &Request { links: urls.map(|url| Fields { url, alias: None }).collect() });
+    connection.call("POST", "batch", json).await
+}
+
+/// One outcome for each of a batch's `count` links.
+pub fn outcomes<'a>(answer: &Answer<'a>, count: usize) -> Result<Vec<Outcome<'a>>> {
     #[derive(Deserialize)]
     struct Reply<'a> {
         #[serde(borrow)]
         results: Vec<Outcome<'a>>,
     }
 
-    let count = urls.len();
-    encode(json, &Request { links: urls.map(|url| Fields { url, alias: None }).collect() });
-    let Reply { results } = connection.call("POST", "batch", json).await?.expect_json(200)?;
+    let Reply { results } = answer.expect_json(200).context("POST /api/v1/batch")?;
     ensure!(results.len() == count, "got {} results for {count} links", results.len());
     Ok(results)
 }

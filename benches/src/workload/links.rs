@@ -86,7 +86,8 @@ async fn create_share(api: &Endpoint, urls: &[String]) -> Result<Vec<Link>> {
     let (mut links, mut json) = (Vec::new(), Vec::new());
     for urls in urls.chunks(SEED_BATCH) {
         let batch = api::batch(&mut connection, &mut json, urls.iter().map(String::as_str));
-        for (url, outcome) in urls.iter().zip(timeout(GRACE, batch).await??) {
+        let answer = timeout(GRACE, batch).await??;
+        for (url, outcome) in urls.iter().zip(api::outcomes(&answer, urls.len())?) {
             if !outcome.is_refusal() {
                 links.push(Link { code: outcome.code_for(url)?.to_owned(), url: url.clone() });
             }

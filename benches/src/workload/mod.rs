@@ -13,7 +13,7 @@ use terse_rig::Process;
 pub use self::api::MAX_BATCH;
 use self::change::Changes;
 pub use self::links::{Link, Links};
-use self::traffic::{Mix, Traffic};
+pub use self::traffic::{Mix, Traffic};
 use crate::http::Endpoint;
 use crate::load::{self, Plan};
 use crate::measurement::Measurement;
@@ -163,6 +163,46 @@ mod tests {
         let server = || server(answer(200, "", &results), redirect(302, URL));
         assert!(failure(Workload::Batch(2), server()).await.contains("503"));
         assert!(failure(Workload::Batch(3), server()).await.contains("2 results for 3 links"));
+    }
+
+    async fn offer(mix: Mix, reply: String) -> Result<f64> {
+        let link = Link { code: "abc".to_owned(), url: URL.to_owned() };
+        let links = Arc::new(Links::new(vec![link], None)?);
+        Traffic::open(serve(move |_| reply.clone()), links, mix).await?.offer().await
+    }
+
+    #[tokio::test]
+    async fn a_refusal_passes_only_in_an_overload_and_only_with_retry_after() {
+        let kinds = [
+            (Mix::Visits, Workload::Cold),
+            (Mix::Creates, Workload::Create),
+            (Mix::Batches(2), Workload::Batch(2)),
+        ];
+        for (mix, workload) in kinds {
+            for status in [429, 503] {
+                let refusal = answer(status, "Retry-After: 1\r\n", "");
+                assert_eq!(offer(mix, refusal.clone()).await.unwrap(), 1.0);
+                let error = failure(workload, serve(move |_| refusal.clone())).await;
+                assert!(error.contains(&format!("got {status}")), "{error}");
+                let error = offer(mix, answer(status, "", "")).await.unwrap_err();
+                assert!(error.to_string().contains("Retry-After"), "{error}");
+            }
+            offer(mix, answer(500, "Retry-After: 1\r\n", "")).await.unwrap_err();
+        }
+        assert_eq!(offer(Mix::Visits, redirect(302, URL)).await.unwrap(), 0.0);
+        offer(Mix::Visits, redirect(302, WRONG)).await.unwrap_err();
+    }
+
+    #[tokio::test]
+    async fn a_batch_can_be_shed_in_part_and_the_rest_is_checked() {
+        let batch = |status, url| {
+            let error = format!(r#"{{"error": {{"status": {status}}}}}"#);
+            let results = format!(r#"{{"results": [{error}, {{"link": {}}}]}}"#, link(url));
+            offer(Mix::Batches(2), answer(200, "", &results))
+        };
+        assert_eq!(batch(503, URL).await.unwrap(), 0.5);
+        batch(503, WRONG).await.unwrap_err();
+        batch(422, URL).await.unwrap_err();
     }
 
     #[tokio::test]

@@ -25,6 +25,13 @@ pub enum Mix {
     All,
 }
 
+/// What a 429 or 503 is.
+#[derive(Clone, Copy, PartialEq)]
+enum Refusal {
+    Wrong,
+    Shed,
+}
+
 pub struct Traffic {
     connection: Connection,
     links: Arc<Links>,
@@ -50,8 +57,43 @@ impl Traffic {
         })
     }
 
-    async fn visit(&mut self) -> Result<()> {
-        self.links.choose(&mut self.rng).visit(&mut self.connection).await
+    /// Sends one request that may be refused, and returns the share of it that was: 0 or 1, or
+    /// anything between for a batch.
+    pub async fn offer(&mut self) -> Result<f64> {
+        self.send(Refusal::Shed).await
+    }
+
+    /// Visits the link that it created last, or else any link.
+    pub async fn check(&mut self) -> Result<()> {
+        if self.created.code.is_empty() {
+            self.visit(Refusal::Wrong).await?;
+        }
+        self.finish().await
+    }
+
+    async fn send(&mut self, refusal: Refusal) -> Result<f64> {
+        match self.mix {
+            Mix::Visits => self.visit(refusal).await,
+            Mix::Misses => self.miss().await.map(|()| 0.0),
+            Mix::Creates => self.create(refusal).await,
+            Mix::Batches(size) => self.batch(size, refusal).await,
+            Mix::All => match self.rng.random_range(0..100) {
+                0..90 => self.visit(refusal).await,
+                90..99 => self.miss().await.map(|()| 0.0),
+                _ => self.create(refusal).await,
+            },
+        }
+    }
+
+    async fn visit(&mut self, refusal: Refusal) -> Result<f64> {
+        let Link { code, url } = self.links.choose(&mut self.rng);
+        let request = || format!("GET /{code}");
+        let answer = self.connection.visit(code).await.with_context(request)?;
+        if refusal == Refusal::Shed && answer.is_shed()? {
+            return Ok(1.0);
+        }
+        answer.expect_redirect(url).with_context(request)?;
+        Ok(0.0)
     }
 
     async fn miss(&mut self) -> Result<()> {
@@ -70,41 +112,43 @@ impl Traffic {
         Err(wrong.context(format!("GET /{}", self.code)))
     }
 
-    async fn create(&mut self) -> Result<()> {
+    async fn create(&mut self, refusal: Refusal) -> Result<f64> {
         let url = &self.links.choose(&mut self.rng).url;
         let json = api::encode(&mut self.json, &Fields { url, alias: None });
         let answer = self.connection.call("POST", "links", json).await?;
+        if refusal == Refusal::Shed && answer.is_shed()? {
+            return Ok(1.0);
+        }
         let link: Stored = answer.expect_json(201).context("POST /api/v1/links")?;
         link.code_for(url)?.clone_into(&mut self.created.code);
         url.clone_into(&mut self.created.url);
-        Ok(())
+        Ok(0.0)
     }
 
-    async fn batch(&mut self, size: usize) -> Result<()> {
+    async fn batch(&mut self, size: usize, refusal: Refusal) -> Result<f64> {
         let urls: Vec<_> =
             (0..size).map(|_| self.links.choose(&mut self.rng).url.as_str()).collect();
-        let outcomes = api::batch(&mut self.connection, &mut self.json, urls.iter().copied()).await;
-        for (&url, outcome) in urls.iter().zip(outcomes.context("POST /api/v1/batch")?) {
-            outcome.code_for(url)?.clone_into(&mut self.created.code);
-            url.clone_into(&mut self.created.url);
+        let answer = api::batch(&mut self.connection, &mut self.json, urls.iter().copied()).await;
+        let answer = answer.context("POST /api/v1/batch")?;
+        if refusal == Refusal::Shed && answer.is_shed()? {
+            return Ok(1.0);
         }
-        Ok(())
+        let mut shed = 0.0;
+        for (&url, outcome) in urls.iter().zip(api::outcomes(&answer, size)?) {
+            if refusal == Refusal::Shed && outcome.is_shed() {
+                shed += 1.0;
+            } else {
+                outcome.code_for(url)?.clone_into(&mut self.created.code);
+                url.clone_into(&mut self.created.url);
+            }
+        }
+        Ok(shed / size as f64)
     }
 }
 
 impl Session for Traffic {
     async fn exchange(&mut self) -> Result<()> {
-        match self.mix {
-            Mix::Visits => self.visit().await,
-            Mix::Misses => self.miss().await,
-            Mix::Creates => self.create().await,
-            Mix::Batches(size) => self.batch(size).await,
-            Mix::All => match self.rng.random_range(0..100) {
-                0..90 => self.visit().await,
-                90..99 => self.miss().await,
-                _ => self.create().await,
-            },
-        }
+        self.send(Refusal::Wrong).await.map(drop)
     }
 
     async fn finish(&mut self) -> Result<()> {

@@ -1,0 +1,139 @@
+//! Connections that take up room in a router and never finish a request.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures_util::future::try_join_all;
+use serde::Serialize;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+
+use crate::http::{Endpoint, connect};
+use crate::load::{GRACE, Workers};
+use crate::spread::Spread;
+
+/// Its last header never ends.
+const HEAD: &[u8] = b"GET / HTTP/1.1\r\nX-Slow: ";
+
+/// Between bytes. No more than a router's sweep, so that it never finds such a socket silent.
+const TRICKLE: Duration = Duration::from_secs(1);
+
+/// Keeps a router that closes at once from being sent connections without limit.
+const REOPEN_AFTER: Duration = Duration::from_millis(250);
+
+const COUNT_EVERY: Duration = Duration::from_millis(100);
+
+#[derive(Debug, Serialize)]
+pub struct Held {
+    asked: usize,
+    /// Connected and not yet closed by the router, over the run.
+    held: Spread,
+    closed_by_router: usize,
+}
+
+#[derive(Default)]
+struct Counts {
+    open: AtomicUsize,
+    closed: AtomicUsize,
+}
+
+/// Opens `count` connections, and keeps them up for as long as `run` takes.
+pub async fn beside<T>(
+    run: impl Future<Output = Result<T>>,
+    router: &Endpoint,
+    count: usize,
+    core: Option<usize>,
+) -> Result<(T, Held)> {
+    let workers = Workers::start(1, core)?;
+    let counts = Arc::new(Counts::default());
+    let mut holders = Vec::new();
+    for index in 0..count {
+        let (router, opener) = (router.clone(), router.clone());
+        let stream = workers.spawn(async move { timeout(GRACE, connect(&opener)).await? }).await;
+        let stream = stream.with_context(|| format!("with {index} idle connections open"))?;
+        counts.open.fetch_add(1, Relaxed);
+        holders.push(workers.spawn(hold(stream, router, index % 2 == 1, Arc::clone(&counts))));
+    }
+    let mut open = vec![counts.open.load(Relaxed)];
+    let watch = async {
+        loop {
+            sleep(COUNT_EVERY).await;
+            open.push(counts.open.load(Relaxed));
+        }
+    };
+    let result = tokio::select! {
+        result = run => result?,
+        Err(error) = try_join_all(holders) => return Err(error),
+        never = watch => never,
+    };
+    let held = Spread::of(&open, |&open| Some(open as f64)).expect("it was counted at the start");
+    Ok((result, Held { asked: count, held, closed_by_router: counts.closed.load(Relaxed) }))
+}
+
+async fn hold(
+    mut stream: TcpStream,
+    router: Endpoint,
+    trickles: bool,
+    counts: Arc<Counts>,
+) -> Result<()> {
+    loop {
+        until_closed(stream, trickles).await;
+        counts.open.fetch_sub(1, Relaxed);
+        counts.closed.fetch_add(1, Relaxed);
+        sleep(REOPEN_AFTER).await;
+        stream = connect(&router).await.context("cannot reopen an idle connection")?;
+        counts.open.fetch_add(1, Relaxed);
+    }
+}
+
+async fn until_closed(mut stream: TcpStream, trickles: bool) {
+    let (mut reader, mut writer) = stream.split();
+    let trickle = async {
+        for &byte in HEAD.iter().chain(std::iter::repeat(&b'a')) {
+            if writer.write_u8(byte).await.is_err() {
+                return;
+            }
+            sleep(TRICKLE).await;
+        }
+    };
+    tokio::select! {
+        // With no whole request to answer, a router speaks only to refuse the connection.
+        _ = reader.read_u8() => {}
+        () = trickle, if trickles => {}
+    }
+}
+
+impl fmt::Display for Held {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { asked, held, closed_by_router } = self;
+        write!(f, "{held} of {asked} held; {closed_by_router} closed by the router and reopened")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn half_trickle_and_those_that_are_closed_come_back() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let router = Endpoint::parse(&format!("http://{}", listener.local_addr().unwrap()));
+        let serve = async {
+            let (mut silent, mut slow) = (listener.accept().await?.0, listener.accept().await?.0);
+            assert_eq!([slow.read_u8().await?, slow.read_u8().await?], *b"GE");
+            assert!(timeout(COUNT_EVERY, silent.read_u8()).await.is_err());
+            drop(slow);
+            let mut again = timeout(GRACE, listener.accept()).await??.0;
+            assert_eq!(again.read_u8().await?, b'G');
+            Ok((silent, again))
+        };
+        let (_, found) = beside(serve, &router.unwrap(), 2, None).await.unwrap();
+        assert_eq!((found.held.min, found.held.max, found.closed_by_router), (1.0, 2.0, 1));
+    }
+}

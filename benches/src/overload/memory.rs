@@ -1,0 +1,109 @@
+//! The memory that a router may use, and the most that it did.
+
+use std::fmt;
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use terse_rig::Spec;
+
+/// What a router thread gives to API calls under way.
+pub const API_ROOM: usize = 32 << 20;
+
+/// Allowed for a connection's buffers and task. The router has no setting for it.
+const CONNECTION_BYTES: usize = 32 << 10;
+
+const MIB: f64 = (1 << 20) as f64;
+
+/// In MiB, for a router of one thread.
+#[derive(Serialize)]
+pub struct Budget {
+    /// `None` where the workload turns the cache off.
+    cache: Option<u16>,
+    filters: u16,
+    calls: f64,
+    connections: f64,
+}
+
+#[derive(Serialize)]
+pub struct Memory {
+    peak_resident_mib: f64,
+    budget_mib: f64,
+    budget_parts_mib: Budget,
+    met: bool,
+}
+
+impl Budget {
+    pub fn new(cache: Option<u16>, filters: u16, connections: usize) -> Self {
+        let connections = (connections * CONNECTION_BYTES) as f64 / MIB;
+        Self { cache, filters, calls: API_ROOM as f64 / MIB, connections }
+    }
+
+    /// Gives the router the settings that this budget is made of.
+    pub fn impose(&self, mut spec: Spec) -> Result<Spec> {
+        let size = |mib| format!("{mib}MiB");
+        for (flag, value) in [
+            ("--threads", Some("1".to_owned())),
+            ("--cache-size", self.cache.map(size)),
+            ("--filter-size", Some(size(self.filters))),
+        ] {
+            let given = spec.router_flags.iter().any(|given| given.starts_with(flag));
+            ensure!(!given, "overload sets the router's {flag} itself; see its --help");
+            spec.router_flags.extend(value.map(|value| format!("{flag}={value}")));
+        }
+        Ok(spec)
+    }
+
+    pub fn compare(self, router_pid: u32) -> Result<Memory> {
+        let path = format!("/proc/{router_pid}/status");
+        let status =
+            std::fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
+        self.judge(&status).with_context(|| format!("{path} has no VmHWM"))
+    }
+
+    fn judge(self, status: &str) -> Option<Memory> {
+        let kib =
+            status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))?;
+        let peak_resident_mib = kib.trim().parse::<f64>().ok()? / 1024.0;
+        let sizes = f64::from(self.cache.unwrap_or(0)) + f64::from(self.filters);
+        let budget_mib = sizes + self.calls + self.connections;
+        let met = peak_resident_mib <= budget_mib;
+        Some(Memory { peak_resident_mib, budget_mib, budget_parts_mib: self, met })
+    }
+}
+
+impl fmt::Display for Memory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Budget { cache, filters, calls, connections } = self.budget_parts_mib;
+        write!(
+            f,
+            "{:.0} MiB at most, {} its budget of {:.0} (cache {}, filters {filters}, \
+             calls {calls:.0}, connections {connections:.0})",
+            self.peak_resident_mib,
+            if self.met { "within" } else { "OVER" },
+            self.budget_mib,
+            cache.unwrap_or(0),
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_most_ever_resident_is_held_against_the_sum() {
+        let met = |mib: u32| {
+            let status =
+                format!("VmPeak:\t 9999999 kB\nVmHWM:\t {} kB\nVmRSS:\t 1 kB\n", mib << 10);
+            Budget::new(Some(16), 8, 1_024).judge(&status).unwrap().met
+        };
+        assert!(met(16 + 8 + 32 + 32));
+        assert!(!met(16 + 8 + 32 + 32 + 1));
+    }
+
+    #[test]
+    fn the_router_cannot_be_given_other_sizes_than_the_budget() {
+        let spec = Spec::new("terse").with_router_flags(&["--cache-size=1GiB"]);
+        assert!(Budget::new(Some(16), 8, 1).impose(spec).is_err());
+    }
+}

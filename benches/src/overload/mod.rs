@@ -1,0 +1,94 @@
+//! More load than a router can serve: what it sheds, what it still serves, and how it recovers.
+//!
+//! `rounds` is the order of the phases, `pool` sends them, `trace` turns their answers into
+//! figures, and `memory` knows the router's budget. The cluster is always a local one.
+
+mod memory;
+mod pool;
+mod report;
+mod rounds;
+mod trace;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use terse_rig::Spec;
+
+use self::memory::{API_ROOM, Budget};
+use self::pool::Pool;
+use self::report::Report;
+use self::rounds::Schedule;
+use crate::args::{MAX_CONNECTIONS, OverloadArgs};
+use crate::load::Workers;
+use crate::machine::{Cores, Machine};
+use crate::site::Site;
+use crate::urls::{Population, Urls};
+use crate::workload::{Mix, Workload};
+
+const BATCH: usize = 100;
+
+/// What a router thread charges an API call besides its body.
+const CALL_BYTES: usize = 16 << 10;
+
+/// The reads that a router thread lets wait for one node.
+const READS_A_NODE: usize = 4_096;
+
+/// A round must use every connection within the 75 s after which a router closes an idle one.
+const MAX_PHASE: Duration = Duration::from_secs(25);
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Kind {
+    /// One link a request
+    Create,
+    /// 100 links a request
+    Batch,
+    /// Visits, with the router's cache off
+    Cold,
+}
+
+pub async fn run(args: &OverloadArgs) -> Result<Report> {
+    let (warmup, duration) = (args.load.warmup, args.load.duration);
+    ensure!(warmup + duration <= MAX_PHASE, "--warmup and --duration may add up to {MAX_PHASE:?}");
+    let cores = Cores::choose()?;
+    let spec = Spec { core: Some(cores.servers), ..args.local.spec()? };
+    let urls = Urls::load(args.load.urls.as_deref(), args.load.links)?;
+
+    let item_bytes =
+        urls.list.iter().map(String::len).sum::<usize>() / urls.list.len() + r#"{"url":""},"#.len();
+    let calls = |items: usize| API_ROOM / (CALL_BYTES + items * item_bytes);
+    let (workload, mix, admitted) = match args.workload {
+        Kind::Create => (Workload::Create, Mix::Creates, calls(1)),
+        Kind::Batch => (Workload::Batch(BATCH), Mix::Batches(BATCH), calls(BATCH)),
+        Kind::Cold => (Workload::Cold, Mix::Visits, READS_A_NODE * spec.nodes),
+    };
+    let connections =
+        args.connections.map_or((2 * admitted).min(MAX_CONNECTIONS.into()), usize::from);
+    let cache_mib = (args.workload != Kind::Cold).then_some(args.cache_mib);
+    let budget = Budget::new(cache_mib, args.filter_mib, connections + pool::LIGHT_CONNECTIONS);
+    let spec = budget.impose(spec)?;
+
+    eprintln!("Starting {} nodes and creating {} links…", spec.nodes, urls.list.len());
+    let machine = Machine::describe(Some(&spec.parent));
+    let site = Site::local(spec, workload, &urls.list, args.load.zipf).await?;
+    let cluster = site.cluster.as_ref().expect("the site is local");
+
+    let (api, links) = (site.api.clone(), Arc::clone(&site.links));
+    let schedule = Schedule { runs: args.runs.into(), warmup, duration, admitted };
+    let workers = Workers::start(1, Some(cores.generator))?;
+    let found = workers.spawn(async move {
+        schedule.run(Pool::open(api, links, mix, connections, cores.generator).await?).await
+    });
+    let (search, rounds) = found.await.map_err(|error| cluster.explain(&error))?;
+    Ok(Report {
+        workload: workload.name(),
+        machine,
+        population: Population::new(&urls, site.links.all().len(), args.load.zipf),
+        connections,
+        seconds: duration.as_secs_f64(),
+        memory: budget.compare(cluster.routers[0].process.pid())?,
+        summary: report::Summary::of(&rounds),
+        search,
+        rounds,
+    })
+}

@@ -1,0 +1,175 @@
+//! The order of the phases. A machine's speed drifts, so each overload lies between two
+//! measurements of the peak, and is compared with their mean.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use futures_util::future::try_join3;
+use serde::Serialize;
+use terse_rig::cpu;
+use tokio::time::sleep_until;
+
+use super::pool::Pool;
+use crate::load::Window;
+use crate::measurement::Latency;
+
+/// The overload and the light load, as multiples of the peak.
+pub const OVERLOAD: f64 = 3.0;
+const LIGHT: f64 = 0.1;
+
+/// Light load before an overload, which defines normal latency, and after it.
+const CALM: Duration = Duration::from_secs(2);
+pub const RECOVERY: Duration = Duration::from_secs(5);
+
+/// The most that the search spends on a concurrency, each of the two times that it tries it.
+const SEARCH_WARMUP: Duration = Duration::from_secs(1);
+const SEARCH_DURATION: Duration = Duration::from_secs(2);
+
+pub struct Schedule {
+    pub runs: usize,
+    pub warmup: Duration,
+    pub duration: Duration,
+    /// About how many requests the router takes on before it sheds.
+    pub admitted: usize,
+}
+
+/// A closed loop at one concurrency.
+#[derive(Clone, Copy, Serialize)]
+pub struct Rung {
+    pub connections: usize,
+    pub rate: f64,
+    pub refusals: usize,
+}
+
+/// Rates are in requests a second.
+#[derive(Default, Serialize)]
+pub struct Round {
+    pub peak_connections: usize,
+    pub peak_before: f64,
+    pub peak_after: f64,
+    pub offered: f64,
+    pub served: f64,
+    pub in_flight: f64,
+    pub refusals: usize,
+    pub served_latency_us: Option<Latency>,
+    pub shed_latency_us: Option<Latency>,
+    pub generator_cores: f64,
+    pub calm_p99_us: f64,
+    /// `None` if no second was normal for as long as it was watched.
+    pub recovery_seconds: Option<f64>,
+}
+
+impl Schedule {
+    pub async fn run(self, mut pool: Pool) -> Result<(Vec<Rung>, Vec<Round>)> {
+        eprintln!("Looking for the peak…");
+        let search = self.search(&mut pool).await?;
+        let connections = best(&search).context("the router shed at every concurrency")?;
+        let mut peak = self.peak(&mut pool, connections).await?;
+        let mut rounds = Vec::new();
+        for run in 1..=self.runs {
+            eprintln!("Overload {run} of {}, from a peak of {peak:.0} a second…", self.runs);
+            let round = self.overload(&mut pool, peak).await.context("in an overload")?;
+            peak = self.peak(&mut pool, connections).await?;
+            rounds.push(Round { peak_connections: connections, peak_after: peak, ..round });
+        }
+        pool.check().await?;
+        Ok((search, rounds))
+    }
+
+    /// Up the ladder and down again, so that a steady drift favours no rung.
+    async fn search(&self, pool: &mut Pool) -> Result<Vec<Rung>> {
+        let (warmup, duration) =
+            (self.warmup.min(SEARCH_WARMUP), self.duration.min(SEARCH_DURATION));
+        let mut rungs = ladder(self.admitted, pool.heavy.len());
+        for index in (0..rungs.len()).chain((0..rungs.len()).rev()) {
+            let (rung, window) = (&mut rungs[index], after(Instant::now() + warmup, duration));
+            let trace = pool.heavy.closed_loop(rung.connections, window.end).await?;
+            rung.rate += trace.served(window) / 2.0;
+            rung.refusals += trace.refusals();
+        }
+        Ok(rungs)
+    }
+
+    async fn peak(&self, pool: &mut Pool, connections: usize) -> Result<f64> {
+        pool.check().await?;
+        let window = after(Instant::now() + self.warmup, self.duration);
+        let trace = pool.heavy.closed_loop(connections, window.end).await?;
+        if trace.refusals() > 0 {
+            eprintln!("{} requests were shed at the peak, and do not count.", trace.refusals());
+        }
+        let rate = trace.served(window);
+        ensure!(rate > 0.0, "no request was served within {:?}", self.duration);
+        Ok(rate)
+    }
+
+    async fn overload(&self, pool: &mut Pool, peak: f64) -> Result<Round> {
+        let calm = after(Instant::now(), CALM);
+        let calm_p99 = pool.light.fixed_rate(peak * LIGHT, calm).await?.clean_p99(calm);
+        let calm_p99 = calm_p99.context("the router shed a light load")?;
+
+        let start = Instant::now();
+        let window = after(start + self.warmup, self.duration);
+        // It starts on time, while the overload's last requests are still waiting.
+        let recovery = after(window.end, RECOVERY);
+        let (heavy, light, generator_cores) = try_join3(
+            pool.heavy.fixed_rate(peak * OVERLOAD, Window { start, end: window.end }),
+            pool.light.fixed_rate(peak * LIGHT, recovery),
+            own_cores(window),
+        )
+        .await?;
+        Ok(Round {
+            peak_before: peak,
+            offered: heavy.offered(window),
+            served: heavy.served(window),
+            in_flight: heavy.in_flight(window),
+            refusals: heavy.refusals(),
+            served_latency_us: heavy.latency(window, false),
+            shed_latency_us: heavy.latency(window, true),
+            generator_cores,
+            calm_p99_us: calm_p99.as_secs_f64() * 1e6,
+            recovery_seconds: light.recovery(recovery, calm_p99).map(|time| time.as_secs_f64()),
+            ..Round::default()
+        })
+    }
+}
+
+fn after(start: Instant, duration: Duration) -> Window {
+    Window { start, end: start + duration }
+}
+
+async fn own_cores(window: Window) -> Result<f64> {
+    sleep_until(window.start.into()).await;
+    let (start, before) = (Instant::now(), cpu::time(std::process::id())?);
+    sleep_until(window.end.into()).await;
+    Ok((cpu::time(std::process::id())? - before).div_duration_f64(start.elapsed()))
+}
+
+/// Concurrencies up to just below where the router sheds.
+fn ladder(admitted: usize, connections: usize) -> Vec<Rung> {
+    let top = (admitted * 9 / 10).min(connections);
+    let rung = |divisor| Rung { connections: top.div_ceil(divisor), rate: 0.0, refusals: 0 };
+    [16, 4, 2, 1].map(rung).into()
+}
+
+/// The fastest concurrency at which nothing was shed.
+fn best(rungs: &[Rung]) -> Option<usize> {
+    let clean = rungs.iter().filter(|rung| rung.refusals == 0);
+    clean.max_by(|a, b| a.rate.total_cmp(&b.rate)).map(|rung| rung.connections)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_peak_is_the_fastest_rung_that_shed_nothing() {
+        let mut rungs = ladder(2_000, 4_000);
+        for (rung, rate) in rungs.iter_mut().zip([5.0, 8.0, 7.0, 9.0]) {
+            rung.rate = rate;
+        }
+        assert_eq!(best(&rungs), Some(1_800));
+        rungs[3].refusals = 1;
+        assert_eq!(best(&rungs), Some(450));
+        assert_eq!(ladder(2_000, 100)[3].connections, 100);
+    }
+}
