@@ -53,6 +53,11 @@ impl Client {
         Answer::to(self.api(Method::POST, &["links"]).json(link)).await?.success()?.json()
     }
 
+    /// As [`create`](Client::create), with the tag for a conditional change that follows.
+    pub async fn create_versioned(&self, link: &NewLink) -> Result<Versioned, Error> {
+        Answer::to(self.api(Method::POST, &["links"]).json(link)).await?.success()?.versioned()
+    }
+
     /// Creates up to [`MAX_BATCH`](crate::MAX_BATCH) links. Each succeeds or fails on its own, and
     /// the results are in their order.
     pub async fn create_batch(&self, links: &[NewLink]) -> Result<Vec<BatchResult>, Error> {
