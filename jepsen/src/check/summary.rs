@@ -1,0 +1,217 @@
+//! How available the cluster was, and how soon it recovered. This measures; it does not judge.
+
+use std::{fmt, ops::Index, time::Duration};
+
+use super::links::Links;
+use crate::history::{Call, Failure, FaultSpan, History, Op, Outcome, Reply};
+
+/// A call that took longer than this waited for more than a busy machine.
+const SLOW: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Visit,
+    GeneratedCreate,
+    OtherChange,
+    ApiRead,
+}
+
+#[derive(Clone, Debug)]
+pub struct ByKind<T>([T; Kind::ALL.len()]);
+
+/// Of the workload, without the read-back. Visits count only if their link had been created.
+#[derive(Clone, Debug)]
+pub struct Summary {
+    pub availability: ByKind<Availability>,
+    /// The share of answered visits that were marked stale, from 0 to 1.
+    pub stale_share: f64,
+    /// The longest time in which no router answered any call of a kind.
+    pub longest_stall: ByKind<Duration>,
+    pub recoveries: Vec<Recovery>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Availability {
+    pub answered: usize,
+    /// The router said that it could not serve the call.
+    pub unavailable: usize,
+    /// The router said nothing, as when it is itself dead or paused.
+    pub silent: usize,
+}
+
+/// When the last call ended that a fault made slow or left unanswered. Zero if there was none.
+#[derive(Clone, Debug)]
+pub struct Recovery {
+    pub fault: FaultSpan,
+    /// From the fault's start, of the calls made while it lasted.
+    pub from_start: ByKind<Duration>,
+    /// From the fault's end, of the calls made before the next fault.
+    pub from_end: ByKind<Duration>,
+}
+
+impl Kind {
+    pub const ALL: [Self; 4] =
+        [Self::Visit, Self::GeneratedCreate, Self::OtherChange, Self::ApiRead];
+
+    pub fn of(op: &Op) -> Self {
+        match op.call {
+            Call::Visit { .. } => Self::Visit,
+            Call::Generate { .. } => Self::GeneratedCreate,
+            Call::Claim { .. } | Call::Edit { .. } | Call::Delete { .. } => Self::OtherChange,
+            Call::Get { .. } => Self::ApiRead,
+        }
+    }
+}
+
+impl<T> ByKind<T> {
+    fn map<U>(&self, measure: impl FnMut(&T) -> U) -> ByKind<U> {
+        ByKind(self.0.each_ref().map(measure))
+    }
+}
+
+impl<T> Index<Kind> for ByKind<T> {
+    type Output = T;
+
+    fn index(&self, kind: Kind) -> &T {
+        &self.0[kind as usize]
+    }
+}
+
+impl Summary {
+    pub(super) fn of(history: &History, links: &Links<'_>) -> Self {
+        let counts = |op: &&Op| {
+            !op.call.is_visit() || links.under(op).is_some_and(|l| l.created_before(op).is_some())
+        };
+        let ops = ByKind(Kind::ALL.map(|kind| {
+            history.ops.iter().filter(|op| Kind::of(op) == kind).filter(counts).collect::<Vec<_>>()
+        }));
+        let availability = ops.map(|ops| Availability::of(ops));
+        let stale = ops[Kind::Visit].iter().filter(|op| op.reply().is_some_and(Reply::is_stale));
+        let recovery = |fault| Recovery::of(fault, &history.faults, &ops);
+        Self {
+            stale_share: stale.count() as f64 / availability[Kind::Visit].answered.max(1) as f64,
+            availability,
+            longest_stall: ops.map(|ops| longest_stall(ops)),
+            recoveries: history.faults.iter().map(recovery).collect(),
+        }
+    }
+}
+
+impl Availability {
+    fn of(ops: &[&Op]) -> Self {
+        let mut tally = Self::default();
+        for op in ops {
+            match &op.outcome {
+                Outcome::Ok(_) => tally.answered += 1,
+                Outcome::Failed(Failure { status: None, .. })
+                | Outcome::Unknown(Failure { status: None, .. }) => tally.silent += 1,
+                Outcome::Failed(_) | Outcome::Unknown(_) => tally.unavailable += 1,
+            }
+        }
+        tally
+    }
+
+    pub fn calls(self) -> usize {
+        self.answered + self.unavailable + self.silent
+    }
+
+    /// From 0 to 1.
+    pub fn share(self) -> f64 {
+        self.answered as f64 / self.calls().max(1) as f64
+    }
+}
+
+impl Recovery {
+    fn of(fault: &FaultSpan, faults: &[FaultSpan], ops: &ByKind<Vec<&Op>>) -> Self {
+        let later = faults.iter().map(|other| other.start).filter(|start| *start > fault.end);
+        let next = later.min().unwrap_or(Duration::MAX);
+        // A call that was slow before the fault began is not its doing.
+        let earliest = fault.start.saturating_sub(SLOW);
+        let trouble = |since: Duration, begun_before| {
+            ops.map(|ops| {
+                let hit = ops.iter().filter(|op| (earliest..begun_before).contains(&op.start));
+                let hit = hit.filter(|op| op.reply().is_none() || op.latency() > SLOW);
+                hit.map(|op| op.end.saturating_sub(since)).max().unwrap_or_default()
+            })
+        };
+        Self {
+            fault: fault.clone(),
+            from_start: trouble(fault.start, fault.end),
+            from_end: trouble(fault.end, next),
+        }
+    }
+}
+
+fn longest_stall(ops: &[&Op]) -> Duration {
+    let mut times: Vec<_> = ops.iter().filter(|op| op.reply().is_some()).map(|op| op.end).collect();
+    times.extend(ops.iter().map(|op| op.start).min());
+    times.extend(ops.iter().map(|op| op.end).max());
+    times.sort_unstable();
+    times.array_windows().map(|[earlier, later]| *later - *earlier).max().unwrap_or_default()
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Visit => "visits",
+            Self::GeneratedCreate => "generated creates",
+            Self::OtherChange => "other changes",
+            Self::ApiRead => "API reads",
+        })
+    }
+}
+
+/// A table with a column for each kind.
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut row = |cell: &dyn Fn(Kind) -> String, label: &str| {
+            Kind::ALL.into_iter().try_for_each(|kind| write!(f, "{:>18}", cell(kind)))?;
+            writeln!(f, "  {label}")
+        };
+        let (tally, seconds) = (&self.availability, Duration::as_secs_f64);
+        row(&|kind| kind.to_string(), "")?;
+        row(&|kind| tally[kind].calls().to_string(), "calls")?;
+        row(&|kind| format!("{:.2}%", 100.0 * tally[kind].share()), "answered")?;
+        row(&|kind| tally[kind].unavailable.to_string(), "got 503 or 429")?;
+        row(&|kind| tally[kind].silent.to_string(), "got nothing")?;
+        row(&|kind| format!("{:.1} s", seconds(&self.longest_stall[kind])), "longest stall")?;
+        for Recovery { fault: FaultSpan { name, start, end }, from_start, from_end } in
+            &self.recoveries
+        {
+            let cell = |kind| {
+                format!("{:.1} / {:.1} s", seconds(&from_start[kind]), seconds(&from_end[kind]))
+            };
+            row(&cell, &format!("{name} ({:.1} to {:.1} s)", seconds(start), seconds(end)))?;
+        }
+        if !self.recoveries.is_empty() {
+            writeln!(f, "Times to recover are from a fault's start / from its end.")?;
+        }
+        write!(f, "{:.2}% of the answers to visits were marked stale.", 100.0 * self.stale_share)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::check::script::history;
+
+    #[test]
+    fn measures_an_outage() {
+        let seconds = Duration::from_secs;
+        let mut history = history(
+            "0-0 visit = failed; 1-1 claim a = a v1; 2-2 visit = a; 11-11 visit = a stale;
+             10-12 edit b = failed; 11-13 edit c = c v2; 15-15 edit d = d v3;
+             19-21 get = d v3; 31-39 get = failed",
+        );
+        let fault = |start, end| FaultSpan { name: "kill".into(), start, end };
+        history.faults = vec![fault(seconds(10), seconds(20)), fault(seconds(30), seconds(40))];
+        let summary = Summary::of(&history, &Links::of(&history));
+
+        assert_eq!(summary.availability[Kind::Visit].share(), 1.0);
+        assert_eq!(summary.availability[Kind::OtherChange].share(), 0.75);
+        assert_eq!(summary.stale_share, 0.5);
+        assert_eq!(summary.longest_stall.0, [9, 0, 12, 18].map(seconds));
+        assert_eq!(summary.recoveries[0].from_start.0, [0, 0, 3, 11].map(seconds));
+        assert_eq!(summary.recoveries[0].from_end.0, [0, 0, 0, 1].map(seconds));
+    }
+}

@@ -1,0 +1,323 @@
+//! All that a run observed. The workload and the runner write it; checkers read nothing else.
+//!
+//! Every time is measured by one [`Clock`] in the harness, so the order of any two events is
+//! known, whatever the faults do to the cluster's clocks.
+
+use std::{
+    fmt,
+    time::{Duration, Instant},
+};
+
+use serde::{Deserialize, Serialize};
+
+/// Tells the time since the run began.
+#[derive(Clone, Copy, Debug)]
+pub struct Clock(Instant);
+
+impl Clock {
+    pub fn start() -> Self {
+        Self(Instant::now())
+    }
+
+    pub fn now(self) -> Duration {
+        self.0.elapsed()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct History {
+    pub seed: u64,
+    pub description: String,
+    pub ops: Vec<Op>,
+    /// What the cluster held once it had healed.
+    pub read_back: Vec<Op>,
+    pub faults: Vec<FaultSpan>,
+    /// In the order of each router's log.
+    pub grants: Vec<Grant>,
+    pub digests: Vec<Digest>,
+    /// What must never happen, such as an unexpected exit. Each is a violation.
+    pub incidents: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FaultSpan {
+    pub name: String,
+    pub start: Duration,
+    pub end: Duration,
+}
+
+/// A router was given the IDs `start..end` for codes of one length.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Grant {
+    pub router: String,
+    pub length: u8,
+    pub start: u64,
+    pub end: u64,
+}
+
+/// A hash of what a replica held when it had applied its group's log up to `index`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Digest {
+    pub group: u64,
+    pub replica: String,
+    pub index: u64,
+    pub digest: String,
+}
+
+/// One call on one link. A batch is an operation for each item, since it is not atomic.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Op {
+    /// A client talks to one router, and may have several calls under way.
+    pub client: usize,
+    /// Its place among the routers' URLs.
+    pub router: usize,
+    /// Before the request was sent.
+    pub start: Duration,
+    /// After the answer came, or the client gave up.
+    pub end: Duration,
+    pub call: Call,
+    pub outcome: Outcome,
+}
+
+/// No two calls write the same URL, so a URL in an answer names the call that wrote it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Call {
+    Generate { length: u8, url: String },
+    Claim { code: String, url: String },
+    Edit { code: String, change: Change, if_match: Option<u64> },
+    Delete { code: String, if_match: Option<u64> },
+    Get { code: String },
+    Visit { code: String },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    Url(String),
+    Disabled(bool),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// An answer that says something of the link. A refusal is one.
+    Ok(Reply),
+    /// It took no effect, and never will.
+    Failed(Failure),
+    /// It may take effect at any time from its start on, even after its end, or never.
+    Unknown(Failure),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reply {
+    /// 200 or 201. An item of a batch has no version.
+    Link { code: String, url: String, disabled: bool, version: Option<u64> },
+    /// 204
+    Deleted,
+    /// 302
+    Redirect { url: String, stale: bool },
+    /// 404
+    NotFound { stale: bool },
+    /// 409
+    Taken,
+    /// 410
+    Gone { stale: bool },
+    /// 412
+    Outdated,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    /// `None` if no answer came.
+    pub status: Option<u16>,
+    pub detail: String,
+}
+
+impl History {
+    /// The workload's operations, then the read-back's.
+    pub fn all_ops(&self) -> impl Iterator<Item = &Op> {
+        self.ops.iter().chain(&self.read_back)
+    }
+}
+
+impl Op {
+    pub fn reply(&self) -> Option<&Reply> {
+        match &self.outcome {
+            Outcome::Ok(reply) => Some(reply),
+            Outcome::Failed(_) | Outcome::Unknown(_) => None,
+        }
+    }
+
+    /// `None` for a generated code that the client was never told.
+    pub fn code(&self) -> Option<&str> {
+        match (&self.call, self.reply()) {
+            (Call::Generate { .. }, Some(Reply::Link { code, .. })) => Some(code),
+            (Call::Generate { .. }, _) => None,
+            (
+                Call::Claim { code, .. }
+                | Call::Edit { code, .. }
+                | Call::Delete { code, .. }
+                | Call::Get { code }
+                | Call::Visit { code },
+                _,
+            ) => Some(code),
+        }
+    }
+
+    /// Whether it is a write that the cluster said it had made.
+    pub fn acknowledged(&self) -> bool {
+        self.call.is_write() && matches!(self.reply(), Some(Reply::Link { .. } | Reply::Deleted))
+    }
+
+    /// Whether it is a write that may or may not take effect.
+    pub fn in_doubt(&self) -> bool {
+        self.call.is_write() && matches!(self.outcome, Outcome::Unknown(_))
+    }
+
+    pub fn may_have_written(&self) -> bool {
+        self.acknowledged() || self.in_doubt()
+    }
+
+    /// Whether it has an answer that is not marked stale.
+    pub fn answered_afresh(&self) -> bool {
+        self.reply().is_some_and(|reply| !reply.is_stale())
+    }
+
+    pub fn latency(&self) -> Duration {
+        self.end - self.start
+    }
+}
+
+impl Call {
+    pub fn is_write(&self) -> bool {
+        !matches!(self, Self::Get { .. } | Self::Visit { .. })
+    }
+
+    pub fn is_create(&self) -> bool {
+        matches!(self, Self::Generate { .. } | Self::Claim { .. })
+    }
+
+    pub fn is_visit(&self) -> bool {
+        matches!(self, Self::Visit { .. })
+    }
+
+    pub fn if_match(&self) -> Option<u64> {
+        match self {
+            Self::Edit { if_match, .. } | Self::Delete { if_match, .. } => *if_match,
+            _ => None,
+        }
+    }
+
+    /// The destination that it asks to store.
+    pub fn url(&self) -> Option<&str> {
+        match self {
+            Self::Generate { url, .. }
+            | Self::Claim { url, .. }
+            | Self::Edit { change: Change::Url(url), .. } => Some(url),
+            _ => None,
+        }
+    }
+}
+
+impl Reply {
+    pub fn url(&self) -> Option<&str> {
+        match self {
+            Self::Link { url, .. } | Self::Redirect { url, .. } => Some(url),
+            _ => None,
+        }
+    }
+
+    pub fn version(&self) -> Option<u64> {
+        match self {
+            Self::Link { version, .. } => *version,
+            _ => None,
+        }
+    }
+
+    pub fn is_stale(&self) -> bool {
+        match self {
+            Self::Redirect { stale, .. } | Self::NotFound { stale } | Self::Gone { stale } => {
+                *stale
+            }
+            _ => false,
+        }
+    }
+}
+
+impl fmt::Display for Op {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { client, router, call, outcome, .. } = self;
+        let (start, end) = (self.start.as_secs_f64(), self.end.as_secs_f64());
+        write!(f, "{start:8.4} to {end:8.4} s  router {router} client {client:<3} ")?;
+        write!(f, "{call} -> {outcome}")
+    }
+}
+
+impl fmt::Display for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Generate { length, url } => write!(f, "generate {length} characters for {url}"),
+            Self::Claim { code, url } => write!(f, "claim {code} for {url}"),
+            Self::Edit { code, change: Change::Url(url), .. } => write!(f, "point {code} at {url}"),
+            Self::Edit { code, change: Change::Disabled(true), .. } => write!(f, "disable {code}"),
+            Self::Edit { code, change: Change::Disabled(false), .. } => write!(f, "enable {code}"),
+            Self::Delete { code, .. } => write!(f, "delete {code}"),
+            Self::Get { code } => write!(f, "get {code}"),
+            Self::Visit { code } => write!(f, "visit {code}"),
+        }?;
+        self.if_match().map_or(Ok(()), |version| write!(f, " if v{version}"))
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ok(reply) => reply.fmt(f),
+            Self::Failed(failure) => write!(f, "failed: {failure}"),
+            Self::Unknown(failure) => write!(f, "unknown: {failure}"),
+        }
+    }
+}
+
+impl fmt::Display for Reply {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Link { code, url, disabled, version } => {
+                let version = version.map(|version| format!(" v{version}")).unwrap_or_default();
+                write!(f, "{code}{version} {url}{}", if *disabled { " (disabled)" } else { "" })
+            }
+            Self::Deleted => f.write_str("204 deleted"),
+            Self::Redirect { url, .. } => write!(f, "302 {url}"),
+            Self::NotFound { .. } => f.write_str("404 not found"),
+            Self::Taken => f.write_str("409 taken"),
+            Self::Gone { .. } => f.write_str("410 gone"),
+            Self::Outdated => f.write_str("412 outdated"),
+        }?;
+        f.write_str(if self.is_stale() { " (stale)" } else { "" })
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.status {
+            Some(status) => write!(f, "{status} {}", self.detail),
+            None => f.write_str(&self.detail),
+        }
+    }
+}
+
+impl fmt::Display for Grant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { router, length, start, end } = self;
+        write!(f, "{router} was granted IDs {start}..{end} of length {length}")
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { group, replica, index, digest } = self;
+        write!(f, "{replica} holds {digest} for group {group} at index {index}")
+    }
+}

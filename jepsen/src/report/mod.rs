@@ -1,0 +1,94 @@
+//! What a run leaves for people and for `jq`: `report.html` and `history.jsonl`.
+
+mod chart;
+
+use std::{
+    fs::{self, File},
+    io::{self, BufWriter, Write},
+    path::Path,
+};
+
+use askama::Template;
+use serde::Serialize;
+
+use self::chart::Chart;
+use crate::{
+    check::Verdict,
+    history::{Digest, FaultSpan, Grant, History, Op},
+};
+
+/// It needs no other file and no script.
+#[derive(Template)]
+#[template(path = "report.html")]
+struct Page<'a> {
+    history: &'a History,
+    verdict: &'a Verdict,
+    chart: Chart<'a>,
+}
+
+/// A line of `history.jsonl`, such as `{"op": {…}}`.
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Line<'a> {
+    Run { seed: u64, description: &'a str },
+    Incident(&'a String),
+    Fault(&'a FaultSpan),
+    Op(&'a Op),
+    ReadBack(&'a Op),
+    Grant(&'a Grant),
+    Digest(&'a Digest),
+}
+
+pub fn write(history: &History, verdict: &Verdict, folder: impl AsRef<Path>) -> io::Result<()> {
+    let folder = folder.as_ref();
+    fs::create_dir_all(folder)?;
+    write_lines(history, File::create(folder.join("history.jsonl"))?)?;
+    let page = Page { history, verdict, chart: Chart::of(history) };
+    fs::write(folder.join("report.html"), page.render().map_err(io::Error::other)?)
+}
+
+fn write_lines(history: &History, file: File) -> io::Result<()> {
+    let History { seed, description, ops, read_back, faults, grants, digests, incidents } = history;
+    let lines = std::iter::once(Line::Run { seed: *seed, description })
+        .chain(incidents.iter().map(Line::Incident))
+        .chain(faults.iter().map(Line::Fault))
+        .chain(ops.iter().map(Line::Op))
+        .chain(read_back.iter().map(Line::ReadBack))
+        .chain(grants.iter().map(Line::Grant))
+        .chain(digests.iter().map(Line::Digest));
+    let mut file = BufWriter::new(file);
+    for line in lines {
+        serde_json::to_writer(&mut file, &line)?;
+        file.write_all(b"\n")?;
+    }
+    file.flush()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::check::{check, script::history};
+
+    #[test]
+    fn writes_every_event_and_escapes_every_text() {
+        let mut history = history("0-1 claim a = a v1; 2-3 visit = <url>");
+        history.description = "<run>".into();
+        let (start, end) = (Duration::from_secs(1), Duration::from_secs(2));
+        history.faults.push(FaultSpan { name: "<fault>".into(), start, end });
+        let folder = tempfile::tempdir().unwrap();
+        write(&history, &check(&history), &folder).unwrap();
+        let read = |name| fs::read_to_string(folder.path().join(name)).unwrap();
+
+        let page = read("report.html");
+        for text in ["url", "run", "fault"] {
+            assert!(page.contains(&format!("&#60;{text}&#62;")), "{text}");
+            assert!(!page.contains(&format!("<{text}>")), "{text}");
+        }
+        let lines = read("history.jsonl");
+        let last: serde_json::Value = serde_json::from_str(lines.lines().last().unwrap()).unwrap();
+        assert_eq!(lines.lines().count(), 4);
+        assert_eq!(serde_json::from_value::<Op>(last["op"].clone()).unwrap(), history.ops[1]);
+    }
+}

@@ -1,0 +1,157 @@
+//! Sends a call to a router, times it, and decides whether it is ok, failed or unknown.
+
+use std::{error::Error as _, time::Duration};
+
+use terse_client::{BatchResult, Client, ETag, Error, Link, LinkPatch, NewLink, Versioned, Visit};
+
+use crate::history::{Call, Change, Clock, Failure, Op, Outcome, Reply};
+
+/// Longer than a router works on a change, so that few outcomes are unknown for want of waiting.
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How the detail of a 503 ends when the router vouches for that. The checkers hold it to its word.
+const NOTHING_CHANGED: &str = "nothing was changed";
+
+pub(super) struct Caller {
+    router: usize,
+    http: Client,
+    clock: Clock,
+}
+
+impl Caller {
+    pub fn for_each(router_urls: &[String], key: &str, clock: Clock) -> Vec<Self> {
+        let caller = |(router, url)| {
+            let http = Client::new(url, key).expect("the runner's URLs and key are well formed");
+            Self { router, http: http.with_timeout(TIMEOUT), clock }
+        };
+        router_urls.iter().enumerate().map(caller).collect()
+    }
+
+    pub async fn call(&self, client: usize, call: Call) -> Op {
+        let start = self.clock.now();
+        let outcome = self.send(&call).await.unwrap_or_else(|error| of_error(&call, &error));
+        Op { client, router: self.router, start, end: self.clock.now(), call, outcome }
+    }
+
+    /// Sends creates as one batch.
+    pub async fn batch(&self, client: usize, calls: Vec<Call>) -> Vec<Op> {
+        let links: Vec<_> = calls.iter().map(new_link).collect();
+        let start = self.clock.now();
+        let results = self.http.create_batch(&links).await;
+        let end = self.clock.now();
+        let op = |(place, call): (usize, Call)| {
+            let outcome = match results.as_ref().map(|results| results[place].clone()) {
+                Ok(BatchResult::Link(link)) => of_link(link, None),
+                Ok(BatchResult::Error(problem)) => of_status(&call, problem.status, problem.detail),
+                Err(error) => of_error(&call, error),
+            };
+            Op { client, router: self.router, start, end, call, outcome }
+        };
+        calls.into_iter().enumerate().map(op).collect()
+    }
+
+    async fn send(&self, call: &Call) -> Result<Outcome, Error> {
+        let tag = |version: &Option<u64>| version.map(|v| ETag::from(format!("\"{v}\"")));
+        Ok(match call {
+            Call::Generate { .. } | Call::Claim { .. } => {
+                of_versioned(self.http.create_versioned(&new_link(call)).await?)
+            }
+            Call::Edit { code, change, if_match } => {
+                of_versioned(self.http.edit(code, &patch(change), tag(if_match).as_ref()).await?)
+            }
+            Call::Delete { code, if_match } => {
+                self.http.delete(code, tag(if_match).as_ref()).await?;
+                Outcome::Ok(Reply::Deleted)
+            }
+            Call::Get { code } => of_versioned(self.http.get(code).await?),
+            Call::Visit { code } => of_visit(self.http.visit(code).await?),
+        })
+    }
+}
+
+fn new_link(call: &Call) -> NewLink {
+    match call {
+        Call::Generate { length, url } => {
+            NewLink { length: Some((*length).into()), ..NewLink::new(url) }
+        }
+        Call::Claim { code, url } => NewLink { alias: Some(code.clone()), ..NewLink::new(url) },
+        _ => unreachable!("{call} creates no link"),
+    }
+}
+
+fn patch(change: &Change) -> LinkPatch {
+    match change {
+        Change::Url(url) => LinkPatch { url: Some(url.clone()), ..LinkPatch::default() },
+        Change::Disabled(value) => LinkPatch { disabled: Some(*value), ..LinkPatch::default() },
+    }
+}
+
+fn of_link(Link { code, url, disabled, .. }: Link, version: Option<u64>) -> Outcome {
+    Outcome::Ok(Reply::Link { code, url, disabled, version })
+}
+
+fn of_versioned(Versioned { link, etag, .. }: Versioned) -> Outcome {
+    match etag.as_str().trim_matches('"').parse() {
+        Ok(version) => of_link(link, Some(version)),
+        Err(_) => Outcome::Unknown(Failure {
+            status: Some(200),
+            detail: format!("the ETag {etag} is not a version"),
+        }),
+    }
+}
+
+fn of_visit(Visit { status, location, stale, .. }: Visit) -> Outcome {
+    match (status, location) {
+        (302, Some(url)) => Outcome::Ok(Reply::Redirect { url, stale }),
+        (404, _) => Outcome::Ok(Reply::NotFound { stale }),
+        (410, _) => Outcome::Ok(Reply::Gone { stale }),
+        _ => Outcome::Failed(Failure { status: Some(status), detail: "page".to_owned() }),
+    }
+}
+
+fn of_error(call: &Call, error: &Error) -> Outcome {
+    if let Some(problem) = error.problem() {
+        return of_status(call, problem.status, problem.detail.clone());
+    }
+    let root = std::iter::successors(error.source(), |cause| (*cause).source()).last();
+    let detail = root.map_or_else(|| error.to_string(), |root| format!("{error}: {root}"));
+    unanswered(call, error.outcome_unknown(), Failure { status: error.status(), detail })
+}
+
+fn of_status(call: &Call, status: u16, detail: String) -> Outcome {
+    let names_a_link = !call.is_create();
+    match status {
+        404 if names_a_link => Outcome::Ok(Reply::NotFound { stale: false }),
+        409 if matches!(call, Call::Claim { .. }) => Outcome::Ok(Reply::Taken),
+        410 if names_a_link => Outcome::Ok(Reply::Gone { stale: false }),
+        412 if names_a_link => Outcome::Ok(Reply::Outdated),
+        _ => {
+            let unknown = status >= 500 && !detail.ends_with(NOTHING_CHANGED);
+            unanswered(call, unknown, Failure { status: Some(status), detail })
+        }
+    }
+}
+
+fn unanswered(call: &Call, unknown: bool, failure: Failure) -> Outcome {
+    if unknown && call.is_write() { Outcome::Unknown(failure) } else { Outcome::Failed(failure) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_write_has_failed_only_if_that_is_certain() {
+        let delete = Call::Delete { code: "a".into(), if_match: None };
+        let status = |status, detail: &str| of_status(&delete, status, detail.into());
+        assert!(matches!(status(503, "no leader; nothing was changed"), Outcome::Failed(_)));
+        assert!(matches!(status(503, "it may or may not take effect"), Outcome::Unknown(_)));
+        assert!(matches!(status(409, "is taken"), Outcome::Failed(_)));
+        assert_eq!(status(412, ""), Outcome::Ok(Reply::Outdated));
+
+        let (unsent, lost) = (Error::NotSent("refused".into()), Error::NoAnswer("reset".into()));
+        assert!(matches!(of_error(&delete, &unsent), Outcome::Failed(_)));
+        assert!(matches!(of_error(&delete, &lost), Outcome::Unknown(_)));
+        assert!(matches!(of_error(&Call::Get { code: "a".into() }, &lost), Outcome::Failed(_)));
+    }
+}

@@ -1,0 +1,134 @@
+//! The few links that all routers visit and change.
+//!
+//! The cost of checking linearizability grows with a link's operations, and exponentially with
+//! its writes in doubt. So a link is replaced once it has had enough of either.
+
+use std::sync::{Arc, Mutex};
+
+use rand::Rng;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::history::{Call, Change, Op, Reply};
+
+const HOT_LINKS: usize = 8;
+
+/// A link is retired after this many API answers. They vary so that links retire one at a time.
+const LIFE: std::ops::Range<usize> = 40..120;
+
+/// What is left of the life of a generated link that is deleted, since it can never come back.
+const AFTERLIFE: usize = 4;
+
+const MAX_IN_DOUBT: usize = 4;
+
+/// Calls of one kind under way on one link through one router. A link that is stuck there takes
+/// up no more than this, so the router's other links are still served.
+const MAX_UNDER_WAY: usize = 6;
+
+pub(super) struct HotSet {
+    routers: usize,
+    links: Vec<Arc<HotLink>>,
+    /// The latest generated code that has not been hot.
+    candidate: Option<String>,
+    aliases: u64,
+}
+
+pub(super) struct HotLink {
+    pub code: String,
+    generated: bool,
+    belief: Mutex<Belief>,
+    /// For each router: its visits, and its writes.
+    room: Vec<[Arc<Semaphore>; 2]>,
+}
+
+/// What the answers so far suggest. It steers the calls, and no checker relies on it.
+#[derive(Default)]
+struct Belief {
+    version: u64,
+    exists: bool,
+    disabled: bool,
+    answers_left: usize,
+    in_doubt: usize,
+}
+
+impl HotSet {
+    pub fn new(routers: usize) -> Self {
+        Self { routers, links: Vec::new(), candidate: None, aliases: 0 }
+    }
+
+    pub fn offer(&mut self, generated_code: &str) {
+        self.candidate = Some(generated_code.to_owned());
+    }
+
+    pub fn pick(&mut self, rng: &mut impl Rng) -> Arc<HotLink> {
+        self.links.retain(|link| !link.is_spent());
+        while self.links.len() < HOT_LINKS {
+            let link = self.recruit(rng);
+            self.links.push(Arc::new(link));
+        }
+        self.links[rng.random_range(0..HOT_LINKS)].clone()
+    }
+
+    /// An alias is hot before it is claimed, so routers are asked for it while it is absent.
+    fn recruit(&mut self, rng: &mut impl Rng) -> HotLink {
+        let candidate = self.candidate.take_if(|_| rng.random_bool(0.4));
+        let generated = candidate.is_some();
+        let code = candidate.unwrap_or_else(|| {
+            self.aliases += 1;
+            format!("hot-{}", self.aliases)
+        });
+        let belief = Belief {
+            version: generated.into(),
+            exists: generated,
+            answers_left: rng.random_range(LIFE),
+            ..Belief::default()
+        };
+        let room = |_| [(); 2].map(|()| Arc::new(Semaphore::new(MAX_UNDER_WAY)));
+        let room = (0..self.routers).map(room).collect();
+        HotLink { code, generated, belief: Mutex::new(belief), room }
+    }
+}
+
+impl HotLink {
+    /// Leave to send `call` through `router`, unless too many like it are under way.
+    pub fn admit(&self, router: usize, call: &Call) -> Option<OwnedSemaphorePermit> {
+        self.room[router][usize::from(call.is_write())].clone().try_acquire_owned().ok()
+    }
+
+    /// Mostly a write that should succeed, and now and then one that should be refused.
+    pub fn next_write(&self, url: String, rng: &mut impl Rng) -> Call {
+        let belief = self.belief.lock().unwrap();
+        let code = self.code.clone();
+        let if_match = rng.random_bool(0.35).then_some(belief.version);
+        let toggle = Change::Disabled(!belief.disabled);
+        match (belief.exists, belief.disabled, rng.random_range(0..100)) {
+            (false, _, ..85) | (true, _, ..2) => Call::Claim { code, url },
+            (_, _, 94..) => Call::Delete { code, if_match },
+            (_, true, ..60) | (_, false, ..10) => Call::Edit { code, change: toggle, if_match },
+            _ => Call::Edit { code, change: Change::Url(url), if_match },
+        }
+    }
+
+    pub fn learn(&self, op: &Op) {
+        let mut belief = self.belief.lock().unwrap();
+        belief.in_doubt += usize::from(op.in_doubt());
+        let Some(reply) = op.reply().filter(|_| !op.call.is_visit()) else { return };
+        belief.answers_left = belief.answers_left.saturating_sub(1);
+        match *reply {
+            Reply::Link { version: Some(version), disabled, .. } if version >= belief.version => {
+                (belief.version, belief.exists, belief.disabled) = (version, true, disabled);
+            }
+            Reply::Deleted | Reply::Gone { .. } => {
+                belief.exists = false;
+                if self.generated {
+                    belief.answers_left = belief.answers_left.min(AFTERLIFE);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn is_spent(&self) -> bool {
+        let belief = self.belief.lock().unwrap();
+        belief.answers_left == 0 || belief.in_doubt >= MAX_IN_DOUBT
+    }
+}

@@ -1,0 +1,103 @@
+//! The calls that a run makes while the faults strike.
+//!
+//! The load is open: every [`Activity`] starts calls on every router at its own pace, whether or
+//! not the last has returned. Several bugs show for half a second after a fault, just when a loop
+//! of call and answer would be stuck.
+//!
+//! Two habits make wrong answers likely to be seen. All routers visit and change the same few
+//! [hot links](hot), so their caches always hold something that is about to be out of date. And
+//! every acknowledged write is followed at once by a visit through every router.
+//!
+//! To add an operation, give it a [`Call`](crate::history::Call), send it in [`caller`], start it
+//! in [`traffic`], and teach the checkers what it means.
+
+mod caller;
+mod hot;
+mod read_back;
+mod traffic;
+
+use std::{sync::Arc, time::Duration};
+
+use rand::{Rng, SeedableRng, rngs::StdRng};
+use tokio::time::sleep;
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::TaskTracker,
+};
+
+pub use self::read_back::read_back;
+use self::traffic::{Activity, Traffic};
+use crate::history::{Clock, Op};
+
+/// How often each router is given each thing to do, in a second. Zero turns it off.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// Of hot links, some of them several at once.
+    pub visits: f64,
+    /// API reads of hot links.
+    pub reads: f64,
+    /// Edits, deletes and claims of hot links.
+    pub changes: f64,
+    /// Creates of generated codes, some of them small batches.
+    pub creates: f64,
+    /// New aliases that all routers claim at once.
+    pub races: f64,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { visits: 50.0, reads: 12.0, changes: 15.0, creates: 6.0, races: 2.0 }
+    }
+}
+
+/// Dropping it starts no more calls.
+pub struct Workload {
+    traffic: Arc<Traffic>,
+    tasks: TaskTracker,
+    running: DropGuard,
+}
+
+impl Workload {
+    /// The cluster must hold no links yet.
+    pub fn start(
+        router_urls: Vec<String>,
+        key: &str,
+        seed: u64,
+        clock: Clock,
+        options: Options,
+    ) -> Self {
+        let (tasks, stopped) = (TaskTracker::new(), CancellationToken::new());
+        let callers = caller::Caller::for_each(&router_urls, key, clock);
+        let traffic = Arc::new(Traffic::new(callers, tasks.clone()));
+        let paces = [
+            (Activity::Visit, options.visits),
+            (Activity::Read, options.reads),
+            (Activity::Change, options.changes),
+            (Activity::Create, options.creates),
+            (Activity::Race, options.races),
+        ];
+        let mut seeds = StdRng::seed_from_u64(seed);
+        for router in 0..router_urls.len() {
+            for (activity, pace) in paces.into_iter().filter(|(_, pace)| *pace > 0.0) {
+                let (traffic, mut rng) = (traffic.clone(), StdRng::from_rng(&mut seeds));
+                tasks.spawn(stopped.clone().run_until_cancelled_owned(async move {
+                    loop {
+                        sleep(Duration::from_secs_f64(rng.random_range(0.0..2.0) / pace)).await;
+                        traffic.start(activity, router, &mut rng);
+                    }
+                }));
+            }
+        }
+        Self { traffic, tasks, running: stopped.drop_guard() }
+    }
+
+    /// Waits for the calls under way, and returns all operations in the order of their starts.
+    pub async fn stop(self) -> Vec<Op> {
+        drop(self.running);
+        self.tasks.close();
+        self.tasks.wait().await;
+        let mut ops = self.traffic.take_ops();
+        ops.sort_by_key(|op| op.start);
+        ops
+    }
+}
