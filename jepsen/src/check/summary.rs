@@ -124,8 +124,8 @@ impl Availability {
 impl Recovery {
     fn of(fault: &FaultSpan, faults: &[FaultSpan], ops: &ByKind<Vec<&Op>>) -> Self {
         let later = faults.iter().map(|other| other.start).filter(|start| *start > fault.end);
-        let next = later.min().unwrap_or(Duration::MAX);
-        // A call that was slow before the fault began is not its doing.
+        // A fault is to blame for the calls that it catches under way, unless already slow.
+        let next = later.min().map_or(Duration::MAX, |start| start.saturating_sub(SLOW));
         let earliest = fault.start.saturating_sub(SLOW);
         let trouble = |since: Duration, begun_before| {
             ops.map(|ops| {
@@ -201,7 +201,7 @@ mod tests {
         let mut history = history(
             "0-0 visit = failed; 1-1 claim a = a v1; 2-2 visit = a; 11-11 visit = a stale;
              10-12 edit b = failed; 11-13 edit c = c v2; 15-15 edit d = d v3;
-             19-21 get = d v3; 31-39 get = failed",
+             19-21 get = d v3; 29.9-39 get = failed",
         );
         let fault = |start, end| FaultSpan { name: "kill".into(), start, end };
         history.faults = vec![fault(seconds(10), seconds(20)), fault(seconds(30), seconds(40))];
