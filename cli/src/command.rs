@@ -4,11 +4,16 @@ use clap::{Parser, Subcommand};
 
 use crate::{cluster, dev, links, server};
 
+const VERSION: &str = match terse_wire::planted::BUILT {
+    true => concat!(env!("CARGO_PKG_VERSION"), " with planted bugs"),
+    false => env!("CARGO_PKG_VERSION"),
+};
+
 /// A URL shortener that grows from one process into a cluster.
 #[derive(Parser)]
 #[command(
     name = "terse",
-    version,
+    version = VERSION,
     after_help = "Start with `terse dev`, then `terse shorten URL`."
 )]
 pub struct Cli {
@@ -46,5 +51,7 @@ pub enum Command {
 #[derive(Subcommand)]
 pub enum ClusterCommand {
     /// Show the nodes and ranges, and whether the cluster is settled
-    Status(cluster::status::Args),
+    Status(cluster::Args),
+    /// Compare the replicas of each range; this reads all their data
+    Verify(cluster::Args),
 }

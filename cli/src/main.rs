@@ -56,6 +56,9 @@ fn run(cli: Cli) -> Result<()> {
             Command::Cluster(ClusterCommand::Status(args)) => {
                 cluster::status::run(args, output).await
             }
+            Command::Cluster(ClusterCommand::Verify(args)) => {
+                cluster::verify::run(args, output).await
+            }
             Command::Shorten(args) => links::shorten::run(args, output).await,
             Command::Get(args) => links::get(args, output).await,
             Command::Edit(args) => links::edit(args, output).await,

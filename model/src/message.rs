@@ -25,6 +25,8 @@ pub enum Request {
     Announce(Node),
     /// Reply: `Option<Catalog>`, as this node has it, which may be out of date.
     Catalog,
+    /// Reply: `Result<Digest, Refusal>`, of this node's replica.
+    Digest(GroupId),
 }
 
 /// The reply to each [`Read`].
@@ -100,6 +102,13 @@ pub enum FilterReply {
         interval: Interval,
     },
     TooLarge,
+}
+
+/// A hash of all that a replica stores, when it had applied `index`.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Digest {
+    pub index: Index,
+    pub hash: u128,
 }
 
 /// A note from a leader to a router that holds its lease.

@@ -154,6 +154,7 @@ fn formats_are_unchanged() {
                 node: Some(node),
             },
         ),
+        line("digest", (Request::Digest(range), Digest { index, hash: 28 })),
     ];
     let actual = lines.concat();
     assert!(actual == include_str!("golden.txt"), "the bytes are now:\n{actual}");

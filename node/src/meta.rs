@@ -10,7 +10,7 @@ use terse_model::{
     message::{CatchUp, Refusal, Renewal},
 };
 use terse_raft::{Batch, Committed, Error, Host, ReplicaId, Reply, Span, State, blocking};
-use terse_wire::{Connection, codec};
+use terse_wire::{Connection, codec, planted};
 
 use crate::{keys, publisher::Publisher, replica::Replica};
 
@@ -112,6 +112,13 @@ impl Meta {
 
     /// Waits for leases, since a router that did not know of the block would deny its codes.
     pub async fn grant(&self, length: Length, size: u64) -> Result<Option<Block>, Refusal> {
+        if planted::is_on("grant-before-commit") {
+            self.replica.leading()?;
+            let block = self.catalog().counters.clone().grant(length, size);
+            let commit = self.replica.propose::<Option<Block>>(Command::Grant { length, size });
+            tokio::time::timeout(std::time::Duration::from_millis(50), commit).await.ok();
+            return Ok(block);
+        }
         let (term, block) = self.replica.propose(Command::Grant { length, size }).await?;
         self.replica.settle(term).await?;
         Ok(block)

@@ -7,7 +7,7 @@ use terse_model::{
     message::{CatchUp, Push, Refusal},
 };
 use terse_raft::Term;
-use terse_wire::Connection;
+use terse_wire::{Connection, planted};
 use tokio::{sync::Notify, time::timeout};
 
 fn now() -> Moment {
@@ -50,7 +50,8 @@ impl Publisher {
     pub fn lead(&self, term: Option<Term>) {
         let mut state = self.state.lock();
         if state.leadership.as_ref().map(|(term, _)| *term) != term {
-            state.leadership = term.map(|term| (term, Leases::elected(now())));
+            let won = if planted::is_on("new-leader-does-not-wait") { Moment(0) } else { now() };
+            state.leadership = term.map(|term| (term, Leases::elected(won)));
             self.progress.notify_waiters();
         }
     }

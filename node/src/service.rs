@@ -11,7 +11,7 @@ use std::{
 use futures_util::future::join_all;
 use terse_model::{
     GroupId, Index, RouterId,
-    message::{Ack, FilterReply, Read, ReadReply, Refusal, Renewal, Request, Source},
+    message::{Ack, Digest, FilterReply, Read, ReadReply, Refusal, Renewal, Request, Source},
 };
 use terse_raft::{Error, blocking};
 use terse_wire::{Connection, Driver, Incoming, Responder, codec};
@@ -29,15 +29,15 @@ const CALL_OVERHEAD: u32 = 2048;
 /// Batches of reads that may be in RocksDB at once: enough to keep a fast disk busy.
 const MAX_READERS: usize = 32;
 
-/// Filters that may be built at once, since each scans its range's chosen codes.
-const MAX_FILTER_BUILDERS: usize = 2;
+/// Filters and digests that may be made at once, since each scans much of a range.
+const MAX_SCANNERS: usize = 2;
 
 pub(crate) struct Service {
     pub member: Arc<Member>,
     room: Arc<Semaphore>,
     draining: AtomicBool,
     readers: Semaphore,
-    filter_builders: Semaphore,
+    scanners: Semaphore,
     failures: mpsc::Sender<Error>,
 }
 
@@ -49,7 +49,7 @@ impl Service {
             room: Arc::new(Semaphore::new(MAX_CALL_BYTES as usize)),
             draining: AtomicBool::new(false),
             readers: Semaphore::new(MAX_READERS),
-            filter_builders: Semaphore::new(MAX_FILTER_BUILDERS),
+            scanners: Semaphore::new(MAX_SCANNERS),
             failures,
         }
     }
@@ -95,6 +95,7 @@ impl Service {
         driver.run(handle).await;
     }
 
+    /// Rare calls with large futures are boxed, so that the task of each write stays small.
     async fn answer(&self, request: Request, connection: &Connection, responder: Responder) {
         match request {
             Request::Read(reads) => responder.reply(&self.read(reads).await),
@@ -109,11 +110,12 @@ impl Service {
                 responder.reply(&self.filter(range, position, max_bytes).await);
             }
             Request::Grant { length, size } => {
-                responder.reply(&async { self.meta()?.grant(length, size).await }.await);
+                responder.reply(&Box::pin(async { self.meta()?.grant(length, size).await }).await);
             }
             Request::Announce(node) => {
-                responder.reply(&async { self.meta()?.announce(node).await }.await);
+                responder.reply(&Box::pin(async { self.meta()?.announce(node).await }).await);
             }
+            Request::Digest(group) => responder.reply(&Box::pin(self.digest(group)).await),
             Request::Catalog => responder.reply(&Some(self.member.roster.catalog())),
         }
     }
@@ -143,7 +145,7 @@ impl Service {
         let linearizable = reads.iter().filter(|read| read.from == Source::Leader);
         let ranges: BTreeSet<_> = linearizable.map(|read| read.range).collect();
         let barrier =
-            async |range| (range, async { self.range(range)?.replica.barrier().await }.await);
+            async |range| (range, async { self.range(range)?.read_barrier().await }.await);
         let barriers = join_all(ranges.into_iter().map(barrier)).await;
 
         let count = reads.len();
@@ -169,10 +171,17 @@ impl Service {
         max_bytes: u64,
     ) -> Result<FilterReply, Refusal> {
         let machine = self.range(range)?.machine.clone();
-        let _turn = self.filter_builders.acquire().await;
+        let _turn = self.scanners.acquire().await;
         blocking(move || machine.filter(position, max_bytes))
             .await
             .map_err(|error| self.fail(error))?
+    }
+
+    async fn digest(&self, group: GroupId) -> Result<Digest, Refusal> {
+        let replica = self.member.replica(group).ok_or(Refusal::NotOwned)?;
+        let _turn = self.scanners.acquire().await;
+        let (index, hash) = replica.group.digest().await.map_err(|error| self.fail(error))?;
+        Ok(Digest { index: Index(index), hash })
     }
 
     /// All ranges share the database, so damage to it stops the whole node.

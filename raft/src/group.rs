@@ -22,7 +22,7 @@ use crate::{
     machine::Applier,
     network::Network,
     peers::Peers,
-    snapshot::CatchUp,
+    snapshot::{CatchUp, Source},
     types::{Command, Raft},
 };
 
@@ -178,6 +178,11 @@ impl Group {
         }
     }
 
+    /// The index applied, and a hash of the state then. Replicas at one index must agree on it.
+    pub async fn digest(&self) -> Result<(u64, u128), Error> {
+        Source::open(&self.applier).await?.digest().await
+    }
+
     /// Stands for election now, unless a majority is content with its leader.
     pub async fn campaign(&self) {
         self.raft.trigger().elect(true).await.ok();
@@ -247,6 +252,8 @@ fn config() -> Arc<Config> {
         election_timeout_min: ELECTION_TIMEOUT.0,
         election_timeout_max: ELECTION_TIMEOUT.1,
         broadcast_submitted_on_append: Some(true),
+        // A leader whose heartbeats arrive, but are answered too late, falls silent to be replaced.
+        quorum_loss_probe_interval: Some(2 * ELECTION_TIMEOUT.1),
         enable_pre_vote: Some(true),
         // A restarted leader that resumed its term could serve old state (openraft's issue 2167),
         // and would have forgotten the leases that it gave.

@@ -30,7 +30,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 /// How long the news that an entry is committed waits for the next entry, to travel with it. Under
 /// load that halves the messages. Only followers wait: a leader replies without it.
-const COMMIT_LINGER: Duration = Duration::from_millis(25);
+const COMMIT_LINGER: Duration = Duration::from_millis(50);
 
 /// One group's use of the [`Peers`].
 #[derive(Clone)]

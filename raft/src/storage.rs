@@ -1,10 +1,16 @@
 //! Opens and tunes the two databases.
 
-use std::{fs, path::Path, sync::Arc, thread, time::Duration};
+use std::{
+    fs,
+    path::Path,
+    sync::{Arc, LazyLock},
+    thread,
+    time::Duration,
+};
 
 use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompressionType, DBRecoveryMode, LogLevel,
-    Options, WriteBatch, WriteBufferManager, WriteOptions,
+    Options, ReadOptions, WriteBatch, WriteBufferManager, WriteOptions,
 };
 use serde::de::DeserializeOwned;
 use terse_wire::codec;
@@ -137,7 +143,9 @@ fn table_options(cache: &Cache) -> BlockBasedOptions {
 }
 
 pub(crate) fn get<T: DeserializeOwned>(db: &DB, key: &[u8]) -> Result<Option<T>, Error> {
-    Ok(db.get_pinned(key)?.map(|value| codec::decode(&value)).transpose()?)
+    // `get_pinned` would make and free these options for each key.
+    static DEFAULT: LazyLock<ReadOptions> = LazyLock::new(ReadOptions::default);
+    Ok(db.get_pinned_opt(key, &DEFAULT)?.map(|value| codec::decode(&value)).transpose()?)
 }
 
 /// Writes the batch that `fill` makes, waiting out a full disk. A batch of puts and deletes may be

@@ -109,20 +109,24 @@ impl Blocks {
     }
 
     /// Runs for as long as the router does. Only the default length is fetched before it is used.
-    pub async fn keep_stocked(&self, nodes: &Nodes) {
+    pub async fn keep_stocked(&self, nodes: &Nodes, max_size: u64) {
         self.0[Length::DEFAULT.slot()].wanted.notify_one();
-        join_all(Length::ALL.map(|length| self.0[length.slot()].keep_stocked(length, nodes))).await;
+        join_all(
+            Length::ALL.map(|length| self.0[length.slot()].keep_stocked(length, nodes, max_size)),
+        )
+        .await;
     }
 }
 
 impl Supply {
-    async fn keep_stocked(&self, length: Length, nodes: &Nodes) {
+    async fn keep_stocked(&self, length: Length, nodes: &Nodes, max_size: u64) {
         let mut last: Option<(u64, Moment)> = None;
         loop {
             self.wanted.notified().await;
             while self.stock.lock().wants_spare() {
                 let now = clock::now();
-                let size = next_size(length, last.map(|(size, asked)| (size, now.since(asked))));
+                let size = next_size(length, last.map(|(size, asked)| (size, now.since(asked))))
+                    .min(max_size);
                 let request = Request::Grant { length, size };
                 let granted = match nodes
                     .ask_leader(&nodes.cluster.meta, &request, now + GRANT_PATIENCE)

@@ -26,6 +26,7 @@ pub(crate) struct Control {
     pub join: Vec<String>,
     pub cache_size: u64,
     pub filter_size: u64,
+    pub max_id_block: u64,
 }
 
 impl Control {
@@ -45,7 +46,7 @@ impl Control {
                 cluster::keep_leases(&nodes),
                 cluster::keep_filters(&nodes, self.filter_size),
                 cluster::keep_in_touch(&cluster, &self.join),
-                cluster.blocks.keep_stocked(&nodes),
+                cluster.blocks.keep_stocked(&nodes, self.max_id_block),
                 self.warm_up(&cluster),
             )
         };

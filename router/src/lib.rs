@@ -26,3 +26,6 @@ mod worker;
 
 pub use http::hash_key;
 pub use router::{Config, Probe, Router};
+
+#[cfg(test)]
+mod simulation;

@@ -6,6 +6,7 @@ use terse_model::{
     Index, Key, Moment, Record,
     message::{Read, Refusal, Source},
 };
+use terse_wire::planted;
 
 use crate::{
     cache::Target,
@@ -57,7 +58,10 @@ impl Session {
         if let Some(target) = cached.filter(|_| leased || may_be_stale) {
             return Ok((Some(target), if leased { Origin::Cache } else { Origin::Stale }));
         }
-        if leased && holder.excludes(position) && (chosen_only || cluster.never_generated(key, now))
+        let filtered = leased || planted::is_on("filter-after-lease");
+        if filtered
+            && holder.excludes(position)
+            && (chosen_only || cluster.never_generated(key, now))
         {
             return Ok((None, Origin::Filter));
         }

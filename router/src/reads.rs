@@ -12,9 +12,10 @@ use std::{
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use terse_model::{
-    NodeId,
+    Key, NodeId,
     message::{Read, ReadReply, Refusal, Request, Source},
 };
+use terse_wire::planted;
 use tokio::sync::{Notify, SetOnce};
 
 use crate::cluster::Nodes;
@@ -45,6 +46,8 @@ struct Batch {
 struct Lane {
     waiting: Mutex<VecDeque<Batch>>,
     filled: Notify,
+    /// Only for the planted bug.
+    sent: Mutex<HashMap<Key, (Replies, usize)>>,
 }
 
 /// Two lanes a node, so that reads from its state do not wait behind barriers.
@@ -75,6 +78,11 @@ impl Reads {
 
 impl Lane {
     fn join(&self, read: Read) -> Option<(Replies, usize)> {
+        if planted::is_on("join-sent-read")
+            && let Some(sent) = self.sent.lock().get(&read.key).filter(|sent| !sent.0.initialized())
+        {
+            return Some(sent.clone());
+        }
         let mut waiting = self.waiting.lock();
         if waiting.back().is_none_or(|batch| batch.places.len() == MAX_BATCH) {
             if waiting.len() == MAX_WAITING {
@@ -92,6 +100,11 @@ impl Lane {
     fn take(&self) -> Option<(Vec<Read>, Replies)> {
         let Batch { places, replies } = self.waiting.lock().pop_front()?;
         let mut reads: Vec<_> = places.into_iter().collect();
+        if planted::is_on("join-sent-read") {
+            let sent =
+                |(read, place): &(Read, usize)| (read.key.clone(), (replies.clone(), *place));
+            self.sent.lock().extend(reads.iter().map(sent));
+        }
         reads.sort_unstable_by_key(|(_, place)| *place);
         Some((reads.into_iter().map(|(read, _)| read).collect(), replies))
     }
@@ -109,7 +122,7 @@ impl Lane {
 
 #[cfg(test)]
 mod tests {
-    use terse_model::{Code, GroupId, Key};
+    use terse_model::{Code, GroupId};
 
     use super::*;
 

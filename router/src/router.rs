@@ -38,6 +38,8 @@ pub struct Config {
     pub stale_for: Duration,
     pub allow_private: bool,
     pub max_connections: usize,
+    /// Caps the size of ID blocks, which otherwise follows the rate of creates.
+    pub max_id_block: u64,
 }
 
 /// What all of a router's threads share.
@@ -65,7 +67,7 @@ pub struct Router {
 impl Router {
     /// Starts the router's threads. It answers 503 until it has reached the cluster.
     pub fn start(config: Config) -> io::Result<Self> {
-        let Config { listener, join, threads, cache_size, filter_size, .. } = config;
+        let Config { listener, join, threads, cache_size, filter_size, max_id_block, .. } = config;
         if join.is_empty() {
             return Err(io::Error::new(
                 io::ErrorKind::InvalidInput,
@@ -98,8 +100,14 @@ impl Router {
 
         let (stop, control_thread) = (CancellationToken::new(), TaskTracker::new());
         let credentials = Credentials::new(&config.secret);
-        let control =
-            Control { shared: shared.clone(), credentials, join, cache_size, filter_size };
+        let control = Control {
+            shared: shared.clone(),
+            credentials,
+            join,
+            cache_size,
+            filter_size,
+            max_id_block,
+        };
         let stopped = stop.clone();
         spawn("router-control", &control_thread, async move {
             let listener = listener.try_into().expect("the listener is open and does not block");

@@ -10,7 +10,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use terse_model::RequestId;
+use terse_model::{BaseUrl, RequestId};
 use tokio::sync::{Semaphore, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -29,6 +29,8 @@ pub(crate) struct Worker {
     session: OnceLock<Session>,
     /// The memory that API calls under way may take.
     pub api_room: Arc<Semaphore>,
+    /// The last API call's `Host` and its base URL. Nearly every call has the same.
+    pub last_host: Mutex<Option<(String, Arc<BaseUrl>)>>,
 }
 
 /// A worker's part of the cluster, once that has been found.
@@ -56,7 +58,13 @@ impl Worker {
     /// Serves the sockets that arrive until their sender is dropped, then finishes their requests.
     pub async fn run(shared: Arc<Shared>, number: usize, sockets: mpsc::Receiver<TcpStream>) {
         let api_room = Arc::new(Semaphore::new(http::API_ROOM));
-        let worker = Arc::new(Self { shared, number, session: OnceLock::new(), api_room });
+        let worker = Arc::new(Self {
+            shared,
+            number,
+            session: OnceLock::new(),
+            api_room,
+            last_host: Mutex::default(),
+        });
         let _reads = AbortOnDropHandle::new(tokio::spawn(worker.clone().send_reads()));
         http::serve(worker, sockets).await;
     }

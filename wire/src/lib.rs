@@ -17,6 +17,7 @@ pub mod codec;
 mod connection;
 mod greeting;
 mod peer;
+pub mod planted;
 mod secret;
 mod tls;
 

@@ -5,19 +5,9 @@ use std::iter::once;
 use anyhow::Result;
 use terse_node::admin::{self, Status};
 
+use super::Args;
 use crate::output::{Output, table};
-use crate::settings::{Address, SecretArg, size};
-
-#[derive(clap::Args)]
-pub struct Args {
-    /// Nodes of the cluster; one that answers is enough
-    #[arg(long, env = "TERSE_JOIN", value_name = "A,B,C", required = true)]
-    #[arg(value_delimiter = ',', value_parser = Address::peer)]
-    join: Vec<Address>,
-
-    #[command(flatten)]
-    secret: SecretArg,
-}
+use crate::settings::{Address, size};
 
 /// Succeeds whenever the cluster could be asked, whether or not it is settled.
 pub async fn run(args: Args, output: Output) -> Result<()> {

@@ -73,6 +73,10 @@ pub struct Serving {
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     max_connections: u32,
 
+    /// The most IDs to take at once, and so to waste in a crash [default: a minute's worth]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    max_id_block: Option<u64>,
+
     /// Limits on each client's rate of requests
     #[arg(long, value_name = "MODE", default_value = "off", value_parser = ["off"])]
     rate_limits: String,
@@ -101,6 +105,7 @@ impl Serving {
             filter_size: self.filter_size,
             stale_for: self.stale_for,
             allow_private: self.allow_private,
+            max_id_block: self.max_id_block.unwrap_or(u64::MAX),
             max_connections: self.max_connections as usize,
         })
         .context("cannot start the router")

@@ -3,11 +3,13 @@
 mod init;
 pub(crate) mod protocol;
 mod status;
+mod verify;
 
 pub use init::{InitOptions, Initialized, init};
 pub use protocol::AskError;
 pub use status::{GroupStatus, NodeState, NodeStatus, RangeStatus, Status, status};
 use terse_wire::ClusterId;
+pub use verify::{GroupDigests, ReplicaDigest, Verification, verify};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

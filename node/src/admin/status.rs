@@ -93,7 +93,10 @@ pub async fn status(secret: &Secret, join: &[String]) -> Result<Status, Error> {
 }
 
 /// The directory of the first node that has one, with the newest addresses that any knows.
-async fn find(credentials: &Credentials, join: &[String]) -> Result<(ClusterId, Directory), Error> {
+pub(super) async fn find(
+    credentials: &Credentials,
+    join: &[String],
+) -> Result<(ClusterId, Directory), Error> {
     let directory = async |address: &String| match ask(
         credentials,
         address,

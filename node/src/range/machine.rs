@@ -5,12 +5,12 @@ use std::{ops::ControlFlow, sync::Arc};
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 use terse_model::{
-    Bloom, Body, Effect, GroupId, Index, Interval, Key, Outcome, Record, Write,
+    Bloom, Body, Effect, GroupId, Index, Interval, Key, Outcome, Record, RequestId, Write,
     lease::Change,
     message::{FilterReply, ReadReply, Refusal},
 };
 use terse_raft::{Batch, Committed, Error, Reply, Span, State};
-use terse_wire::codec;
+use terse_wire::{codec, planted};
 
 use crate::{keys, publisher::Publisher};
 
@@ -111,6 +111,8 @@ fn execute(
     let found: Option<Record> = batch.get(&stored_key)?;
     let links = |record: &Record| u64::from(matches!(record.body, Body::Link(_)));
     let links_before = found.as_ref().map(links);
+    let request =
+        if planted::is_on("retry-applied-twice") { RequestId(batch.last_index()) } else { request };
     let record = match action.effect(request, found) {
         Effect::Keep(outcome) => return Ok(outcome),
         Effect::Store(record) => record,

@@ -15,7 +15,7 @@ use terse_model::{
     message::{Refusal, Renewal},
 };
 use terse_raft::{Error, Host, ReplicaId, State, blocking};
-use terse_wire::Connection;
+use terse_wire::{Connection, planted};
 
 use crate::replica::Replica;
 
@@ -44,10 +44,18 @@ impl Range {
         let waits = writes.iter().any(|write| write.action.waits_for_leases());
         let (term, outcomes) = self.proposer.propose(writes).await?;
         // Retries and conflicts wait too: their caller may act on a change that is not yet known.
-        if waits {
+        if waits && !planted::is_on("reply-without-leases") {
             self.replica.settle(term).await?;
         }
         Ok(outcomes)
+    }
+
+    /// After this, a read of the state is linearizable.
+    pub async fn read_barrier(&self) -> Result<(), Refusal> {
+        if planted::is_on("read-without-barrier") {
+            return self.replica.leading().map(drop);
+        }
+        self.replica.barrier().await.map(drop)
     }
 
     pub async fn renew(

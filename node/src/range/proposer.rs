@@ -20,7 +20,7 @@ const ENTRY_BYTES: usize = 512 << 10;
 const MAX_WAITING: usize = 8192;
 
 /// After this a range goes without a turn, so that one that is stuck cannot stop the others.
-const TURN_PATIENCE: Duration = Duration::from_millis(30);
+const TURN_PATIENCE: Duration = Duration::from_millis(40);
 
 /// How many of a node's ranges have an entry in flight: one for each two cores. An entry costs far more
 /// than a write in it, so a busy node does best to fill few. An idle one never waits.

@@ -7,6 +7,7 @@ use std::{
 };
 
 use rocksdb::DB;
+use terse_wire::planted;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use crate::{Error, Span, storage};
@@ -83,7 +84,7 @@ fn commit(db: &DB, queue: &mpsc::Receiver<Job>) {
     let syncs = metrics::counter!("terse_log_syncs_total");
     while let Ok(first) = queue.recv() {
         let jobs: Vec<Job> = [first].into_iter().chain(queue.try_iter()).collect();
-        let written = storage::write(db, true, |batch| {
+        let written = storage::write(db, !planted::is_on("reply-before-fsync"), |batch| {
             for edit in jobs.iter().flat_map(|job| &job.edits) {
                 match edit {
                     Edit::Put(key, value) => batch.put(key, value),

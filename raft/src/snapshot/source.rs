@@ -8,6 +8,7 @@ use tokio::{
     sync::{mpsc, oneshot},
     task::JoinHandle,
 };
+use xxhash_rust::xxh3::Xxh3;
 
 use crate::{
     Error,
@@ -37,6 +38,16 @@ impl Source {
             Ok(checkpoint) => Ok(Self { checkpoint, demand, reader }),
             Err(_) => Err(reader.await.map_err(io::Error::other)?.expect_err("it ended early")),
         }
+    }
+
+    /// The index that it is at, and a hash of its checkpoint, keys and values.
+    pub async fn digest(mut self) -> Result<(u64, u128), Error> {
+        let mut hash = Xxh3::new();
+        hash.update(&codec::encode(&self.checkpoint));
+        while let Some(chunk) = self.next().await? {
+            hash.update(&codec::encode(&chunk));
+        }
+        Ok((self.checkpoint.applied.map_or(0, |id| id.index), hash.digest128()))
     }
 
     /// Must not be called again after `None` or an error.

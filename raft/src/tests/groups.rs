@@ -116,6 +116,11 @@ async fn a_replica_behind_the_purged_log_catches_up_by_snapshot() {
         until(async || contents(last, prefix).len() == count).await;
         until(async || contents(last, prefix) == contents(first, prefix)).await;
     }
+
+    let digest = async |node: usize| nodes[node].groups[0].digest().await.unwrap();
+    until(async || digest(0).await == digest(2).await).await;
+    nodes[2].storage.state.store(vec![(b"astray".into(), codec::encode("v"))], vec![]).unwrap();
+    assert_ne!(digest(0).await.1, digest(2).await.1);
 }
 
 #[tokio::test]

@@ -21,7 +21,7 @@ use super::{problem::Problem, room::Room};
 pub(super) const MAX_LINK_BYTES: usize = 64 << 10;
 
 /// A full batch of the longest destinations fits.
-pub(super) const MAX_BATCH_BYTES: usize = 10 << 20;
+pub(super) const MAX_BATCH_BYTES: usize = 9 << 20;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -90,7 +90,7 @@ fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Problem> {
 /// The links of a batch, each with its own verdict.
 pub(super) fn batch(
     body: &[u8],
-) -> Result<impl Iterator<Item = Result<NewLink, Problem>>, Problem> {
+) -> Result<impl ExactSizeIterator<Item = Result<NewLink, Problem>>, Problem> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields, expecting = "an object")]
     struct Batch<'a> {

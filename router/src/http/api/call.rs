@@ -1,6 +1,6 @@
 //! What every API call passes first: the key, and room for it.
 
-use std::{borrow::Cow, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use axum::extract::Request;
 use http::{StatusCode, header, request::Parts};
@@ -12,7 +12,6 @@ use crate::{
     clock,
     cluster::Cause,
     links::Caller,
-    router::Shared,
     worker::{Session, Worker},
 };
 
@@ -30,7 +29,7 @@ pub fn hash_key(key: &str) -> KeyHash {
 
 pub(super) struct Call<'a> {
     pub session: &'a Session,
-    pub base_url: Cow<'a, BaseUrl>,
+    pub base_url: Arc<BaseUrl>,
     owner: OwnerId,
     allow_private: bool,
     pub room: Room,
@@ -60,8 +59,7 @@ impl<'a> Call<'a> {
         }
         let mut room = Room::take(&worker.api_room, CALL_OVERHEAD)?;
         let body = body::read(body, max_body, &mut room).await?;
-        let (base_url, allow_private) =
-            (base_url(&worker.shared, &head), worker.shared.allow_private);
+        let (base_url, allow_private) = (base_url(worker, &head), worker.shared.allow_private);
         Ok((Self { session, base_url, owner, allow_private, room }, body))
     }
 
@@ -96,12 +94,16 @@ async fn authenticate(session: &Session, head: &Parts) -> Result<OwnerId, Proble
     known.map(|key| key.owner).ok_or_else(|| refuse("the API key is not known"))
 }
 
-fn base_url<'a>(shared: &'a Shared, head: &Parts) -> Cow<'a, BaseUrl> {
-    if let Some(configured) = &shared.base_url {
-        return Cow::Borrowed(configured);
-    }
+fn base_url(worker: &Worker, head: &Parts) -> Arc<BaseUrl> {
     let host = head.uri.authority().map(|authority| authority.as_str());
-    let host = host.or_else(|| head.headers.get(header::HOST)?.to_str().ok());
-    let own = host.and_then(|host| format!("http://{host}").parse::<BaseUrl>().ok());
-    own.filter(|url| url.path().is_empty()).map_or(Cow::Borrowed(&shared.listen_url), Cow::Owned)
+    let host = host.or_else(|| head.headers.get(header::HOST)?.to_str().ok()).unwrap_or("");
+    let mut last = worker.last_host.lock();
+    last.take_if(|(last_host, _)| last_host != host);
+    let (_, url) = last.get_or_insert_with(|| {
+        let named =
+            || format!("http://{host}").parse().ok().filter(|url: &BaseUrl| url.path().is_empty());
+        let url = worker.shared.base_url.clone().or_else(named);
+        (host.to_owned(), Arc::new(url.unwrap_or_else(|| worker.shared.listen_url.clone())))
+    });
+    url.clone()
 }

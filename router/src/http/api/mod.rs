@@ -61,9 +61,11 @@ async fn create(State(worker): Shared, request: Request) -> Answer {
 }
 
 async fn create_batch(State(worker): Shared, request: Request) -> Answer {
-    let (call, body) = Call::admit(&worker, request, body::MAX_BATCH_BYTES).await?;
+    let (mut call, body) = Call::admit(&worker, request, body::MAX_BATCH_BYTES).await?;
+    let items = body::batch(&body)?;
+    call.room.grow(room::for_batch(items.len(), body.len()))?;
     let (mut links, mut refusals) = (Vec::new(), Vec::new());
-    for item in body::batch(&body)? {
+    for item in items {
         refusals.push(item.map(|link| links.push(link)).err());
     }
     drop(body);

@@ -7,8 +7,14 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::cluster::Cause;
 
-/// Three of the largest batches, or two thousand single creates.
+/// The largest batch, a dozen ordinary ones of a thousand links, or two thousand single creates.
 pub(crate) const API_ROOM: usize = 32 << 20;
+
+/// What a batch takes besides its body: two more copies of its text, and for each link its draft,
+/// its write and its result.
+pub(super) fn for_batch(links: usize, body: usize) -> usize {
+    2 * body + links * 2048
+}
 
 /// One call's share, which is given back when it is dropped.
 pub(super) struct Room(OwnedSemaphorePermit);

@@ -1,0 +1,101 @@
+//! Compares the replicas of each group, by a digest of all that each stores.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use serde::Serialize;
+use terse_model::{
+    GroupId, NodeId,
+    message::{Digest, Refusal, Request},
+};
+use terse_wire::{Connection, Credentials, Lane, Secret};
+
+use super::{Error, status::find};
+
+/// A node reads its whole replica, which may be tens of gigabytes.
+const PATIENCE: Duration = Duration::from_secs(3600);
+
+#[derive(Debug, Serialize)]
+pub struct Verification {
+    /// Every group had replicas that answered, all at one index and with one digest.
+    pub identical: bool,
+    pub groups: Vec<GroupDigests>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct GroupDigests {
+    /// The meta group is 0.
+    pub id: u64,
+    /// Those that answered.
+    pub replicas: Vec<ReplicaDigest>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ReplicaDigest {
+    pub addr: String,
+    pub index: u64,
+    pub digest: String,
+}
+
+impl GroupDigests {
+    /// Whether two replicas have applied the same entries and hold different data.
+    pub fn has_diverged(&self) -> bool {
+        let differs = |a: &ReplicaDigest| {
+            self.replicas.iter().any(|b| a.index == b.index && a.digest != b.digest)
+        };
+        self.replicas.iter().any(differs)
+    }
+
+    pub fn is_identical(&self) -> bool {
+        let Some(first) = self.replicas.first() else { return false };
+        self.replicas
+            .iter()
+            .all(|other| (other.index, &other.digest) == (first.index, &first.digest))
+    }
+}
+
+/// One group at a time, so that the cluster goes on serving.
+pub async fn verify(secret: &Secret, join: &[String]) -> Result<Verification, Error> {
+    let credentials = &Credentials::new(secret);
+    let (cluster, directory) = find(credentials, join).await?;
+    let digest = async |group, node: NodeId| {
+        let addr = directory.node(node)?.address.clone();
+        let (driver, _) =
+            terse_wire::connect(credentials, &addr, Some(cluster), Lane::Service).await.ok()?;
+        let call = async |node: Connection| {
+            node.call::<Result<Digest, Refusal>>(&Request::Digest(group), PATIENCE).await
+        };
+        let Digest { index, hash } = driver.run_during(call).await.ok()?.ok()?;
+        Some(ReplicaDigest { addr, index: index.0, digest: format!("{hash:032x}") })
+    };
+    let ranges = directory.ranges.ranges().iter().map(|range| (range.id, &range.replicas));
+    let mut groups = Vec::new();
+    for (group, nodes) in [(GroupId::META, &directory.meta)].into_iter().chain(ranges) {
+        let replicas = join_all(nodes.iter().map(|node| digest(group, *node))).await;
+        groups
+            .push(GroupDigests { id: group.0, replicas: replicas.into_iter().flatten().collect() });
+    }
+    Ok(Verification { identical: groups.iter().all(GroupDigests::is_identical), groups })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_replicas_at_one_index_can_have_diverged() {
+        let verdict = |replicas: &[(u64, &str)]| {
+            let replica = |(index, digest): &(u64, &str)| ReplicaDigest {
+                addr: String::new(),
+                index: *index,
+                digest: (*digest).into(),
+            };
+            let group = GroupDigests { id: 1, replicas: replicas.iter().map(replica).collect() };
+            (group.is_identical(), group.has_diverged())
+        };
+        assert_eq!(verdict(&[(5, "a"), (5, "a")]), (true, false));
+        assert_eq!(verdict(&[(5, "a"), (6, "b")]), (false, false));
+        assert_eq!(verdict(&[(4, "c"), (5, "a"), (5, "b")]), (false, true));
+        assert_eq!(verdict(&[]), (false, false));
+    }
+}

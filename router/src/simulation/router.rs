@@ -1,0 +1,126 @@
+//! What a router does with its holder and caches.
+
+use http::HeaderValue;
+use rand::Rng;
+use terse_model::{
+    Bloom, Index, Interval, Moment,
+    lease::{Entry, Holder},
+    message::Renewal,
+};
+
+use super::{
+    Flaw,
+    world::{NODES, ROUTERS, World},
+};
+use crate::cache::{Cache, Front, Target};
+
+pub struct Router {
+    rate: u64,
+    holder: Holder,
+    cache: Cache,
+    front: Front,
+}
+
+impl Router {
+    pub fn new(rate: u64) -> Self {
+        Self {
+            rate,
+            holder: Holder::new(Interval::RING),
+            cache: Cache::new(1 << 16),
+            front: Front::default(),
+        }
+    }
+}
+
+/// A link's destination is the index of the write that set it.
+fn target(version: Index) -> Target {
+    Target { location: Some(HeaderValue::from(version.0)), expires_at: None, is_alias: true }
+}
+
+fn version(target: Target) -> Index {
+    Index(target.location.unwrap().to_str().unwrap().parse().unwrap())
+}
+
+impl World {
+    fn router_clock(&self, router: usize) -> Moment {
+        self.clock(self.routers[router].rate)
+    }
+
+    pub fn renew(&mut self) {
+        let router = self.pick(ROUTERS);
+        let node = if self.random.random() { self.leader.0 } else { self.pick(NODES) };
+        let position = self.routers[router].holder.ticket().map(|ticket| ticket.position);
+        let sent = self.router_clock(router);
+        self.send_to_node(router, node, move |world| world.on_renew(node, router, position, sent));
+    }
+
+    pub fn on_renewal(&mut self, router: usize, node: usize, sent: Moment, renewal: Renewal) {
+        let sent =
+            if self.has(Flaw::LeaseCountedFromReply) { self.router_clock(router) } else { sent };
+        let Router { holder, cache, .. } = &self.routers[router];
+        self.send_ack(router, node, holder.renew(sent, renewal, cache));
+    }
+
+    pub fn on_push(&mut self, router: usize, node: usize, entry: &Entry) {
+        let Router { holder, cache, .. } = &self.routers[router];
+        self.send_ack(router, node, holder.push(entry, cache));
+    }
+
+    fn send_ack(&mut self, router: usize, node: usize, position: Option<Index>) {
+        if let Some(position) = position {
+            self.send_to_node(router, node, move |world| world.on_ack(node, router, position));
+        }
+    }
+
+    pub fn load_filter(&mut self) {
+        let (router, node) = (self.pick(ROUTERS), self.pick(NODES));
+        let Some(load) = self.routers[router].holder.begin_load() else { return };
+        self.send_to_node(router, node, move |world| {
+            let applied = world.nodes[node].applied;
+            if applied < load.position && !world.has(Flaw::FilterLoadedFromBehind) {
+                return;
+            }
+            let mut bloom = Bloom::for_codes(0);
+            world.log[..applied.0 as usize].iter().for_each(|key| bloom.insert(key.position()));
+            world.send_to_router(node, router, move |world| {
+                world.routers[router].holder.end_load(load, Some((bloom, Interval::RING)));
+            });
+        });
+    }
+
+    /// Only answers that would be unmarked are given, since only they are promised to be fresh.
+    pub fn visit(&mut self) {
+        let (router, node, key) = (self.pick(ROUTERS), self.pick(NODES), self.pick_key());
+        let required = self.acknowledged.get(&key).copied().unwrap_or_default();
+        let (position, now) = (key.position(), self.router_clock(router));
+        let trusts_filter = self.has(Flaw::FilterWithoutLease);
+        let Router { holder, cache, front, .. } = &mut self.routers[router];
+        let leased = holder.covers(position, now);
+        if leased && let Some(target) = front.get(&key, position, cache, holder) {
+            self.counts.cached += 1;
+            return self.check("cache", version(target), required);
+        }
+        if (leased || trusts_filter) && holder.excludes(position) {
+            self.counts.filtered += 1;
+            return self.check("filter", Index(0), required);
+        }
+        let Some(ticket) = holder.ticket().filter(|_| leased) else { return };
+        self.send_to_node(router, node, move |world| {
+            let applied = world.nodes[node].applied;
+            let found = world.version(&key, applied);
+            if found == Index(0)
+                || applied < ticket.position && !world.has(Flaw::ReplicaBehindPosition)
+            {
+                return;
+            }
+            world.send_to_router(node, router, move |world| {
+                let Router { holder, cache, .. } = &world.routers[router];
+                let ticket =
+                    holder.ticket().filter(|_| world.has(Flaw::FillUnchecked)).unwrap_or(ticket);
+                cache.fill(&key, &target(found), holder, ticket);
+                world.counts.read += 1;
+                world.check("replica", found, required);
+            });
+        });
+    }
+}
