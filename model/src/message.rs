@@ -64,7 +64,9 @@ pub enum Refusal {
     Unknown,
     #[error("the node's storage has failed")]
     Broken,
-    #[error("the nodes' disks are full")]
+    #[error("the leader, or a majority of the replicas, has a full disk")]
+    NoRoom,
+    #[error("the replica cannot lead, and its node's disk is full")]
     DiskFull,
 }
 

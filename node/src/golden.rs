@@ -118,6 +118,7 @@ fn formats_are_unchanged() {
                 Refusal::Busy,
                 Refusal::Unknown,
                 Refusal::Broken,
+                Refusal::NoRoom,
                 Refusal::DiskFull,
             ],
         ),

@@ -23,23 +23,24 @@ pub(crate) struct Replica {
     pub publisher: Arc<Publisher>,
 }
 
-fn refusal(rejected: Rejected) -> Refusal {
-    match rejected {
-        Rejected::NotLeader(leader) => {
-            Refusal::NotLeader { leader: leader.map(|id| NodeId(id.node)) }
-        }
-        Rejected::Unknown => Refusal::Unknown,
-        Rejected::Busy => Refusal::Busy,
-        Rejected::DiskFull => Refusal::DiskFull,
-    }
-}
-
 impl Replica {
+    fn refusal(&self, rejected: Rejected) -> Refusal {
+        match rejected {
+            Rejected::NotLeader(_) if self.group.is_disk_full() => Refusal::DiskFull,
+            Rejected::NotLeader(leader) => {
+                Refusal::NotLeader { leader: leader.map(|id| NodeId(id.node)) }
+            }
+            Rejected::Unknown => Refusal::Unknown,
+            Rejected::Busy => Refusal::Busy,
+            Rejected::NoRoom => Refusal::NoRoom,
+        }
+    }
+
     /// The term in which this replica believes that it leads. The leases follow that belief.
     pub fn leading(&self) -> Result<Term, Refusal> {
         let term = self.group.leading();
         self.publisher.lead(term.ok());
-        term.map_err(refusal)
+        term.map_err(|rejected| self.refusal(rejected))
     }
 
     /// Runs until the replica stops, so that the wait of a new leader starts with its election.
@@ -49,14 +50,12 @@ impl Replica {
 
     pub async fn propose<T: 'static>(&self, command: impl Serialize) -> Result<(Term, T), Refusal> {
         let command = codec::encode(&command).into();
-        self.group.propose(command).await.map_err(refusal)
+        self.group.propose(command).await.map_err(|rejected| self.refusal(rejected))
     }
 
     pub async fn barrier(&self) -> Result<Term, Refusal> {
-        match timeout(BARRIER_PATIENCE, self.group.barrier()).await {
-            Ok(passed) => passed.map_err(refusal),
-            Err(_) => Err(Refusal::NotLeader { leader: None }),
-        }
+        let passed = timeout(BARRIER_PATIENCE, self.group.barrier()).await;
+        passed.unwrap_or(Err(Rejected::NotLeader(None))).map_err(|rejected| self.refusal(rejected))
     }
 
     /// Returns once every router knows of all that was applied here in `term`.

@@ -57,7 +57,8 @@ pub enum Rejected {
     /// A proposal may yet be applied, or may not.
     Unknown,
     Busy,
-    DiskFull,
+    /// The leader, or a majority of the replicas, has a full disk.
+    NoRoom,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -118,10 +119,10 @@ impl Group {
     /// reply, which must be a `T`.
     pub async fn propose<T: 'static>(&self, command: Bytes) -> Result<(Term, T), Rejected> {
         self.check_room()?;
-        // A leader that is cut off would wait for as long as that lasts.
+        // A leader that is cut off, or has met a full disk, would wait for as long as that lasts.
         let cut_off = async {
             sleep(MAX_SILENCE).await;
-            while self.status().leader == Some(self.replica()) {
+            while self.status().leader == Some(self.replica()) && !self.is_disk_full() {
                 sleep(MAX_SILENCE / 8).await;
             }
         };
@@ -217,6 +218,10 @@ impl Group {
         }
     }
 
+    pub fn is_disk_full(&self) -> bool {
+        self.disk.is_full()
+    }
+
     fn has_room(&self, replica: ReplicaId) -> bool {
         if replica == self.replica() {
             !self.disk.is_full()
@@ -230,11 +235,11 @@ impl Group {
         let members = self.raft.server_metrics().borrow_watched().membership_config.clone();
         let roomy = members.voter_ids().filter(|voter| self.has_room(*voter)).count();
         if roomy <= members.voter_ids().count() / 2 {
-            Err(Rejected::DiskFull)
+            Err(Rejected::NoRoom)
         } else if !self.disk.is_full() {
             Ok(())
         } else if self.status().heirs.is_empty() {
-            Err(Rejected::DiskFull)
+            Err(Rejected::NoRoom)
         } else {
             Err(Rejected::NotLeader(None))
         }

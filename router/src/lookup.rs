@@ -88,7 +88,7 @@ impl Session {
             {
                 return found(Some(record), if leased { Origin::Replica } else { Origin::Stale });
             }
-            if !self.nodes.wait_for_election(range, deadline).await {
+            if self.nodes.wait_for_election(range, false, deadline).await.is_err() {
                 break;
             }
         }
@@ -106,9 +106,7 @@ impl Session {
             if let Some(answer) = self.ask_leader(range, key).await? {
                 return Ok(answer);
             }
-            if !self.nodes.wait_for_election(range, deadline).await {
-                return Err(Cause::NoLeader);
-            }
+            self.nodes.wait_for_election(range, true, deadline).await?;
         }
     }
 
@@ -137,13 +135,12 @@ impl Session {
         for _ in &range.replicas {
             let node = range.leader();
             let read = Read { range: range.id, key: key.clone(), from: Source::Leader };
-            let named = match self.reads.read(node, read).await {
+            let refusal = match self.reads.read(node, read).await {
                 Ok(answer) => return Ok(Some(answer)),
                 Err(Refusal::Busy) => return Err(Cause::Overloaded),
-                Err(Refusal::NotLeader { leader }) => leader,
-                Err(_) => None,
+                Err(refusal) => refusal,
             };
-            self.cluster().look_elsewhere(range, node, named);
+            self.cluster().look_elsewhere(range, node, Some(refusal));
         }
         Ok(None)
     }

@@ -31,6 +31,9 @@ const BATCH: usize = 100;
 /// What a router thread charges an API call besides its body.
 const CALL_BYTES: usize = 16 << 10;
 
+/// What it charges each link of a batch besides three copies of its text.
+const BATCH_LINK_BYTES: usize = 2 << 10;
+
 /// The reads that a router thread lets wait for one node.
 const READS_A_NODE: usize = 4_096;
 
@@ -56,10 +59,14 @@ pub async fn run(args: &OverloadArgs) -> Result<Report> {
 
     let item_bytes =
         urls.list.iter().map(String::len).sum::<usize>() / urls.list.len() + r#"{"url":""},"#.len();
-    let calls = |items: usize| API_ROOM / (CALL_BYTES + items * item_bytes);
+    let calls = |bytes: usize| API_ROOM / (CALL_BYTES + bytes);
     let (workload, mix, admitted) = match args.workload {
-        Kind::Create => (Workload::Create, Mix::Creates, calls(1)),
-        Kind::Batch => (Workload::Batch(BATCH), Mix::Batches(BATCH), calls(BATCH)),
+        Kind::Create => (Workload::Create, Mix::Creates, calls(item_bytes)),
+        Kind::Batch => (
+            Workload::Batch(BATCH),
+            Mix::Batches(BATCH),
+            calls(BATCH * (BATCH_LINK_BYTES + 3 * item_bytes)),
+        ),
         Kind::Cold => (Workload::Cold, Mix::Visits, READS_A_NODE * spec.nodes),
     };
     let connections =

@@ -97,11 +97,7 @@ async fn renew(nodes: &Nodes, node: NodeId, groups: &[&Group]) -> bool {
         let leased = match replies.next() {
             Some(Ok(renewal)) => group.holder.renew(sent, renewal, cluster),
             refused => {
-                let leader = match refused {
-                    Some(Err(Refusal::NotLeader { leader })) => leader,
-                    _ => None,
-                };
-                cluster.look_elsewhere(group, node, leader);
+                cluster.look_elsewhere(group, node, refused.and_then(Result::err));
                 None
             }
         };

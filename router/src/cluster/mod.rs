@@ -12,6 +12,7 @@ use std::{
         AtomicU64,
         Ordering::{Acquire, Release},
     },
+    time::Duration,
 };
 
 pub(crate) use contact::{find, keep_in_touch};
@@ -24,11 +25,15 @@ use terse_model::{
     ApiKey, Catalog, Cipher, GroupId, Interval, Key, KeyHash, Length, Moment, Node, NodeId,
     Position, RangeMap, RouterId,
     lease::{Change, Follower},
+    message::Refusal,
 };
 use terse_wire::{ClusterId, Credentials};
 use tokio::sync::{Notify, watch};
 
 use crate::{blocks::Blocks, cache::Cache, clock};
+
+/// How long a node's word that its disk is full is believed: longer than a round of its peers takes.
+const FULL_FOR: Duration = Duration::from_millis(1500);
 
 pub(crate) struct Cluster {
     pub id: ClusterId,
@@ -53,6 +58,8 @@ struct KnownNode {
     revision: Mutex<u64>,
     /// Some group that the node is thought to lead needs a renewal now.
     wake: Notify,
+    /// Until this [`Moment`], its disk is taken to be full.
+    full_until: AtomicU64,
 }
 
 impl Cluster {
@@ -62,7 +69,10 @@ impl Cluster {
         let directory = catalog.directory;
         let known = |node: Node| {
             let (address, revision) = (watch::Sender::new(node.address), Mutex::new(node.revision));
-            (node.id, KnownNode { address, revision, wake: Notify::new() })
+            (
+                node.id,
+                KnownNode { address, revision, wake: Notify::new(), full_until: AtomicU64::new(0) },
+            )
         };
         let ranges = directory.ranges.ranges().iter();
         Self {
@@ -122,10 +132,22 @@ impl Cluster {
         }
     }
 
-    /// Notes that `node` did not answer as the group's leader, and whom it named instead.
-    pub fn look_elsewhere(&self, group: &Group, node: NodeId, named: Option<NodeId>) {
+    /// Notes that `node` did not answer as the group's leader, and what it said instead.
+    pub fn look_elsewhere(&self, group: &Group, node: NodeId, refusal: Option<Refusal>) {
+        let mut named = None;
+        match (refusal, self.nodes.get(&node)) {
+            (Some(Refusal::NotLeader { leader }), _) => named = leader,
+            (Some(Refusal::DiskFull), Some(node)) => {
+                node.full_until.store((clock::now() + FULL_FOR).0, Release)
+            }
+            _ => {}
+        }
         group.look_elsewhere(node, named);
         self.wake(group);
+    }
+
+    fn is_disk_full(&self, node: NodeId) -> bool {
+        self.nodes.get(&node).is_some_and(|node| clock::now().0 < node.full_until.load(Acquire))
     }
 }
 

@@ -72,10 +72,21 @@ impl Nodes {
         self.peers.get(&node).ok_or(CallError::Disconnected)
     }
 
-    /// Whether so many of the group's nodes are out of reach that waiting for an election is vain.
-    pub fn lacks_majority(&self, group: &Group) -> bool {
+    /// Fails if it is vain to wait for the group: a majority of its nodes is out of reach or, for
+    /// a caller that `needs_room`, has a full disk.
+    pub fn check_majority(&self, group: &Group, needs_room: bool) -> Result<(), Cause> {
         let is_up = |node: &&NodeId| self.peer(**node).is_ok_and(|peer| !peer.is_down());
-        group.replicas.iter().filter(is_up).count() <= group.replicas.len() / 2
+        let up = || group.replicas.iter().filter(is_up);
+        let minority = group.replicas.len() / 2;
+        if up().count() <= minority {
+            Err(Cause::NoLeader)
+        } else if needs_room
+            && up().filter(|node| !self.cluster.is_disk_full(**node)).count() <= minority
+        {
+            Err(Cause::DiskFull)
+        } else {
+            Ok(())
+        }
     }
 
     /// Sends a request that is safe to repeat to the group's leader, until one answers.
@@ -94,37 +105,42 @@ impl Nodes {
                 }
                 let call =
                     async { self.peer(node)?.call::<Result<A, Refusal>>(request, patience).await };
-                let named = match call.await {
+                let refusal = match call.await {
                     Ok(Ok(answer)) => return Ok(Answered { answer, repeated }),
-                    Ok(Err(Refusal::NotLeader { leader })) => leader,
                     Ok(Err(Refusal::Busy)) | Err(CallError::Backlog) => {
                         break 'rounds Cause::Overloaded;
                     }
-                    Ok(Err(Refusal::DiskFull)) => break 'rounds Cause::DiskFull,
+                    Ok(Err(Refusal::NoRoom)) => break 'rounds Cause::DiskFull,
                     Ok(Err(refusal)) => {
                         repeated |= refusal.may_have_applied();
-                        None
+                        Some(refusal)
                     }
                     Err(error) => {
                         repeated |= error.may_have_arrived();
                         None
                     }
                 };
-                self.cluster.look_elsewhere(group, node, named);
+                self.cluster.look_elsewhere(group, node, refusal);
             }
-            if !self.wait_for_election(group, deadline).await {
-                break Cause::NoLeader;
+            if let Err(cause) = self.wait_for_election(group, true, deadline).await {
+                break cause;
             }
         };
         Err(Unavailable { cause, may_have_applied: repeated })
     }
 
-    /// Pauses between rounds, and says whether another is worth making.
-    pub async fn wait_for_election(&self, group: &Group, deadline: Moment) -> bool {
-        let worthwhile = clock::now() + ELECTION_PAUSE < deadline && !self.lacks_majority(group);
-        if worthwhile {
-            sleep(ELECTION_PAUSE).await;
+    /// Pauses between rounds, or fails if another is not worth making.
+    pub async fn wait_for_election(
+        &self,
+        group: &Group,
+        needs_room: bool,
+        deadline: Moment,
+    ) -> Result<(), Cause> {
+        self.check_majority(group, needs_room)?;
+        if clock::now() + ELECTION_PAUSE >= deadline {
+            return Err(Cause::NoLeader);
         }
-        worthwhile
+        sleep(ELECTION_PAUSE).await;
+        Ok(())
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! `Content-Type` is not looked at: `curl -d` sends a wrong one, and a body is JSON or it is not.
 
-use std::{fmt, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use axum::body::{Body, HttpBody};
 use http::StatusCode;
@@ -13,7 +13,7 @@ use serde::{
 };
 use serde_json::{Value, error::Category, value::RawValue};
 use terse_model::api::{FieldError, MAX_BATCH, NewLink};
-use tokio::time::timeout;
+use tokio::{sync::Semaphore, time::timeout};
 
 use super::{problem::Problem, room::Room};
 
@@ -35,26 +35,32 @@ fn too_large(limit: usize) -> Problem {
     )
 }
 
+/// Takes room from `all` as the body arrives. If there is none, the rest is read and dropped, so
+/// that the caller gets its 503 and not a broken connection.
 pub(super) async fn read(
     mut body: Body,
     limit: usize,
-    room: &mut Room,
-) -> Result<Vec<u8>, Problem> {
+    all: &Arc<Semaphore>,
+) -> Result<(Vec<u8>, Room), Problem> {
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large(limit));
     }
     let collect = async {
-        let mut bytes = Vec::new();
+        let (mut kept, mut size) = (Room::for_call(all).map(|room| (Vec::new(), room)), 0);
         while let Some(frame) = body.frame().await {
             let cut_short = |_| Problem::new(StatusCode::BAD_REQUEST, "the body was cut short");
             let data = frame.map_err(cut_short)?.into_data().unwrap_or_default();
-            if bytes.len() + data.len() > limit {
+            size += data.len();
+            if size > limit {
                 return Err(too_large(limit));
             }
-            room.grow(data.len())?;
-            bytes.extend_from_slice(&data);
+            kept = kept.and_then(|(mut bytes, mut room)| {
+                room.grow(data.len())?;
+                bytes.extend_from_slice(&data);
+                Ok((bytes, room))
+            });
         }
-        Ok(bytes)
+        Ok(kept?)
     };
     timeout(PATIENCE, collect).await.unwrap_or_else(|_| {
         let detail = format!("the body did not arrive within {} s", PATIENCE.as_secs());

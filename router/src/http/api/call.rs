@@ -15,9 +15,6 @@ use crate::{
     worker::{Session, Worker},
 };
 
-/// The memory that a call is taken to need besides its body.
-const CALL_OVERHEAD: usize = 16 << 10;
-
 /// How long after renewals began to fail a call still waits for the meta group's lease. It is
 /// enough for two elections.
 const LEASE_PATIENCE: Duration = Duration::from_secs(3);
@@ -57,8 +54,7 @@ impl<'a> Call<'a> {
             )
             .into());
         }
-        let mut room = Room::take(&worker.api_room, CALL_OVERHEAD)?;
-        let body = body::read(body, max_body, &mut room).await?;
+        let (body, room) = body::read(body, max_body, &worker.api_room).await?;
         let (base_url, allow_private) = (base_url(worker, &head), worker.shared.allow_private);
         Ok((Self { session, base_url, owner, allow_private, room }, body))
     }
@@ -83,9 +79,8 @@ async fn authenticate(session: &Session, head: &Parts) -> Result<OwnerId, Proble
     // Without the lease, the key might have been revoked.
     let meta = &session.cluster().meta;
     if !meta.is_leased(clock::now()) {
-        if !session.nodes.lacks_majority(meta) {
-            meta.wait_for_lease(LEASE_PATIENCE).await;
-        }
+        session.nodes.check_majority(meta, true)?;
+        meta.wait_for_lease(LEASE_PATIENCE).await;
         if !meta.is_leased(clock::now()) {
             return Err(Cause::NoLeader.into());
         }

@@ -10,6 +10,9 @@ use crate::cluster::Cause;
 /// The largest batch, a dozen ordinary ones of a thousand links, or two thousand single creates.
 pub(crate) const API_ROOM: usize = 32 << 20;
 
+/// The memory that a call is taken to need besides its body.
+const CALL_OVERHEAD: usize = 16 << 10;
+
 /// What a batch takes besides its body: two more copies of its text, and for each link its draft,
 /// its write and its result.
 pub(super) fn for_batch(links: usize, body: usize) -> usize {
@@ -20,7 +23,11 @@ pub(super) fn for_batch(links: usize, body: usize) -> usize {
 pub(super) struct Room(OwnedSemaphorePermit);
 
 impl Room {
-    pub fn take(all: &Arc<Semaphore>, bytes: usize) -> Result<Self, Cause> {
+    pub fn for_call(all: &Arc<Semaphore>) -> Result<Self, Cause> {
+        Self::take(all, CALL_OVERHEAD)
+    }
+
+    fn take(all: &Arc<Semaphore>, bytes: usize) -> Result<Self, Cause> {
         let permit =
             u32::try_from(bytes).ok().and_then(|n| all.clone().try_acquire_many_owned(n).ok());
         permit.map(Self).ok_or(Cause::Overloaded)
