@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::process::Launch;
 use crate::server::Server;
-use crate::status::Status;
+use crate::status::{Comparison, Status};
 use crate::wait::until;
 use crate::yard::Yard;
 
@@ -75,10 +75,15 @@ impl Cluster {
         }
     }
 
+    /// A yard with no servers yet, for a caller that starts them its own way.
+    pub fn empty(spec: Spec) -> Result<Self> {
+        let yard = Yard::within(&spec.parent)?;
+        Ok(Self { nodes: Vec::new(), routers: Vec::new(), spec, yard })
+    }
+
     /// Starts only the nodes, and leaves them waiting for `init`.
     pub async fn start_nodes(spec: Spec) -> Result<Self> {
-        let yard = Yard::within(&spec.parent)?;
-        let mut cluster = Self { nodes: Vec::new(), routers: Vec::new(), spec, yard };
+        let mut cluster = Self::empty(spec)?;
         for index in 0..cluster.spec.nodes {
             let node = Server::spawn(&cluster.yard, &node_name(index), cluster.node(index))?;
             cluster.nodes.push(node);
@@ -89,10 +94,15 @@ impl Cluster {
         Ok(cluster)
     }
 
-    async fn bring_up(&mut self) -> Result<()> {
+    /// Runs `terse init` on the nodes.
+    pub async fn init(&self) -> Result<()> {
         let init = self.terse().args(["init"]).flag("--nodes", self.join());
         let init = init.flag("--ranges", self.spec.ranges).flag("--replicas", self.spec.replicas);
-        self.stdout(&init.env("TERSE_ADMIN_KEY", &self.spec.admin_key)).await?;
+        self.stdout(&init.env("TERSE_ADMIN_KEY", &self.spec.admin_key)).await.map(drop)
+    }
+
+    async fn bring_up(&mut self) -> Result<()> {
+        self.init().await?;
         self.settle().await?;
         for index in 0..self.spec.routers {
             let router = Server::spawn(&self.yard, &format!("router-{index}"), self.router())?;
@@ -109,10 +119,14 @@ impl Cluster {
         Launch::new(&self.spec.binary).env("TERSE_SECRET", &self.spec.secret)
     }
 
+    /// A node's data folder.
+    pub fn data(&self, index: usize) -> PathBuf {
+        self.yard.folder().join(node_name(index))
+    }
+
     /// How a node is started, apart from its addresses.
     pub fn node(&self, index: usize) -> Launch {
-        let data = self.yard.folder().join(node_name(index));
-        let node = self.terse().args(["node", "--data"]).args([data]);
+        let node = self.terse().args(["node", "--data"]).args([self.data(index)]);
         node.args(&self.spec.node_flags).pinned(self.spec.core)
     }
 
@@ -135,6 +149,15 @@ impl Cluster {
         let status = self.terse().args(["cluster", "status", "--json"]).flag("--join", self.join());
         let json = self.stdout(&status).await?;
         serde_json::from_str(&json).with_context(|| format!("`{status}` printed {json}"))
+    }
+
+    /// Runs `terse cluster verify`. Replicas that differ are not an error here.
+    pub async fn verify(&self) -> Result<Comparison> {
+        let verify = self.terse().args(["cluster", "verify", "--json"]).flag("--join", self.join());
+        let output = self.yard.run(&verify).await?;
+        serde_json::from_slice(&output.stdout).with_context(|| {
+            format!("`{verify}`: {}: {}", output.status, String::from_utf8_lossy(&output.stderr))
+        })
     }
 
     /// Waits until every node is ready and the cluster calls itself settled.

@@ -1,0 +1,64 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand, value_parser};
+
+use crate::{planted, run::Site, scenarios, soak};
+
+const SHIM: &str = "libterse_jepsen_shim.so";
+
+/// Tests Terse's promises under faults, with real processes on loopback
+///
+/// Exits with 1 if a promise was broken, and with 2 if a run could not be made.
+#[derive(Parser)]
+#[command(version, args_conflicts_with_subcommands = true)]
+pub struct Args {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub soak: soak::Args,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show that runs catch each bug of a `terse` built with the feature planted-bugs
+    Planted(planted::Args),
+    /// Time the cluster's answer to scripted faults, at its default settings
+    Scenarios(scenarios::Args),
+}
+
+#[derive(clap::Args)]
+pub struct Common {
+    /// The program to test [default: the one beside terse-jepsen]
+    #[arg(long, global = true, value_name = "PATH")]
+    terse: Option<PathBuf>,
+
+    /// Where each run leaves a folder with its history, logs and page
+    #[arg(long, global = true, value_name = "DIR", default_value = "target/jepsen")]
+    out: PathBuf,
+
+    /// How many runs to make side by side
+    #[arg(long, short, global = true, value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = value_parser!(u8).range(1..=32))]
+    jobs: u8,
+}
+
+impl Common {
+    pub fn site(self) -> Result<Site> {
+        let own = std::env::current_exe()?;
+        let find = |path: PathBuf| {
+            let hint = "`cargo build --workspace` makes it";
+            path.canonicalize().with_context(|| format!("cannot find {} ({hint})", path.display()))
+        };
+        Ok(Site {
+            terse: find(self.terse.unwrap_or_else(|| own.with_file_name("terse")))?,
+            shim: find(own.with_file_name(SHIM))?,
+            out: self.out,
+            jobs: self.jobs.into(),
+        })
+    }
+}

@@ -1,0 +1,92 @@
+//! What the servers themselves can tell at the end of a run.
+
+use std::{fs, path::Path};
+
+use anyhow::{Context, Result, ensure};
+use terse_rig::until;
+
+use super::{Bed, Party, files};
+use crate::history::{Digest, Grant};
+
+const GRANTED: &str = "was granted a block of IDs";
+
+impl Bed {
+    /// The digest of every replica that is up, once those of each group are at one index.
+    pub async fn digests(&mut self) -> Result<Vec<Digest>> {
+        let groups = until("each group's replicas to reach one index", async || {
+            let groups = self.cluster.verify().await?.groups;
+            let expected = self.cluster.spec.replicas - usize::from(self.last_words().is_some());
+            ensure!(groups.len() == self.cluster.spec.ranges + 1, "a group is missing: {groups:?}");
+            for group in &groups {
+                let level = group.replicas.windows(2).all(|pair| pair[0].index == pair[1].index);
+                ensure!(level && group.replicas.len() >= expected, "{group:?}");
+            }
+            Ok(groups)
+        });
+        let mut digests = Vec::new();
+        for group in groups.await? {
+            for replica in group.replicas {
+                let name = Party::Node(self.node_at(&replica.addr)?).to_string();
+                let (index, digest) = (replica.index, replica.digest);
+                digests.push(Digest { group: group.id, replica: name, index, digest });
+            }
+        }
+        Ok(digests)
+    }
+
+    /// Every block of IDs in the routers' logs.
+    pub fn grants(&self) -> Result<Vec<Grant>> {
+        let mut grants = Vec::new();
+        for router in self.cluster.routers.iter().map(|router| &router.process) {
+            let before = grants.len();
+            for line in router.log().lines().filter(|line| line.contains(GRANTED)) {
+                let grant = grant(router.name(), line);
+                grants.push(grant.with_context(|| format!("cannot read the grant in `{line}`"))?);
+            }
+            // Every router fetches a block as it starts. If the wording changed, we would check none.
+            ensure!(grants.len() > before, "{} never logged `{GRANTED}`", router.name());
+        }
+        Ok(grants)
+    }
+
+    /// Kills every server. Returns all incidents, with any panic that a server lived through.
+    pub fn shut_down(&mut self) -> Result<Vec<String>> {
+        self.notice_exits();
+        for party in self.parties() {
+            self.kill(party)?;
+            let log = self.server(party).process.log();
+            let damaged = self.damaged.filter(|(damaged, _)| *damaged == party);
+            let sound = damaged.map_or(&*log, |(_, since)| &log[..since]);
+            if let Some(start) = sound.find("panicked at") {
+                let message: Vec<_> = sound[start..].lines().take(2).collect();
+                self.incidents.push(format!("{party} {}", message.join(" ")));
+            }
+        }
+        Ok(std::mem::take(&mut self.incidents))
+    }
+
+    pub fn save_logs(&self, folder: &Path) -> Result<()> {
+        for process in self.cluster.servers().map(|server| &server.process) {
+            fs::write(folder.join(format!("{}.log", process.name())), process.log())?;
+        }
+        Ok(())
+    }
+
+    pub fn save_data(&self, folder: &Path) -> Result<()> {
+        for node in 0..self.cluster.nodes.len() {
+            for file in files(&self.cluster.data(node))? {
+                let copy = folder.join(file.strip_prefix(self.cluster.yard.folder())?);
+                copy.parent().map(fs::create_dir_all).transpose()?;
+                fs::copy(file, copy)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn grant(router: &str, line: &str) -> Option<Grant> {
+    let field =
+        |name| line.split(' ').find_map(|word| word.strip_prefix(name)?.parse::<u64>().ok());
+    let length = field("length=")?.try_into().ok()?;
+    Some(Grant { router: router.to_owned(), length, start: field("start=")?, end: field("end=")? })
+}

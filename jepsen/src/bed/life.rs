@@ -1,0 +1,162 @@
+//! Stopping and starting servers, and noticing those that stop by themselves.
+
+use anyhow::{Result, ensure};
+use terse_rig::until;
+
+use super::{Bed, Party, damage::Damage, power};
+
+/// A damaged node's last words must have one of these, in any case.
+const WORDS_FOR_DAMAGE: [&str; 3] = ["corrupt", "damage", "checksum"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum State {
+    Running,
+    Down,
+    /// It found its files damaged. Nodes cannot be replaced, so it stays down.
+    Retired {
+        last_words: String,
+    },
+}
+
+impl Bed {
+    /// Sends SIGKILL. What the process wrote survives, synced or not.
+    pub fn kill(&mut self, party: Party) -> Result<()> {
+        if self.runs(party) {
+            self.server(party).process.kill()?;
+            self.enter(party, State::Down);
+        }
+        Ok(())
+    }
+
+    /// Sends SIGTERM, which must lead to a clean exit.
+    pub async fn terminate(&mut self, party: Party) -> Result<()> {
+        self.wait_until_open(party).await?;
+        if self.runs(party) {
+            match self.server(party).process.terminate().await {
+                Ok(status) if status.success() => {}
+                Ok(status) => self.incidents.push(format!("{party} met SIGTERM with {status}")),
+                Err(error) => self.incidents.push(format!("after SIGTERM: {error:#}")),
+            }
+            self.enter(party, State::Down);
+        }
+        Ok(())
+    }
+
+    pub fn pause(&mut self, party: Party) -> Result<()> {
+        if self.runs(party) { self.server(party).process.pause() } else { Ok(()) }
+    }
+
+    pub fn resume(&mut self, party: Party) -> Result<()> {
+        if self.runs(party) { self.server(party).process.resume() } else { Ok(()) }
+    }
+
+    /// Kills the nodes at one instant, and takes back some or all of what they had not synced.
+    pub fn cut_power(&mut self, nodes: &[usize], seed: u64) -> Result<()> {
+        // A kill takes a while, in which the other nodes would go on syncing.
+        nodes.iter().try_for_each(|&node| self.pause(Party::Node(node)))?;
+        for &node in nodes {
+            self.kill(Party::Node(node))?;
+            power::lose_unsynced(&self.cluster.data(node), seed.wrapping_add(node as u64))?;
+        }
+        Ok(())
+    }
+
+    /// Kills a node, spoils one of its files and starts it again. Returns what was done.
+    pub fn damage(&mut self, node: usize, damage: Damage) -> Result<String> {
+        ensure!(self.damaged.is_none(), "a second damaged node could take a majority with it");
+        let party = Party::Node(node);
+        self.kill(party)?;
+        let done = damage.inflict(&self.cluster.data(node))?;
+        self.damaged = Some((party, self.server(party).process.log().len()));
+        self.revive(party)?;
+        Ok(done)
+    }
+
+    /// Starts a server if it is down, without waiting for it.
+    pub fn revive(&mut self, party: Party) -> Result<()> {
+        if self.machines[&party].state == State::Down {
+            self.server(party).process.restart()?;
+            self.enter(party, State::Running);
+        }
+        Ok(())
+    }
+
+    /// Starts every server that is down, also one that crashed.
+    pub fn revive_all(&mut self) -> Result<()> {
+        self.notice_exits();
+        self.parties().into_iter().try_for_each(|party| self.revive(party))
+    }
+
+    /// Waits until a server that is starting has its signal handlers and has opened its data.
+    /// Unlike being ready, that needs nobody else.
+    pub async fn wait_until_open(&mut self, party: Party) -> Result<()> {
+        until(&format!("{party} to start"), async || {
+            if self.runs(party) {
+                let replicas = self.server(party).metrics().await?.sum("terse_replicas", &[]);
+                ensure!(matches!(party, Party::Router(_)) || replicas > 0.0, "it has no replicas");
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// Waits until the cluster is settled and its routers are ready. Without a node that has
+    /// retired it cannot settle, and then a leader for each group must do.
+    pub async fn settle(&mut self) -> Result<()> {
+        until("the cluster to settle", async || {
+            let short_handed = self.last_words().is_some();
+            let status = self.cluster.status().await?;
+            let led = status.groups().all(|group| group.leader.is_some());
+            ensure!(status.settled || short_handed && led, "{}", status.problems.join("; "));
+            Ok(())
+        })
+        .await?;
+        for router in &mut self.cluster.routers {
+            router.ready().await?;
+        }
+        Ok(())
+    }
+
+    /// Why the damaged node stopped, if it has.
+    pub fn last_words(&mut self) -> Option<String> {
+        self.notice_exits();
+        self.machines.values().find_map(|machine| match &machine.state {
+            State::Retired { last_words } => Some(last_words.clone()),
+            State::Running | State::Down => None,
+        })
+    }
+
+    pub(super) fn notice_exits(&mut self) {
+        for party in self.parties() {
+            self.runs(party);
+        }
+    }
+
+    /// An exit that nobody asked for is noticed here, once.
+    fn runs(&mut self, party: Party) -> bool {
+        if self.machines[&party].state != State::Running {
+            return false;
+        }
+        let Err(exit) = self.server(party).process.check_alive() else { return true };
+        let Some((_, since)) = self.damaged.filter(|(damaged, _)| *damaged == party) else {
+            self.incidents.push(format!("unasked, {exit}"));
+            self.enter(party, State::Down);
+            return false;
+        };
+        let log = self.server(party).process.log();
+        let last_words = log[since..].lines().rfind(|line| names_damage(line));
+        if last_words.is_none() {
+            self.incidents.push(format!("without naming the damage, {exit}"));
+        }
+        self.enter(party, State::Retired { last_words: last_words.unwrap_or_default().to_owned() });
+        false
+    }
+
+    fn enter(&mut self, party: Party, state: State) {
+        self.machines.get_mut(&party).expect("every party has a machine").state = state;
+    }
+}
+
+fn names_damage(line: &str) -> bool {
+    WORDS_FOR_DAMAGE.iter().any(|word| line.to_lowercase().contains(word))
+}

@@ -1,0 +1,205 @@
+//! A cluster in which anything can be made to fail.
+//!
+//! Every server has the shim preloaded, which gives it a source address, a wall clock and a disk of
+//! its own ([`knobs`]). Every node advertises the address of a [`proxy`], which obeys the rules of
+//! the [`network`]. Clients reach the routers directly, and the harness's own commands always pass.
+
+pub mod damage;
+mod evidence;
+mod knobs;
+mod life;
+pub mod network;
+mod power;
+mod proxy;
+mod settings;
+
+// The one file that the harness shares with the shim.
+#[path = "../../shim/src/contract.rs"]
+mod contract;
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail};
+use terse_rig::{Cluster, Launch, Server};
+
+pub use self::{contract::Knob, settings::Settings};
+use self::{knobs::Knobs, life::State, network::Network, proxy::Proxy};
+
+/// One server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Party {
+    Node(usize),
+    Router(usize),
+}
+
+impl fmt::Display for Party {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Node(index) => write!(f, "node-{index}"),
+            Self::Router(index) => write!(f, "router-{index}"),
+        }
+    }
+}
+
+/// Who is there, and who leads.
+pub struct Layout {
+    pub nodes: usize,
+    pub routers: usize,
+    /// Of the meta group, then of each range.
+    pub leaders: Vec<usize>,
+}
+
+impl Layout {
+    pub fn nodes(&self) -> Vec<Party> {
+        (0..self.nodes).map(Party::Node).collect()
+    }
+
+    pub fn routers(&self) -> Vec<Party> {
+        (0..self.routers).map(Party::Router).collect()
+    }
+}
+
+struct Machine {
+    knobs: Knobs,
+    state: State,
+}
+
+pub struct Bed {
+    pub network: Network,
+    /// What the servers did that they never should.
+    pub incidents: Vec<String>,
+    machines: BTreeMap<Party, Machine>,
+    /// One for each node.
+    proxies: Vec<Proxy>,
+    /// The node whose files were damaged, and how long its log was then.
+    damaged: Option<(Party, usize)>,
+    cluster: Cluster,
+}
+
+impl Bed {
+    /// Returns once the cluster is settled and every router is ready.
+    pub async fn start(terse: &Path, shim: &Path, settings: &Settings) -> Result<Self> {
+        let mut bed = Self {
+            network: Network::default(),
+            incidents: Vec::new(),
+            machines: BTreeMap::new(),
+            proxies: Vec::new(),
+            damaged: None,
+            cluster: Cluster::empty(settings.spec(terse)?)?,
+        };
+        match bed.bring_up(shim, settings).await {
+            Ok(()) => Ok(bed),
+            Err(error) => Err(bed.cluster.explain(&error)),
+        }
+    }
+
+    async fn bring_up(&mut self, shim: &Path, settings: &Settings) -> Result<()> {
+        for index in 0..settings.nodes {
+            let (party, advertised) = (Party::Node(index), self.cluster.yard.address()?);
+            let launch = self.cluster.node(index).flag("--advertise", advertised);
+            let launch = launch.env(contract::FOLDER_VARIABLE, text(&self.cluster.data(index))?);
+            let node = self.spawn(party, launch, shim, settings)?;
+            self.proxies.push(Proxy::start(advertised, node.address, index, &self.network).await?);
+            self.cluster.nodes.push(node);
+        }
+        for index in 0..settings.nodes {
+            self.cluster.nodes[index].ready().await?;
+            power::check_shim(&self.cluster.data(index))?;
+        }
+        self.cluster.init().await?;
+
+        let join: Vec<_> = self.proxies.iter().map(|proxy| proxy.address.to_string()).collect();
+        for party in (0..settings.routers).map(Party::Router) {
+            let launch = self.cluster.terse().args(["router"]).flag("--join", join.join(","));
+            let router = self.spawn(party, launch, shim, settings)?;
+            self.cluster.routers.push(router);
+        }
+        self.settle().await
+    }
+
+    fn spawn(
+        &mut self,
+        party: Party,
+        launch: Launch,
+        shim: &Path,
+        settings: &Settings,
+    ) -> Result<Server> {
+        let yard = &self.cluster.yard;
+        // The yard's own address ends in 1, and those after it are as much ours.
+        let IpAddr::V4(host) = yard.address()?.ip() else { bail!("the yard is not on IPv4") };
+        let source = Ipv4Addr::from_bits(host.to_bits() + 1 + self.machines.len() as u32);
+        self.network.introduce(source.into(), party);
+
+        let control = yard.folder().join(format!("{party}.control"));
+        let knobs = Knobs::create(&control)?;
+        knobs.set(Knob::Source, source.to_bits().cast_signed())?;
+        knobs.set(Knob::FeignsSync, settings.lean.into())?;
+        self.machines.insert(party, Machine { knobs, state: State::Running });
+        let launch = settings.adjust(party, launch).env("LD_PRELOAD", text(shim)?);
+        let launch = launch.env(contract::CONTROL_VARIABLE, text(&control)?);
+        Server::spawn(yard, &party.to_string(), launch)
+    }
+
+    pub fn router_urls(&self) -> Vec<String> {
+        self.cluster.routers.iter().map(Server::url).collect()
+    }
+
+    pub fn key(&self) -> &str {
+        &self.cluster.spec.admin_key
+    }
+
+    /// A knob keeps its value through restarts.
+    pub fn set(&self, party: Party, knob: Knob, value: i32) -> Result<()> {
+        self.machines[&party].knobs.set(knob, value)
+    }
+
+    /// A group in the middle of an election is taken to be led by the replica that should lead it.
+    pub async fn layout(&self) -> Result<Layout> {
+        let status = self.cluster.status().await?;
+        let leaders = status.groups().map(|group| {
+            let leader = group.leader.as_ref().or(group.replicas.first());
+            self.node_at(leader.context("a group has no replicas")?)
+        });
+        let (nodes, routers) = (self.cluster.nodes.len(), self.cluster.routers.len());
+        Ok(Layout { nodes, routers, leaders: leaders.collect::<Result<_>>()? })
+    }
+
+    fn node_at(&self, advertised: &str) -> Result<usize> {
+        let address: SocketAddr = advertised.parse()?;
+        let node = self.proxies.iter().position(|proxy| proxy.address == address);
+        node.with_context(|| format!("the cluster names {address}, which is no proxy's address"))
+    }
+
+    fn parties(&self) -> Vec<Party> {
+        self.machines.keys().copied().collect()
+    }
+
+    fn server(&mut self, party: Party) -> &mut Server {
+        match party {
+            Party::Node(index) => &mut self.cluster.nodes[index],
+            Party::Router(index) => &mut self.cluster.routers[index],
+        }
+    }
+}
+
+fn text(path: &Path) -> Result<&str> {
+    path.to_str().with_context(|| format!("{} is not UTF-8", path.display()))
+}
+
+/// Every file under `folder`, in order.
+fn files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for entry in folder.read_dir().with_context(|| format!("cannot list {}", folder.display()))? {
+        match entry?.path() {
+            path if path.is_dir() => found.extend(files(&path)?),
+            path => found.push(path),
+        }
+    }
+    found.sort();
+    Ok(found)
+}

@@ -1,0 +1,98 @@
+//! The shape of a cluster, and the flags of its servers.
+
+use std::{fmt, path::Path};
+
+use anyhow::Result;
+use rand::Rng;
+use terse_rig::{Launch, Spec};
+
+use super::Party;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    pub nodes: usize,
+    pub routers: usize,
+    pub ranges: usize,
+    pub replicas: usize,
+    /// Few threads, little memory, and syncs that do not wait for the real disk, so that several
+    /// clusters fit on one machine. Power cuts go by the shim's notes, and lose the same either way.
+    pub lean: bool,
+    /// So short a log that a node which was away needs a snapshot.
+    pub short_log: bool,
+    /// So few IDs in a block that grants are under way during every fault.
+    pub small_blocks: bool,
+    /// The last router has no cache, so each of its visits to a link is a read.
+    pub cacheless_router: bool,
+    pub planted_bug: Option<&'static str>,
+}
+
+impl Settings {
+    /// Three nodes and two routers, with Terse's own defaults.
+    pub const DEFAULT: Self = Self {
+        nodes: 3,
+        routers: 2,
+        ranges: 16,
+        replicas: 3,
+        lean: false,
+        short_log: false,
+        small_blocks: false,
+        cacheless_router: false,
+        planted_bug: None,
+    };
+
+    pub fn draw(rng: &mut impl Rng, nodes: Option<usize>) -> Self {
+        let nodes = nodes.unwrap_or(if rng.random_ratio(1, 3) { 5 } else { 3 });
+        Self {
+            nodes,
+            routers: if rng.random_ratio(1, 4) { 3 } else { 2 },
+            ranges: 4,
+            replicas: if rng.random_ratio(1, 3) { nodes } else { 3 },
+            lean: true,
+            short_log: rng.random_ratio(3, 4),
+            small_blocks: rng.random_ratio(3, 4),
+            cacheless_router: rng.random_ratio(1, 2),
+            planted_bug: None,
+        }
+    }
+
+    pub(super) fn spec(&self, terse: &Path) -> Result<Spec> {
+        let Self { nodes, routers, ranges, replicas, .. } = *self;
+        // The shim knows a data file by the path that the kernel gives for it.
+        let parent = std::env::temp_dir().canonicalize()?;
+        Ok(Spec { nodes, routers, ranges, replicas, parent, ..Spec::new(terse) })
+    }
+
+    pub(super) fn adjust(&self, party: Party, mut launch: Launch) -> Launch {
+        let flags: &[_] = match party {
+            Party::Node(_) => {
+                &[(self.lean, "--memory", "64MiB"), (self.short_log, "--log-size", "16KiB")]
+            }
+            Party::Router(index) => &[
+                (self.lean, "--threads", "1"),
+                (self.small_blocks, "--max-id-block", "32"),
+                (self.cacheless_router && index + 1 == self.routers, "--cache-size", "0"),
+            ],
+        };
+        for (_, name, value) in flags.iter().filter(|(wanted, ..)| *wanted) {
+            launch = launch.flag(name, value);
+        }
+        match self.planted_bug {
+            Some(bug) => launch.env("TERSE_PLANTED_BUG", bug),
+            None => launch,
+        }
+    }
+}
+
+impl fmt::Display for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { nodes, routers, ranges, replicas, .. } = self;
+        write!(f, "{nodes} nodes, {routers} routers, {ranges} ranges of {replicas} replicas")?;
+        let traits = [
+            (self.short_log, "short logs"),
+            (self.small_blocks, "small blocks"),
+            (self.cacheless_router, "a router without a cache"),
+        ];
+        traits.iter().filter(|(has, _)| *has).try_for_each(|(_, name)| write!(f, ", {name}"))?;
+        self.planted_bug.map_or(Ok(()), |bug| write!(f, ", the planted bug {bug}"))
+    }
+}

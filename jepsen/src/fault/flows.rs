@@ -1,0 +1,26 @@
+//! Sets of flows, named by the parties at their ends.
+
+use crate::bed::{
+    Party,
+    network::{Direction, Flow},
+};
+
+/// Both directions of the connections that `callers` open to `callees`.
+pub fn calls(callers: &[Party], callees: &[Party]) -> Vec<Flow> {
+    [Direction::Requests, Direction::Replies].map(|way| one_way(callers, callees, way)).concat()
+}
+
+/// All that `senders` send to `receivers`, whichever of them opened the connection.
+pub fn sent(senders: &[Party], receivers: &[Party]) -> Vec<Flow> {
+    let requests = one_way(senders, receivers, Direction::Requests);
+    [requests, one_way(receivers, senders, Direction::Replies)].concat()
+}
+
+pub fn between(one: &[Party], other: &[Party]) -> Vec<Flow> {
+    [sent(one, other), sent(other, one)].concat()
+}
+
+fn one_way(callers: &[Party], callees: &[Party], direction: Direction) -> Vec<Flow> {
+    let from = |&caller| callees.iter().map(move |&callee| Flow { caller, callee, direction });
+    callers.iter().flat_map(from).collect()
+}

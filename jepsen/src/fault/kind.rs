@@ -1,0 +1,206 @@
+//! The kinds of fault, and how each picks its victims.
+
+use std::{fmt, time::Duration};
+
+use clap::ValueEnum;
+use rand::{
+    Rng,
+    seq::{IndexedRandom, SliceRandom},
+};
+
+use super::{Fault, flows, list};
+use crate::bed::{
+    Layout, Party,
+    damage::Damage,
+    network::{Effect, Rule},
+};
+
+/// Seconds: about a lease, a minute, an hour and a month.
+const CLOCK_JUMPS: [i32; 4] = [3, 60, 3600, 30 * 86_400];
+
+/// Milliseconds, up to more than a leader may stall before it steps aside.
+const SYNC_DELAYS: [i32; 4] = [20, 100, 400, 1500];
+
+/// Keeps replies under way for long enough that a reset loses some.
+const DELAY_BEFORE_RESET: Duration = Duration::from_millis(60);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Kind {
+    /// kill -9 of one node
+    Kill,
+    /// kill -9 of a majority of the nodes
+    KillMajority,
+    /// kill -9 of every node
+    KillAll,
+    /// kill -9 of a router
+    KillRouter,
+    /// SIGTERM to a node or a router
+    Restart,
+    /// SIGSTOP to a leader
+    PauseLeader,
+    /// SIGSTOP to a router
+    PauseRouter,
+    /// Some nodes lose what they had not synced
+    PowerLoss,
+    /// Every node loses what it had not synced
+    PowerLossAll,
+    /// A leader is cut from the other nodes, but not from the routers
+    IsolateLeader,
+    /// A leader and the first router are cut from the rest
+    LeaderWithRouter,
+    /// A minority of the nodes and some routers are cut from the rest
+    Split,
+    /// Two sides of the cluster reach each other only through one node
+    Bridge,
+    /// A leader cannot send, receive, call or be called
+    OneWay,
+    /// A router is cut from every node
+    CutRouter,
+    /// A router is cut from a leader
+    CutRouterFromLeader,
+    /// Every connection of some servers is delayed alike
+    Delay,
+    /// Each connection has a delay of its own
+    UnevenDelay,
+    /// Connections are reset again and again, with replies under way
+    Reset,
+    /// Wall clocks jump, and jump back
+    ClockJump,
+    /// Syncs are slow
+    SlowSync,
+    /// Disks report that they have no space
+    NearlyFull,
+    /// Disks have no space, and writes fail
+    FullDisk,
+    /// Bytes of a data file are flipped, as a run's last fault
+    Damage,
+}
+
+/// Faults overlap only if their layers differ, so healing one never undoes another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layer {
+    Process,
+    Network,
+    Clock,
+    Disk,
+}
+
+impl Kind {
+    pub fn all() -> &'static [Self] {
+        Self::value_variants()
+    }
+
+    pub(super) fn layer(self) -> Layer {
+        use Kind::*;
+        match self {
+            Kill | KillMajority | KillAll | KillRouter | Restart | PauseLeader | PauseRouter
+            | PowerLoss | PowerLossAll | Damage => Layer::Process,
+            IsolateLeader | LeaderWithRouter | Split | Bridge | OneWay | CutRouter
+            | CutRouterFromLeader | Delay | UnevenDelay | Reset => Layer::Network,
+            ClockJump => Layer::Clock,
+            SlowSync | NearlyFull => Layer::Disk,
+            // No node can start on a full disk, so none may be stopped while there is one.
+            FullDisk => Layer::Process,
+        }
+    }
+
+    pub fn aim(self, layout: &Layout, rng: &mut impl Rng) -> Fault {
+        let mut indexes: Vec<_> = (0..layout.nodes).collect();
+        indexes.shuffle(rng);
+        let nodes: Vec<_> = indexes.iter().copied().map(Party::Node).collect();
+        let mut routers = layout.routers();
+        routers.shuffle(rng);
+        let everyone = [&nodes[..], &routers].concat();
+        // The meta group is one among several, but all grants are its own.
+        let group = if rng.random() { 0 } else { rng.random_range(0..layout.leaders.len()) };
+        let (leader, router) = (Party::Node(layout.leaders[group]), routers[0]);
+        let (some, minority) = (rng.random_range(1..=layout.nodes), layout.nodes / 2);
+        let cut_off = |side: &[Party], from| Fault::partition(side, &without(from, side));
+        let seed = rng.random();
+
+        match self {
+            Self::Kill => Fault::Kill(nodes[..1].to_vec()),
+            Self::KillMajority => Fault::Kill(nodes[minority..].to_vec()),
+            Self::KillAll => Fault::Kill(nodes),
+            Self::KillRouter => Fault::Kill(vec![router]),
+            Self::Restart => Fault::Terminate(if rng.random() { leader } else { router }),
+            Self::PauseLeader => Fault::Pause(vec![leader]),
+            Self::PauseRouter => Fault::Pause(vec![router]),
+            Self::PowerLoss => Fault::PowerCut { nodes: indexes[..some].to_vec(), seed },
+            Self::PowerLossAll => Fault::PowerCut { nodes: indexes, seed },
+            Self::IsolateLeader => cut_off(&[leader], &nodes),
+            Self::LeaderWithRouter => cut_off(&[leader, Party::Router(0)], &everyone),
+            Self::Split => {
+                let routers = &routers[..rng.random_range(0..layout.routers)];
+                cut_off(&[&nodes[..minority], routers].concat(), &everyone)
+            }
+            Self::Bridge => Fault::partition(&nodes[..minority], &nodes[minority + 1..]),
+            Self::OneWay => one_way(leader, if rng.random() { &nodes } else { &everyone }, rng),
+            Self::CutRouter => cut_off(&[router], &nodes),
+            Self::CutRouterFromLeader => cut_off(&[router], &[leader]),
+            Self::Delay => {
+                let delay = Duration::from_millis(rng.random_range(10..=250));
+                impair(&some_of(&everyone, rng), &everyone, Effect::Delay(delay))
+            }
+            Self::UnevenDelay => {
+                let slowed = if rng.random_ratio(2, 3) { &routers } else { &everyone };
+                impair(slowed, &everyone, Effect::UnevenDelay { seed })
+            }
+            Self::Reset => resets(if rng.random() { &routers } else { &everyone }, &nodes, seed),
+            Self::ClockJump => {
+                let jumps = [CLOCK_JUMPS, CLOCK_JUMPS.map(|jump| -jump)].concat();
+                Fault::ClockJump(deal(&some_of(&everyone, rng), &jumps, rng))
+            }
+            Self::SlowSync => Fault::SlowSync(deal(&nodes[..some], &SYNC_DELAYS, rng)),
+            Self::NearlyFull => Fault::NearlyFull(nodes[..some].to_vec()),
+            Self::FullDisk => Fault::Full(nodes[..some].to_vec()),
+            Self::Damage => Fault::Damage { node: indexes[0], damage: Damage::draw(rng) },
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.to_possible_value().expect("no kind is hidden").get_name())
+    }
+}
+
+/// Held bytes soon end a connection in both directions. Held calls leave the other party's be.
+fn one_way(party: Party, among: &[Party], rng: &mut impl Rng) -> Fault {
+    let (it, rest) = (&[party], &without(among, &[party]));
+    let (cannot, flows) = match rng.random_range(0..4) {
+        0 => ("send to", flows::sent(it, rest)),
+        1 => ("hear", flows::sent(rest, it)),
+        2 => ("call", flows::calls(it, rest)),
+        _ => ("be called by", flows::calls(rest, it)),
+    };
+    Fault::hold(format!("{party} cannot {cannot} {}", list(rest)), flows)
+}
+
+fn impair(parties: &[Party], everyone: &[Party], effect: Effect) -> Fault {
+    let rules = vec![Rule { flows: flows::between(parties, everyone), effect }];
+    Fault::Network { parties: list(parties), rules }
+}
+
+fn resets(callers: &[Party], nodes: &[Party], seed: u64) -> Fault {
+    let rules = vec![
+        Rule { flows: flows::calls(callers, nodes), effect: Effect::Reset { seed } },
+        Rule { flows: flows::sent(nodes, callers), effect: Effect::Delay(DELAY_BEFORE_RESET) },
+    ];
+    Fault::Network { parties: list(callers), rules }
+}
+
+fn without(parties: &[Party], left_out: &[Party]) -> Vec<Party> {
+    parties.iter().copied().filter(|party| !left_out.contains(party)).collect()
+}
+
+/// At least one.
+fn some_of(parties: &[Party], rng: &mut impl Rng) -> Vec<Party> {
+    let count = rng.random_range(1..=parties.len());
+    parties.choose_multiple(rng, count).copied().collect()
+}
+
+/// One of `values` for each party.
+fn deal(parties: &[Party], values: &[i32], rng: &mut impl Rng) -> Vec<(Party, i32)> {
+    parties.iter().map(|&party| (party, values[rng.random_range(0..values.len())])).collect()
+}

@@ -1,0 +1,57 @@
+//! Tests Terse's promises under faults, in the style of Jepsen.
+//!
+//! A [`run`] starts real nodes and routers in a [`bed`], where each has a network, clock and disk
+//! that can be made to fail. While a [`workload`] calls the routers, a seed deals out [`fault`]s.
+//! Then everything is healed and read back. All that was seen goes into a [`history`], which the
+//! [`check`]ers judge and the [`report`] shows.
+//!
+//! [`soak`] makes many such runs, [`planted`] shows that they can fail, and [`scenarios`] times
+//! the cluster's answer to a few scripted faults.
+//!
+//! A seed fixes the settings, the faults and their times. It does not fix how the processes
+//! interleave, so a failing seed is likely, not certain, to fail again.
+
+mod args;
+mod bed;
+mod check;
+mod fault;
+mod history;
+mod jobs;
+mod planted;
+mod report;
+mod run;
+mod scenarios;
+mod soak;
+mod workload;
+
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+
+use crate::args::{Args, Command};
+
+/// Ctrl-C needs no handler: each bed's yard is swept however this process ends.
+fn main() -> ExitCode {
+    match passes(Args::parse()) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::from(1),
+        Err(error) => {
+            eprintln!("terse-jepsen: {error:#}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn passes(Args { command, soak, common }: Args) -> Result<bool> {
+    ensure!(
+        cfg!(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64")),
+        "faults need 64-bit Linux with glibc, for LD_PRELOAD and the addresses in 127.0.0.0/8"
+    );
+    let site = common.site()?;
+    match command {
+        None => soak::run(&site, &soak),
+        Some(Command::Planted(args)) => planted::run(&site, &args),
+        Some(Command::Scenarios(args)) => scenarios::run(&site, &args),
+    }
+}

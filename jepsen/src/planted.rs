@@ -1,0 +1,98 @@
+//! Shows that runs can fail: each bug planted in `terse` must be caught by a checker.
+
+use std::{process::Command, time::Duration};
+
+use anyhow::{Result, ensure};
+use clap::builder::PossibleValuesParser;
+use rand::{SeedableRng, rngs::StdRng};
+
+use crate::{
+    bed::Settings,
+    fault::{Kind, schedule},
+    jobs::side_by_side,
+    run::{Run, Site},
+};
+
+/// Two or three rounds of faults.
+const DURATION: Duration = Duration::from_secs(20);
+
+/// The search ends at the first catch. The shyest bugs show in about one run of three.
+const SEEDS: u64 = 12;
+
+/// A crash, or a lack of evidence, does not show that a checker would have seen a wrong answer.
+const NO_CATCH: [&str; 2] = ["incident", "unchecked"];
+
+struct Bug {
+    /// The value of `TERSE_PLANTED_BUG`.
+    name: &'static str,
+    exposed_by: &'static [Kind],
+    /// A cache would answer the visits that show it.
+    needs_reads: bool,
+}
+
+const fn bug(name: &'static str, exposed_by: &'static [Kind]) -> Bug {
+    Bug { name, exposed_by, needs_reads: false }
+}
+
+const BUGS: [Bug; 8] = [
+    bug("reply-before-fsync", &[Kind::PowerLossAll]),
+    bug("grant-before-commit", &[Kind::LeaderWithRouter]),
+    bug("read-without-barrier", &[Kind::LeaderWithRouter]),
+    bug("reply-without-leases", &[Kind::CutRouter]),
+    bug("new-leader-does-not-wait", &[Kind::LeaderWithRouter]),
+    bug("filter-after-lease", &[Kind::CutRouter]),
+    bug("retry-applied-twice", &[Kind::Reset]),
+    Bug { needs_reads: true, ..bug("join-sent-read", &[Kind::UnevenDelay]) },
+];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The bugs to look for [default: all]
+    #[arg(value_name = "BUG", value_parser = PossibleValuesParser::new(BUGS.map(|bug| bug.name)))]
+    bugs: Vec<String>,
+}
+
+/// Returns whether every bug was caught.
+pub fn run(site: &Site, args: &Args) -> Result<bool> {
+    let version = Command::new(&site.terse).arg("--version").output()?.stdout;
+    ensure!(
+        String::from_utf8_lossy(&version).contains("planted"),
+        "{} was built without the feature planted-bugs",
+        site.terse.display()
+    );
+    let wanted = |bug: &&Bug| args.bugs.is_empty() || args.bugs.iter().any(|name| name == bug.name);
+    let hunts = side_by_side(site.jobs, BUGS.iter().filter(wanted), async |bug| {
+        hunt(site, bug).await.map_err(|error| error.context(bug.name))
+    })?;
+    let hunts = hunts.into_iter().collect::<Result<Vec<_>>>()?;
+    let caught = hunts.iter().filter(|&&caught| caught).count();
+    println!("caught {caught} of {} planted bugs", hunts.len());
+    Ok(caught == hunts.len())
+}
+
+async fn hunt(site: &Site, &Bug { name, exposed_by, needs_reads }: &Bug) -> Result<bool> {
+    let settings = Settings {
+        ranges: 4,
+        lean: true,
+        small_blocks: true,
+        cacheless_router: needs_reads,
+        planted_bug: Some(name),
+        ..Settings::DEFAULT
+    };
+    for seed in 0..SEEDS {
+        let schedule = schedule::draw(exposed_by, DURATION, &mut StdRng::seed_from_u64(seed));
+        let mut run = Run::start(site, &format!("{name}-{seed}"), seed, &settings).await?;
+        let script = run.follow(&schedule).await;
+        let finished = run.finish(script).await?;
+        let mut checkers = finished.checkers();
+        checkers.retain(|checker| !NO_CATCH.contains(checker));
+        if !checkers.is_empty() {
+            let (checkers, folder) =
+                (Vec::from_iter(checkers).join(", "), finished.folder.display());
+            println!("{name}: caught with seed {seed} by {checkers}; see {folder}");
+            return Ok(true);
+        }
+    }
+    println!("{name}: NOT CAUGHT with {SEEDS} seeds");
+    Ok(false)
+}

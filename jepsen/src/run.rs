@@ -1,0 +1,179 @@
+//! One run: a bed under load, the faults that hit it, and the verdict.
+
+use std::{
+    collections::BTreeSet,
+    fmt, fs, io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use rand::{SeedableRng, rngs::StdRng};
+use tokio::time::sleep;
+
+use crate::{
+    bed::{Bed, Settings},
+    check::{self, Verdict},
+    fault::{Fault, schedule::Round},
+    history::{Clock, FaultSpan, History},
+    report,
+    workload::{self, Workload},
+};
+
+/// What all runs of one command share.
+pub struct Site {
+    pub terse: PathBuf,
+    pub shim: PathBuf,
+    pub out: PathBuf,
+    pub jobs: usize,
+}
+
+pub struct Run {
+    pub bed: Bed,
+    clock: Clock,
+    workload: Workload,
+    history: History,
+    /// The faults in force, with their places in the history.
+    in_force: Vec<(usize, Fault)>,
+    folder: PathBuf,
+}
+
+impl Run {
+    /// Starts a cluster and its load. `name` is for the run's folder.
+    pub async fn start(site: &Site, name: &str, seed: u64, settings: &Settings) -> Result<Self> {
+        let bed = Bed::start(&site.terse, &site.shim, settings).await?;
+        let (folder, clock) = (new_folder(&site.out, name)?, Clock::start());
+        let options = workload::Options::default();
+        let workload = Workload::start(bed.router_urls(), bed.key(), seed, clock, options);
+        let history = History { seed, description: settings.to_string(), ..History::default() };
+        Ok(Self { bed, clock, workload, history, in_force: Vec::new(), folder })
+    }
+
+    /// Returns the number by which to heal it.
+    pub async fn inflict(&mut self, name: impl fmt::Display, fault: Fault) -> Result<usize> {
+        let (number, start) = (self.history.faults.len(), self.clock.now());
+        let victims = fault.inflict(&mut self.bed, number).await?;
+        self.history.faults.push(FaultSpan {
+            name: format!("{name}: {victims}"),
+            start,
+            end: start,
+        });
+        self.in_force.push((number, fault));
+        Ok(number)
+    }
+
+    pub fn heal(&mut self, number: usize) -> Result<()> {
+        for (_, fault) in self.in_force.extract_if(.., |(found, _)| *found == number) {
+            fault.heal(&mut self.bed, number)?;
+            self.history.faults[number].end = self.clock.now();
+        }
+        Ok(())
+    }
+
+    /// Times count from one step to the next, so a step that is slow shortens no fault.
+    pub async fn follow(&mut self, schedule: &[Round]) -> Result<()> {
+        for Round { calm, episodes } in schedule {
+            self.bed.revive_all()?;
+            sleep(*calm).await;
+            let layout = self.bed.layout().await?;
+            let mut steps = BTreeSet::new();
+            for (index, episode) in episodes.iter().enumerate() {
+                steps.extend([(episode.span.start, index), (episode.span.end, index)]);
+            }
+            let (mut numbers, mut reached) = (vec![None; episodes.len()], Duration::ZERO);
+            for (time, index) in steps {
+                sleep(time - std::mem::replace(&mut reached, time)).await;
+                let episode = &episodes[index];
+                if let Some(number) = numbers[index] {
+                    self.heal(number)?;
+                } else {
+                    let mut rng = StdRng::seed_from_u64(episode.seed);
+                    let fault = episode.kind.aim(&layout, &mut rng);
+                    numbers[index] = Some(self.inflict(episode.kind, fault).await?);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Heals everything, reads everything back, and judges and writes the history.
+    ///
+    /// `script` is how the faults went. Once a cluster is up, whatever cuts them short or keeps it
+    /// from recovering counts against it, and the evidence is kept.
+    pub async fn finish(mut self, script: Result<()>) -> Result<Finished> {
+        while let Some(&(number, _)) = self.in_force.last() {
+            self.heal(number)?;
+        }
+        let Self { mut bed, clock, workload, mut history, folder, .. } = self;
+        bed.revive_all()?;
+        let settled = bed.settle().await;
+        history.ops = workload.stop().await;
+        history.read_back =
+            workload::read_back(bed.router_urls(), bed.key(), clock, &history.ops).await;
+        let compared = bed.digests().await.map(|digests| history.digests = digests);
+        history.incidents = bed.shut_down()?;
+        let troubles = [script, settled, compared].into_iter().filter_map(Result::err);
+        history.incidents.extend(troubles.map(|trouble| format!("{trouble:#}")));
+        bed.save_logs(&folder)?;
+        history.grants = bed.grants()?;
+
+        let verdict = check::check(&history);
+        report::write(&history, &verdict, &folder)?;
+        if !verdict.violations.is_empty() {
+            bed.save_data(&folder)?;
+        }
+        Ok(Finished { history, verdict, folder })
+    }
+}
+
+pub struct Finished {
+    pub history: History,
+    pub verdict: Verdict,
+    pub folder: PathBuf,
+}
+
+impl Finished {
+    pub fn passed(&self) -> bool {
+        self.verdict.violations.is_empty()
+    }
+
+    /// For how long any fault was in force. The calms between them do not count.
+    pub fn time_under_faults(&self) -> Duration {
+        let (mut total, mut counted_to) = (Duration::ZERO, Duration::ZERO);
+        for fault in &self.history.faults {
+            total += fault.end.saturating_sub(fault.start.max(counted_to));
+            counted_to = counted_to.max(fault.end);
+        }
+        total
+    }
+
+    /// Those that found a violation.
+    pub fn checkers(&self) -> BTreeSet<&'static str> {
+        self.verdict.violations.iter().map(|violation| violation.checker).collect()
+    }
+
+    /// The first violation that each checker found, and where to read on.
+    pub fn complaints(&self) -> String {
+        let mut seen = BTreeSet::new();
+        let firsts = self.verdict.violations.iter().filter(|found| seen.insert(found.checker));
+        let text: String = firsts.map(|violation| format!("{violation}\n")).collect();
+        let indented: String = text.lines().map(|line| format!("    {line}\n")).collect();
+        format!("{indented}    see {}", self.folder.display())
+    }
+}
+
+/// A rerun gets a folder of its own, since the failure in the last may not come again.
+fn new_folder(parent: &Path, name: &str) -> Result<PathBuf> {
+    fs::create_dir_all(parent).with_context(|| format!("cannot make {}", parent.display()))?;
+    let mut folder = parent.join(name);
+    for rerun in 2.. {
+        match fs::create_dir(&folder) {
+            Ok(()) => break,
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                folder = parent.join(format!("{name}.{rerun}"));
+            }
+            Err(error) => return Err(error).context(format!("cannot make {}", folder.display())),
+        }
+    }
+    Ok(folder)
+}

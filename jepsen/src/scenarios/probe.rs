@@ -1,0 +1,176 @@
+//! Calls at a steady rate, whatever became of the earlier ones, and times each.
+
+use std::{
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Duration,
+};
+
+use anyhow::{Result, bail};
+use futures_util::future::join_all;
+use terse_client::{BatchResult, Client, Error, Link, LinkPatch, NewLink};
+use tokio::time::{Instant, sleep};
+
+use crate::bed::Bed;
+
+/// Of each sort: enough to lie in every range, and that a scenario need use none twice.
+const LINKS: usize = 500;
+
+/// Between calls of one sort. It bounds the error of every time measured.
+const INTERVAL: Duration = Duration::from_millis(40);
+
+#[derive(Clone, Copy, Debug)]
+pub enum Call {
+    VisitCached,
+    /// Of a link that no router has seen.
+    VisitUncached,
+    /// Of a code that names no link.
+    VisitUnknown,
+    Get,
+    Generate,
+    Claim,
+    Edit,
+    Delete,
+}
+
+impl Call {
+    pub const VISITS: &[Self] = &[Self::VisitCached, Self::VisitUncached];
+    pub const CHANGES: &[Self] = &[Self::Claim, Self::Edit, Self::Delete];
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Answer {
+    /// A success, or for a visit the right redirect.
+    Served {
+        stale: bool,
+    },
+    /// A 503, with its detail if it is the API's.
+    Unavailable(String),
+    Other(String),
+}
+
+#[derive(Debug)]
+pub struct Sample {
+    pub call: Call,
+    /// Since the measuring began.
+    pub start: Duration,
+    pub latency: Duration,
+    pub answer: Answer,
+}
+
+impl Sample {
+    pub fn served(&self) -> bool {
+        matches!(self.answer, Answer::Served { .. })
+    }
+}
+
+pub struct Probe {
+    routers: Vec<Client>,
+    cached: Stock,
+    uncached: Stock,
+    edited: Stock,
+    doomed: Stock,
+    serial: AtomicUsize,
+}
+
+impl Probe {
+    pub async fn prepare(bed: &Bed) -> Result<Self> {
+        let routers = bed.router_urls().into_iter().map(|url| Client::new(url, bed.key()));
+        let routers = routers.collect::<Result<Vec<_>, _>>()?;
+        let probe = Self {
+            cached: Stock::create(&routers[0], "cached").await?,
+            uncached: Stock::create(&routers[0], "uncached").await?,
+            edited: Stock::create(&routers[0], "edited").await?,
+            doomed: Stock::create(&routers[0], "doomed").await?,
+            serial: AtomicUsize::new(0),
+            routers,
+        };
+        // A change waits until the first leaders have outlived any leases before theirs.
+        let changes = probe.measure(&[Call::Edit], Duration::from_secs(1)).await;
+        if let Some(failed) = changes.iter().find(|sample| !sample.served()) {
+            bail!("before any fault: {failed:?}");
+        }
+        for router in &probe.routers {
+            for link in &probe.cached.links {
+                router.visit(&link.code).await?;
+            }
+        }
+        Ok(probe)
+    }
+
+    /// Makes each of `calls` again and again for `window`, through the routers in turn.
+    pub async fn measure(&self, calls: &[Call], window: Duration) -> Vec<Sample> {
+        let began = Instant::now();
+        let sample = async |call, turn: u32| {
+            sleep(INTERVAL * turn).await;
+            let start = began.elapsed();
+            let answer = self.make(call, &self.routers[turn as usize % self.routers.len()]).await;
+            Sample { call, start, latency: began.elapsed() - start, answer }
+        };
+        let turns = 0..window.div_duration_f64(INTERVAL) as u32;
+        let plan = turns.flat_map(|turn| calls.iter().map(move |&call| (call, turn)));
+        join_all(plan.map(|(call, turn)| sample(call, turn))).await
+    }
+
+    async fn make(&self, call: Call, router: &Client) -> Answer {
+        let serial = self.serial.fetch_add(1, Relaxed);
+        let mut new = NewLink::new(format!("https://example.com/probe/{serial}"));
+        let done = match call {
+            Call::VisitCached => return visit(router, Some(self.cached.next())).await,
+            Call::VisitUncached => return visit(router, Some(self.uncached.next())).await,
+            Call::VisitUnknown => return visit(router, None).await,
+            Call::Get => router.get(&self.cached.next().code).await.map(drop),
+            Call::Generate => router.create(&new).await.map(drop),
+            Call::Claim => {
+                new.alias = Some(format!("probe-{serial}"));
+                router.create(&new).await.map(drop)
+            }
+            Call::Edit => {
+                let patch = LinkPatch { url: Some(new.url), ..LinkPatch::default() };
+                router.edit(&self.edited.next().code, &patch, None).await.map(drop)
+            }
+            Call::Delete => router.delete(&self.doomed.next().code, None).await,
+        };
+        match done {
+            Ok(()) => Answer::Served { stale: false },
+            Err(Error::Unavailable(problem)) if problem.status == 503 => {
+                Answer::Unavailable(problem.to_string())
+            }
+            Err(error) => Answer::Other(error.to_string()),
+        }
+    }
+}
+
+async fn visit(router: &Client, link: Option<&Link>) -> Answer {
+    let code = link.map_or("no-such-probe", |link| &link.code);
+    match router.visit(code).await {
+        Ok(visit) if visit.status == 503 => Answer::Unavailable(String::new()),
+        Ok(visit) if link.is_some_and(|link| visit.location.as_ref() == Some(&link.url)) => {
+            Answer::Served { stale: visit.stale }
+        }
+        other => Answer::Other(format!("{other:?}")),
+    }
+}
+
+/// Links that are used in turn.
+struct Stock {
+    links: Vec<Link>,
+    used: AtomicUsize,
+}
+
+impl Stock {
+    async fn create(router: &Client, name: &str) -> Result<Self> {
+        let new = |n| NewLink::new(format!("https://example.com/probe/{name}/{n}"));
+        let mut links = Vec::new();
+        for result in router.create_batch(&(0..LINKS).map(new).collect::<Vec<_>>()).await? {
+            match result {
+                BatchResult::Link(link) => links.push(link),
+                BatchResult::Error(problem) => bail!("cannot make a link: {problem}"),
+            }
+        }
+        Ok(Self { links, used: AtomicUsize::new(0) })
+    }
+
+    fn next(&self) -> &Link {
+        &self.links[self.used.fetch_add(1, Relaxed) % LINKS]
+    }
+}
