@@ -1,6 +1,6 @@
 //! Local failures.
 
-use std::io;
+use std::{io, path::PathBuf};
 
 use terse_wire::codec::DecodeError;
 
@@ -12,6 +12,8 @@ use crate::GroupId;
 pub enum Error {
     #[error("RocksDB: {0}")]
     RocksDb(#[from] rocksdb::Error),
+    #[error("cannot open the database in {}: {cause}", path.display())]
+    Open { path: PathBuf, cause: rocksdb::Error },
     #[error("{0}")]
     Io(#[from] io::Error),
     #[error("stored data is unreadable: {0}")]

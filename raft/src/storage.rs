@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    path::Path,
+    path::{Path, PathBuf},
     sync::{Arc, LazyLock},
     thread,
     time::Duration,
@@ -40,7 +40,7 @@ impl Storage {
         let mut options = Options::default();
         options.create_if_missing(true);
         for name in ["log", "state"] {
-            DB::open(&options, folder.join(name))?;
+            open(&options, folder.join(name))?;
         }
         Ok(())
     }
@@ -80,8 +80,8 @@ impl Storage {
             fs::remove_dir_all(&staging)?;
         }
         Ok(Self {
-            log: Arc::new(LogDb::start(DB::open(&log, folder.join("log"))?)?),
-            state: State::new(DB::open(&state, folder.join("state"))?, state, staging),
+            log: Arc::new(LogDb::start(open(&log, folder.join("log"))?)?),
+            state: State::new(open(&state, folder.join("state"))?, state, staging),
             disk: Arc::new(Disk::new(folder.to_owned())),
             cache,
         })
@@ -108,6 +108,10 @@ impl Storage {
     pub fn memory_used(&self) -> u64 {
         self.cache.get_usage() as u64
     }
+}
+
+fn open(options: &Options, path: PathBuf) -> Result<DB, Error> {
+    DB::open(options, &path).map_err(|cause| Error::Open { path, cause })
 }
 
 fn common_options(buffers: &WriteBufferManager, buffer: usize) -> Options {

@@ -7,7 +7,7 @@ use serde::Serialize;
 use terse_rig::Spec;
 
 /// What a router thread gives to API calls under way.
-pub const API_ROOM: usize = 32 << 20;
+pub const API_ROOM: usize = 64 << 20;
 
 /// Allowed for a connection's buffers and task. The router has no setting for it.
 const CONNECTION_BYTES: usize = 32 << 10;
@@ -97,8 +97,8 @@ mod tests {
                 format!("VmPeak:\t 9999999 kB\nVmHWM:\t {} kB\nVmRSS:\t 1 kB\n", mib << 10);
             Budget::new(Some(16), 8, 1_024).judge(&status).unwrap().met
         };
-        assert!(met(16 + 8 + 32 + 32));
-        assert!(!met(16 + 8 + 32 + 32 + 1));
+        assert!(met(16 + 8 + 64 + 32));
+        assert!(!met(16 + 8 + 64 + 32 + 1));
     }
 
     #[test]

@@ -29,10 +29,10 @@ use crate::workload::{Mix, Workload};
 const BATCH: usize = 100;
 
 /// What a router thread charges an API call besides its body.
-const CALL_BYTES: usize = 16 << 10;
+const CALL_BYTES: usize = 32 << 10;
 
 /// What it charges each link of a batch besides three copies of its text.
-const BATCH_LINK_BYTES: usize = 2 << 10;
+const BATCH_LINK_BYTES: usize = 4 << 10;
 
 /// The reads that a router thread lets wait for one node.
 const READS_A_NODE: usize = 4_096;

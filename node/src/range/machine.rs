@@ -5,7 +5,7 @@ use std::{ops::ControlFlow, sync::Arc};
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 use terse_model::{
-    Bloom, Body, Effect, GroupId, Index, Interval, Key, Outcome, Record, RequestId, Write,
+    Action, Bloom, Body, Effect, GroupId, Index, Interval, Key, Outcome, Record, Write,
     lease::Change,
     message::{FilterReply, ReadReply, Refusal},
 };
@@ -98,7 +98,7 @@ impl Machine {
 }
 
 fn execute(
-    Write { key, request, action }: Write,
+    Write { key, request, mut action }: Write,
     batch: &mut Batch<'_>,
     summary: &mut Summary,
     changes: &mut Vec<Change>,
@@ -108,11 +108,15 @@ fn execute(
         return Ok(Outcome::NotOwned);
     }
     let stored_key = keys::link(position, &key);
-    let found: Option<Record> = batch.get(&stored_key)?;
+    let mut found: Option<Record> = batch.get(&stored_key)?;
     let links = |record: &Record| u64::from(matches!(record.body, Body::Link(_)));
     let links_before = found.as_ref().map(links);
-    let request =
-        if planted::is_on("retry-applied-twice") { RequestId(batch.last_index()) } else { request };
+    if planted::is_on("retry-applied-twice")
+        && let (Action::Replace { expected, .. }, Some(found)) = (&mut action, &mut found)
+        && found.changed_by.take_if(|earlier| *earlier == request).is_some()
+    {
+        *expected = found.version;
+    }
     let record = match action.effect(request, found) {
         Effect::Keep(outcome) => return Ok(outcome),
         Effect::Store(record) => record,

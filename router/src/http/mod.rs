@@ -61,7 +61,11 @@ impl Site {
         })
     }
 
-    fn call_api(&self, mut request: Request<Incoming>) -> Answer {
+    fn call_api(&self, request: Request<Incoming>) -> Answer {
+        let mut request = request.map(axum::body::Body::new);
+        if let Some(refusal) = api::shed(&self.worker, &mut request) {
+            return Answer::Later(refusal.map(Ok).boxed());
+        }
         let base = self.worker.shared.base_path.len();
         if base > 0 {
             let target = request.uri().path_and_query().map_or("", |target| target.as_str());

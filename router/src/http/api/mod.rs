@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use axum::{
     Json, Router,
+    body::Body,
     extract::{Path, Request, State, rejection::PathRejection},
     response::{IntoResponse, Response},
     routing::{get, post},
@@ -18,6 +19,7 @@ pub use call::hash_key;
 use http::{HeaderMap, HeaderValue, StatusCode, header};
 use problem::Problem;
 pub(crate) use room::API_ROOM;
+use room::Room;
 use terse_model::{
     BaseUrl, Code, Version,
     api::{self, BatchResult, BatchResults, LinkPatch, NewLink},
@@ -46,6 +48,22 @@ pub(super) fn routes(worker: Arc<Worker>) -> Router {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "the route does not take this method")
         })
         .with_state(worker)
+}
+
+/// Refuses a call for which there is no room, before routing it or checking its key. Whatever a
+/// refusal costs is taken from the calls that were let in.
+pub(super) fn shed(
+    worker: &Worker,
+    request: &mut http::Request<Body>,
+) -> Option<impl Future<Output = Response> + use<>> {
+    if Room::is_left(&worker.api_room) {
+        return None;
+    }
+    let (body, all) = (std::mem::take(request.body_mut()), worker.api_room.clone());
+    Some(async move {
+        body::read(body, body::MAX_BATCH_BYTES, &all).await.ok();
+        Problem::overloaded()
+    })
 }
 
 async fn create(State(worker): Shared, request: Request) -> Answer {

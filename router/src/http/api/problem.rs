@@ -1,7 +1,9 @@
 //! Errors as RFC 9457 describes them.
 
+use std::sync::LazyLock;
+
 use axum::{
-    Json,
+    body::Body,
     response::{IntoResponse, Response},
 };
 use http::{HeaderValue, StatusCode, header};
@@ -21,6 +23,17 @@ pub(super) struct Problem {
 impl Problem {
     pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
         Self { status, detail: detail.into() }
+    }
+
+    /// The answer to [`Cause::Overloaded`], made once.
+    pub fn overloaded() -> Response {
+        static JSON: LazyLock<Vec<u8>> =
+            LazyLock::new(|| Problem::from(Cause::Overloaded).into_json());
+        respond(StatusCode::SERVICE_UNAVAILABLE, JSON.as_slice().into())
+    }
+
+    fn into_json(self) -> Vec<u8> {
+        serde_json::to_vec(&api::Problem::from(self)).expect("a problem is JSON")
     }
 }
 
@@ -74,16 +87,20 @@ impl From<Problem> for api::Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let status = self.status;
-        let mut response = (status, Json(api::Problem::from(self))).into_response();
-        let headers = response.headers_mut();
-        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
-        headers.insert(header::CACHE_CONTROL, NO_STORE);
-        if status == StatusCode::UNAUTHORIZED {
-            headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-        } else if status == StatusCode::SERVICE_UNAVAILABLE {
-            headers.insert(header::RETRY_AFTER, RETRY_AFTER);
-        }
-        response
+        respond(self.status, self.into_json().into())
     }
+}
+
+fn respond(status: StatusCode, json: Body) -> Response {
+    let mut response = Response::new(json);
+    *response.status_mut() = status;
+    let headers = response.headers_mut();
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
+    headers.insert(header::CACHE_CONTROL, NO_STORE);
+    if status == StatusCode::UNAUTHORIZED {
+        headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+    } else if status == StatusCode::SERVICE_UNAVAILABLE {
+        headers.insert(header::RETRY_AFTER, RETRY_AFTER);
+    }
+    response
 }

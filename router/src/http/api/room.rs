@@ -7,22 +7,26 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::cluster::Cause;
 
-/// The largest batch, a dozen ordinary ones of a thousand links, or two thousand single creates.
-pub(crate) const API_ROOM: usize = 32 << 20;
+/// Two of the largest batches, a dozen ordinary ones of a thousand links, or two thousand single creates.
+pub(crate) const API_ROOM: usize = 64 << 20;
 
 /// The memory that a call is taken to need besides its body.
-const CALL_OVERHEAD: usize = 16 << 10;
+const CALL_OVERHEAD: usize = 32 << 10;
 
 /// What a batch takes besides its body: two more copies of its text, and for each link its draft,
 /// its write and its result.
 pub(super) fn for_batch(links: usize, body: usize) -> usize {
-    2 * body + links * 2048
+    2 * body + links * 4096
 }
 
 /// One call's share, which is given back when it is dropped.
 pub(super) struct Room(OwnedSemaphorePermit);
 
 impl Room {
+    pub fn is_left(all: &Semaphore) -> bool {
+        all.available_permits() >= CALL_OVERHEAD
+    }
+
     pub fn for_call(all: &Arc<Semaphore>) -> Result<Self, Cause> {
         Self::take(all, CALL_OVERHEAD)
     }
