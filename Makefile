@@ -6,7 +6,7 @@
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/terse
 CARGO := PATH="$(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(CACHE)/etcd/bin:$$PATH" cargo
 
-.PHONY: build run test lint bench setup
+.PHONY: build run test lint bench faults soak planted setup
 .NOTPARALLEL:
 
 build: setup
@@ -26,6 +26,23 @@ lint: setup
 bench: build
 	@scripts/setup baselines
 	$(CARGO) run --release --locked --bin terse-bench -- compare $(ARGS)
+
+# A few minutes of fixed seeds, on the debug build that the tests use. The last run
+# has logs purged while the disk is full.
+faults: setup
+	$(CARGO) build --workspace --locked
+	target/debug/terse-jepsen --seeds 0..3 --duration 40s
+	target/debug/terse-jepsen --seeds 1 --duration 30s --faults full-disk
+
+soak: build
+	target/release/terse-jepsen scenarios
+	target/release/terse-jepsen $(or $(ARGS),--seeds 0..48 --duration 100s --jobs 4)
+
+# The copy keeps the planted bugs apart from the program that the next build makes.
+planted: build
+	$(CARGO) build --workspace --locked --bin terse --features terse/planted-bugs
+	install -D target/debug/terse target/planted/terse
+	target/release/terse-jepsen planted --terse target/planted/terse --jobs 2 $(ARGS)
 
 setup:
 	@scripts/setup toolchain rocksdb

@@ -19,8 +19,8 @@ const DURATION: Duration = Duration::from_secs(20);
 /// The search ends at the first catch. The shyest bugs show in about one run of three.
 const SEEDS: u64 = 12;
 
-/// A crash, or a lack of evidence, does not show that a checker would have seen a wrong answer.
-const NO_CATCH: [&str; 2] = ["incident", "unchecked"];
+/// A crash, an outage or a lack of evidence, does not show that a checker would have seen a wrong answer.
+const NO_CATCH: [&str; 4] = ["incident", "recovery", "status", "unchecked"];
 
 struct Bug {
     /// The value of `TERSE_PLANTED_BUG`.

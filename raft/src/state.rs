@@ -144,7 +144,9 @@ impl State {
 
     /// Makes all that was applied durable.
     pub(crate) fn sync(&self) -> Result<(), Error> {
-        storage::until_there_is_space(|| self.db().flush_wal(true))
+        // A synced write, of a key that is never there. Syncing the log directly while the disk is
+        // full fails with an error that RocksDB does not recover from.
+        storage::write(self.db(), true, |batch| batch.delete([CHECKPOINTS]))
     }
 }
 

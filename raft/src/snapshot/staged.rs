@@ -17,6 +17,7 @@ use crate::{
     format::{Checkpoint, Chunk},
     machine::Applier,
     state::checkpoint_key,
+    storage,
 };
 
 /// The size of the files that compaction makes, too.
@@ -81,21 +82,20 @@ impl Staged {
 
     /// Atomically and durably replaces the state that `former` describes.
     pub fn ingest(&self, applier: &Applier, former: &Checkpoint) -> Result<(), Error> {
+        let spans = [applier.spans(former)?, applier.spans(&self.checkpoint)?].concat();
         let head = self.folder.join("head.sst");
-        let mut file = SstFileWriter::create(applier.state.options());
-        file.open(&head)?;
-        file.put(checkpoint_key(applier.group), codec::encode(&self.checkpoint))?;
-        for checkpoint in [former, &self.checkpoint] {
-            for span in applier.spans(checkpoint)? {
-                file.delete_range(span.start, span.end)?;
-            }
-        }
-        file.finish()?;
-        // Where files of one ingestion overlap, the later wins.
-        let files = [&head].into_iter().chain(&self.files).collect();
-        let mut options = IngestExternalFileOptions::default();
-        options.set_move_files(true);
-        Ok(applier.state.db().ingest_external_file_opts(&options, files)?)
+        storage::until_there_is_space(|| {
+            let mut file = SstFileWriter::create(applier.state.options());
+            file.open(&head)?;
+            file.put(checkpoint_key(applier.group), codec::encode(&self.checkpoint))?;
+            spans.iter().try_for_each(|span| file.delete_range(&span.start, &span.end))?;
+            file.finish()?;
+            // Where files of one ingestion overlap, the later wins.
+            let files = [&head].into_iter().chain(&self.files).collect();
+            let mut options = IngestExternalFileOptions::default();
+            options.set_move_files(true);
+            applier.state.db().ingest_external_file_opts(&options, files)
+        })
     }
 }
 
