@@ -27,16 +27,15 @@ bench: build
 	@scripts/setup baselines
 	$(CARGO) run --release --locked --bin terse-bench -- compare $(ARGS)
 
-# A few minutes of fixed seeds, on the debug build that the tests use. The last run
-# has logs purged while the disk is full.
+# A few minutes of fixed seeds, on the debug build that the tests use.
 faults: setup
 	$(CARGO) build --workspace --locked
 	target/debug/terse-jepsen --seeds 0..3 --duration 40s
-	target/debug/terse-jepsen --seeds 1 --duration 30s --faults full-disk
+	target/debug/terse-jepsen scenarios all-disks-nearly-full
 
 soak: build
 	target/release/terse-jepsen scenarios
-	target/release/terse-jepsen $(or $(ARGS),--seeds 0..48 --duration 100s --jobs 4)
+	target/release/terse-jepsen $(or $(ARGS),--seeds 0..56 --duration 100s --jobs 6)
 
 # The copy keeps the planted bugs apart from the program that the next build makes.
 planted: build

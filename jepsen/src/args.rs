@@ -29,6 +29,11 @@ pub enum Command {
     Planted(planted::Args),
     /// Time the cluster's answer to scripted faults, at its default settings
     Scenarios(scenarios::Args),
+    /// Judge the histories of earlier runs again, as after a change to a checker
+    Check {
+        #[arg(value_name = "RUN_FOLDER", required = true)]
+        folders: Vec<PathBuf>,
+    },
 }
 
 #[derive(clap::Args)]

@@ -24,9 +24,9 @@ mod scenarios;
 mod soak;
 mod workload;
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
 use crate::args::{Args, Command};
@@ -48,10 +48,26 @@ fn passes(Args { command, soak, common }: Args) -> Result<bool> {
         cfg!(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64")),
         "faults need 64-bit Linux with glibc, for LD_PRELOAD and the addresses in 127.0.0.0/8"
     );
-    let site = common.site()?;
     match command {
-        None => soak::run(&site, &soak),
-        Some(Command::Planted(args)) => planted::run(&site, &args),
-        Some(Command::Scenarios(args)) => scenarios::run(&site, &args),
+        None => soak::run(&common.site()?, &soak),
+        Some(Command::Planted(args)) => planted::run(&common.site()?, &args),
+        Some(Command::Scenarios(args)) => scenarios::run(&common.site()?, &args),
+        Some(Command::Check { folders }) => check_again(folders),
     }
+}
+
+fn check_again(folders: Vec<PathBuf>) -> Result<bool> {
+    let mut passed = true;
+    for folder in folders {
+        let history = report::read(&folder)
+            .with_context(|| format!("cannot read the history in {}", folder.display()))?;
+        let finished = run::Finished { verdict: check::check(&history), history, folder };
+        if finished.passed() {
+            println!("{}: ok", finished.folder.display());
+        } else {
+            println!("{}: VIOLATIONS\n{}", finished.folder.display(), finished.complaints());
+            passed = false;
+        }
+    }
+    Ok(passed)
 }

@@ -22,7 +22,7 @@ use crate::{
     server::{Server, Settings},
 };
 
-/// For work still in RocksDB after a stop. Only a full disk makes it take this long.
+/// For work still in RocksDB after a stop.
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Config {
@@ -90,10 +90,12 @@ fn run(server: Arc<Server>, listener: TcpListener, stop: CancellationToken) -> R
         .enable_all()
         .thread_name("node-store")
         .build()?;
+    let storage = server.folder.storage.clone();
     let result = runtime.block_on(async {
         listener.set_nonblocking(true)?;
         server.run(listener.try_into()?, stop.cancelled()).await
     });
+    storage.stop_waiting();
     runtime.shutdown_timeout(SHUTDOWN_PATIENCE);
     result
 }

@@ -16,6 +16,7 @@ use terse_wire::codec;
 
 use crate::{
     Error, GroupId, ReplicaId,
+    disk::Disk,
     format::{Checkpoint, LogId, Membership},
     storage,
 };
@@ -34,6 +35,7 @@ struct Inner {
     db: DB,
     options: Options,
     staging: PathBuf,
+    disk: Arc<Disk>,
 }
 
 /// A replica that begins with state instead of a log, as all of a new cluster's do.
@@ -61,12 +63,16 @@ pub(crate) fn scan_options(span: Span) -> ReadOptions {
 }
 
 impl State {
-    pub(crate) fn new(db: DB, options: Options, staging: PathBuf) -> Self {
-        Self(Arc::new(Inner { db, options, staging }))
+    pub(crate) fn new(db: DB, options: Options, staging: PathBuf, disk: Arc<Disk>) -> Self {
+        Self(Arc::new(Inner { db, options, staging, disk }))
     }
 
     pub(crate) fn db(&self) -> &DB {
         &self.0.db
+    }
+
+    pub(crate) fn disk(&self) -> &Disk {
+        &self.0.disk
     }
 
     pub(crate) fn options(&self) -> &Options {
@@ -119,7 +125,8 @@ impl State {
             records.push((checkpoint_key(group), codec::encode(&checkpoint)));
             records.push((group_key(REPLICAS, group), codec::encode(&(group, replica))));
         }
-        storage::write(self.db(), true, |batch| records.iter().for_each(|(k, v)| batch.put(k, v)))
+        self.disk()
+            .write(self.db(), true, |batch| records.iter().for_each(|(k, v)| batch.put(k, v)))
     }
 
     /// The replicas that live here.
@@ -146,7 +153,7 @@ impl State {
     pub(crate) fn sync(&self) -> Result<(), Error> {
         // A synced write, of a key that is never there. Syncing the log directly while the disk is
         // full fails with an error that RocksDB does not recover from.
-        storage::write(self.db(), true, |batch| batch.delete([CHECKPOINTS]))
+        self.disk().write(self.db(), true, |batch| batch.delete([CHECKPOINTS]))
     }
 }
 
@@ -183,7 +190,7 @@ impl<'a> Batch<'a> {
 
     pub fn commit(self, summary: &impl Serialize) -> Result<(), Error> {
         self.checkpoint.summary = codec::encode(summary).into();
-        storage::write(self.state.db(), false, |batch| {
+        self.state.disk().write(self.state.db(), false, |batch| {
             batch.put(checkpoint_key(self.group), codec::encode(self.checkpoint));
             self.writes.iter().for_each(|(key, value)| batch.put(key, value));
         })

@@ -10,7 +10,7 @@ use std::{
 
 use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompressionType, DBRecoveryMode, LogLevel,
-    Options, ReadOptions, WriteBatch, WriteBufferManager, WriteOptions,
+    Options, ReadOptions, WriteBufferManager,
 };
 use serde::de::DeserializeOwned;
 use terse_wire::codec;
@@ -20,9 +20,6 @@ use crate::{Error, State, disk::Disk, log::LogDb};
 /// Files this old are compacted down to the last level, which drops the values that newer ones
 /// replaced. It bounds how long a deleted link's destination stays on disk.
 const ERASE_AFTER: Duration = Duration::from_secs(7 * 24 * 3600);
-
-/// How often a write that met a full disk is tried again.
-const FULL_DISK_PAUSE: Duration = Duration::from_millis(200);
 
 /// A node's Raft logs and the state that they produce.
 #[derive(Clone)]
@@ -75,14 +72,15 @@ impl Storage {
         state.set_memtable_prefix_bloom_ratio(0.02);
         state.set_memtable_whole_key_filtering(true);
 
+        let disk = Arc::new(Disk::new(folder.to_owned()));
         let staging = folder.join("incoming");
         if staging.exists() {
             fs::remove_dir_all(&staging)?;
         }
         Ok(Self {
-            log: Arc::new(LogDb::start(open(&log, folder.join("log"))?)?),
-            state: State::new(open(&state, folder.join("state"))?, state, staging),
-            disk: Arc::new(Disk::new(folder.to_owned())),
+            log: Arc::new(LogDb::start(open(&log, folder.join("log"))?, disk.clone())?),
+            state: State::new(open(&state, folder.join("state"))?, state, staging, disk.clone()),
+            disk,
             cache,
         })
     }
@@ -90,13 +88,18 @@ impl Storage {
     /// Moves the write buffers into files, where [`ERASE_AFTER`] applies. A quiet node would
     /// otherwise keep old values in its write-ahead logs for ever.
     pub fn flush(&self) -> Result<(), Error> {
-        until_there_is_space(|| self.log.db.flush())?;
-        until_there_is_space(|| self.state.db().flush())
+        self.disk.until_there_is_space(|| self.log.db.flush())?;
+        self.disk.until_there_is_space(|| self.state.db().flush())
     }
 
     /// Call it often: when the disk is nearly full, proposals are refused from then on.
     pub fn measure_disk(&self) {
         self.disk.measure();
+    }
+
+    /// Fails the writes that wait for a full disk, now and from now on, so that a node can stop.
+    pub fn stop_waiting(&self) {
+        self.disk.stop_waiting();
     }
 
     /// The size of the state's files and write buffers.
@@ -150,34 +153,4 @@ pub(crate) fn get<T: DeserializeOwned>(db: &DB, key: &[u8]) -> Result<Option<T>,
     // `get_pinned` would make and free these options for each key.
     static DEFAULT: LazyLock<ReadOptions> = LazyLock::new(ReadOptions::default);
     Ok(db.get_pinned_opt(key, &DEFAULT)?.map(|value| codec::decode(&value)).transpose()?)
-}
-
-/// Writes the batch that `fill` makes, waiting out a full disk. A batch of puts and deletes may be
-/// written twice.
-pub(crate) fn write(db: &DB, sync: bool, fill: impl Fn(&mut WriteBatch)) -> Result<(), Error> {
-    let mut options = WriteOptions::default();
-    options.set_sync(sync);
-    until_there_is_space(|| {
-        let mut batch = WriteBatch::default();
-        fill(&mut batch);
-        db.write_opt(batch, &options)
-    })
-}
-
-/// RocksDB resumes by itself when the disk has room again.
-pub(crate) fn until_there_is_space(
-    attempt: impl Fn() -> Result<(), rocksdb::Error>,
-) -> Result<(), Error> {
-    let mut warned = false;
-    loop {
-        match attempt() {
-            Err(error) if error.as_ref().contains("No space left") => {
-                if !std::mem::replace(&mut warned, true) {
-                    tracing::error!("the disk is full, so writes wait: {error}");
-                }
-                thread::sleep(FULL_DISK_PAUSE);
-            }
-            done => return Ok(done?),
-        }
-    }
 }

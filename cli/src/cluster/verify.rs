@@ -2,14 +2,14 @@
 
 use std::iter::once;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use terse_node::admin::{self, GroupDigests};
 
 use super::Args;
 use crate::output::{Output, table};
 use crate::settings::Address;
 
-/// Fails only if replicas have diverged. Those of a busy range are seldom at one index.
+/// Fails only if replicas have diverged or are damaged. Those of a busy range are seldom at one index.
 pub async fn run(args: Args, output: Output) -> Result<()> {
     let verification = admin::verify(&args.secret.get()?, &Address::strings(&args.join)).await?;
     let heading = ["RANGE", "ANSWERED", "VERDICT"].map(String::from);
@@ -20,16 +20,20 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
         diverged == 0,
         "the replicas of {diverged} groups hold different data at the same index"
     );
+    let mut silent = verification.groups.iter().flat_map(|group| &group.silent);
+    if let Some(damaged) = silent.find(|replica| replica.damaged) {
+        bail!("the node at {} cannot read its data; see its log", damaged.addr);
+    }
     Ok(())
 }
 
 fn row(group: &GroupDigests) -> [String; 3] {
-    let verdict = match group.replicas.len() {
-        0 | 1 => "nothing to compare",
-        _ if group.has_diverged() => "DIVERGED",
-        _ if group.is_identical() => "identical",
-        _ => "at different indexes; try again when it is quiet",
+    let verdict = match group.silent.first() {
+        _ if group.has_diverged() => "DIVERGED".to_owned(),
+        Some(silent) => format!("no digest from {}: {}", silent.addr, silent.cause),
+        None if group.is_identical() => "identical".to_owned(),
+        None => "at different indexes; try again when it is quiet".to_owned(),
     };
     let name = if group.id == 0 { "meta".to_owned() } else { group.id.to_string() };
-    [name, group.replicas.len().to_string(), verdict.to_owned()]
+    [name, group.replicas.len().to_string(), verdict]
 }

@@ -160,7 +160,8 @@ impl Bed {
 
     /// A group in the middle of an election is taken to be led by the replica that should lead it.
     pub async fn layout(&self) -> Result<Layout> {
-        let status = self.cluster.status().await?;
+        let status =
+            terse_rig::until("a node to answer", async || self.cluster.status().await).await?;
         let leaders = status.groups().map(|group| {
             let leader = group.leader.as_ref().or(group.replicas.first());
             self.node_at(leader.context("a group has no replicas")?)

@@ -95,6 +95,9 @@ mod tests {
             "2-3 disable = a v2 disabled; 4-5 visit = a",
             "2-3 delete = 204; 4-5 visit = a",
             "2-3 delete = 204; 4-5 claim b = b v3; 6-7 visit = 410",
+            // An edit in doubt cannot bring back what it does not set.
+            "2-3 edit b = b v2; 4-5 enable = unknown; 6-7 visit = a",
+            "2-3 disable = a v2 disabled; 4-5 enable = a v3; 6-7 edit b = unknown; 8-9 visit = 410",
             // Only versions order these two edits.
             "2-9 edit b = b v2; 3-4 edit c = c v3; 5-6 visit = b",
             // Only a sighting dates the edit in doubt.

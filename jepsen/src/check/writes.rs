@@ -41,6 +41,10 @@ fn target(reply: &Reply) -> Option<Target<'_>> {
     }
 }
 
+fn disables(call: &Call) -> bool {
+    matches!(call, Call::Edit { change: Change::Disabled(true), .. })
+}
+
 impl<'a> Writes<'a> {
     pub fn to(link: &Link<'a>) -> Self {
         Self(link.select(Op::may_have_written).map(|op| Write::new(op, link)).collect())
@@ -52,10 +56,9 @@ impl<'a> Writes<'a> {
         let begun = &self.0[..self.0.partition_point(|write| write.op.start <= read.end)];
         let mut superseded = None;
         for source in begun.iter().rev().filter(|write| write.may_leave(seen, begun)) {
-            let supersedes = |later: &&Write| {
-                later.op.acknowledged() && later.op.end < read.start && source.precedes(later)
-            };
-            let Some(successor) = begun.iter().find(supersedes) else {
+            let successor = source.successor(read, begun, |_| true);
+            let Some(successor) = successor.or_else(|| source.inherited_until(seen, read, begun))
+            else {
                 return Some(Origin::Current);
             };
             superseded
@@ -90,14 +93,50 @@ impl<'a> Write<'a> {
         !std::ptr::eq(self, acknowledged) && (by_version || by_time)
     }
 
+    /// A write that came after this one, was acknowledged before `read` began, and whose reply `fits`.
+    fn successor<'w>(
+        &self,
+        read: &Op,
+        others: &'w [Self],
+        fits: impl Fn(&Reply) -> bool,
+    ) -> Option<&'w Self> {
+        others.iter().find(|later| {
+            let is_before_read = later.op.acknowledged() && later.op.end < read.start;
+            is_before_read && self.precedes(later) && later.op.reply().is_some_and(&fits)
+        })
+    }
+
+    /// An edit in doubt may take effect at any time, but the field that it keeps is only there to
+    /// be kept until another write changes it. Returns such a write, if it leaves no way to `seen`.
+    fn inherited_until<'w>(
+        &self,
+        seen: Target<'_>,
+        read: &Op,
+        others: &'w [Self],
+    ) -> Option<&'w Self> {
+        let Call::Edit { change, .. } = &self.op.call else { return None };
+        let gave = |write: &&Self| match (change, seen) {
+            (Change::Disabled(false), Some(url)) => write.op.call.url() == Some(url),
+            (Change::Url(_), None) => disables(&write.op.call),
+            _ => false,
+        };
+        let changed = |reply: &Reply| match seen {
+            Some(url) => reply.url() != Some(url),
+            None => target(reply) != Some(None),
+        };
+        let givers = others.iter().filter(gave).filter(|_| self.op.reply().is_none());
+        givers
+            .map(|giver| giver.successor(read, others, changed))
+            .collect::<Option<Vec<_>>>()?
+            .pop()
+    }
+
     /// Whether the link may have shown `seen` just after this write. An edit in doubt keeps the
     /// field that it does not set, which any of `others` may have given it.
     fn may_leave(&self, seen: Target<'_>, others: &[Self]) -> bool {
         if let Some(reply) = self.op.reply() {
             return target(reply) == Some(seen);
         }
-        let disables =
-            |call: &Call| matches!(call, Call::Edit { change: Change::Disabled(true), .. });
         let mut calls = others.iter().map(|other| &other.op.call);
         match (&self.op.call, seen) {
             (Call::Edit { change: Change::Disabled(false), .. }, Some(url)) => {

@@ -61,7 +61,11 @@ pub fn draw(kinds: &[Kind], duration: Duration, rng: &mut impl Rng) -> Vec<Round
 
 fn round(kind: Kind, kinds: &[Kind], rng: &mut impl Rng) -> Round {
     let mut episodes = vec![episode(kind, Duration::ZERO, rng)];
-    let others: Vec<_> = kinds.iter().filter(|other| other.layer() != kind.layer()).collect();
+    // These two turn the same knob, although a node can start on a disk that is only nearly full.
+    let fills = |kind| matches!(kind, Kind::NearlyFull | Kind::FullDisk);
+    let may_overlap =
+        |other: &&Kind| other.layer() != kind.layer() && !(fills(kind) && fills(**other));
+    let others: Vec<_> = kinds.iter().filter(may_overlap).collect();
     if let Some(&&other) = others.choose(rng).filter(|_| rng.random()) {
         let start = episodes[0].span.end.mul_f64(rng.random());
         episodes.push(episode(other, start, rng));

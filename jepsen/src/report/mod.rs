@@ -9,7 +9,7 @@ use std::{
 };
 
 use askama::Template;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use self::chart::Chart;
 use crate::{
@@ -27,16 +27,35 @@ struct Page<'a> {
 }
 
 /// A line of `history.jsonl`, such as `{"op": {…}}`.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Line<'a> {
-    Run { seed: u64, description: &'a str },
-    Incident(&'a String),
-    Fault(&'a FaultSpan),
-    Op(&'a Op),
-    ReadBack(&'a Op),
-    Grant(&'a Grant),
-    Digest(&'a Digest),
+enum Line {
+    Run { seed: u64, description: String },
+    Incident(String),
+    Fault(FaultSpan),
+    Op(Op),
+    ReadBack(Op),
+    Grant(Grant),
+    Digest(Digest),
+}
+
+/// The history that [`write`] left in `folder`.
+pub fn read(folder: &Path) -> io::Result<History> {
+    let mut history = History::default();
+    for line in fs::read_to_string(folder.join("history.jsonl"))?.lines() {
+        match serde_json::from_str(line)? {
+            Line::Run { seed, description } => {
+                (history.seed, history.description) = (seed, description)
+            }
+            Line::Incident(incident) => history.incidents.push(incident),
+            Line::Fault(fault) => history.faults.push(fault),
+            Line::Op(op) => history.ops.push(op),
+            Line::ReadBack(op) => history.read_back.push(op),
+            Line::Grant(grant) => history.grants.push(grant),
+            Line::Digest(digest) => history.digests.push(digest),
+        }
+    }
+    Ok(history)
 }
 
 pub fn write(history: &History, verdict: &Verdict, folder: impl AsRef<Path>) -> io::Result<()> {
@@ -48,14 +67,15 @@ pub fn write(history: &History, verdict: &Verdict, folder: impl AsRef<Path>) -> 
 }
 
 fn write_lines(history: &History, file: File) -> io::Result<()> {
-    let History { seed, description, ops, read_back, faults, grants, digests, incidents } = history;
-    let lines = std::iter::once(Line::Run { seed: *seed, description })
-        .chain(incidents.iter().map(Line::Incident))
-        .chain(faults.iter().map(Line::Fault))
-        .chain(ops.iter().map(Line::Op))
-        .chain(read_back.iter().map(Line::ReadBack))
-        .chain(grants.iter().map(Line::Grant))
-        .chain(digests.iter().map(Line::Digest));
+    let History { seed, description, ops, read_back, faults, grants, digests, incidents } =
+        history.clone();
+    let lines = std::iter::once(Line::Run { seed, description })
+        .chain(incidents.into_iter().map(Line::Incident))
+        .chain(faults.into_iter().map(Line::Fault))
+        .chain(ops.into_iter().map(Line::Op))
+        .chain(read_back.into_iter().map(Line::ReadBack))
+        .chain(grants.into_iter().map(Line::Grant))
+        .chain(digests.into_iter().map(Line::Digest));
     let mut file = BufWriter::new(file);
     for line in lines {
         serde_json::to_writer(&mut file, &line)?;
@@ -86,6 +106,7 @@ mod tests {
             assert!(page.contains(&format!("&#60;{text}&#62;")), "{text}");
             assert!(!page.contains(&format!("<{text}>")), "{text}");
         }
+        assert_eq!(super::read(folder.path()).unwrap(), history);
         let lines = read("history.jsonl");
         let last: serde_json::Value = serde_json::from_str(lines.lines().last().unwrap()).unwrap();
         assert_eq!(lines.lines().count(), 4);

@@ -9,7 +9,7 @@ pub use init::{InitOptions, Initialized, init};
 pub use protocol::AskError;
 pub use status::{GroupStatus, NodeState, NodeStatus, RangeStatus, Status, status};
 use terse_wire::ClusterId;
-pub use verify::{GroupDigests, ReplicaDigest, Verification, verify};
+pub use verify::{GroupDigests, ReplicaDigest, SilentReplica, Verification, verify};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

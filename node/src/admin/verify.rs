@@ -10,14 +10,14 @@ use terse_model::{
 };
 use terse_wire::{Connection, Credentials, Lane, Secret};
 
-use super::{Error, status::find};
+use super::{AskError, Error, status::find};
 
 /// A node reads its whole replica, which may be tens of gigabytes.
 const PATIENCE: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Serialize)]
 pub struct Verification {
-    /// Every group had replicas that answered, all at one index and with one digest.
+    /// Every replica answered, and those of each group are at one index with one digest.
     pub identical: bool,
     pub groups: Vec<GroupDigests>,
 }
@@ -28,6 +28,16 @@ pub struct GroupDigests {
     pub id: u64,
     /// Those that answered.
     pub replicas: Vec<ReplicaDigest>,
+    /// Those that did not.
+    pub silent: Vec<SilentReplica>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct SilentReplica {
+    pub addr: String,
+    pub cause: String,
+    /// It could not read its data, and its node has stopped.
+    pub damaged: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -47,7 +57,9 @@ impl GroupDigests {
     }
 
     pub fn is_identical(&self) -> bool {
-        let Some(first) = self.replicas.first() else { return false };
+        let Some(first) = self.replicas.first().filter(|_| self.silent.is_empty()) else {
+            return false;
+        };
         self.replicas
             .iter()
             .all(|other| (other.index, &other.digest) == (first.index, &first.digest))
@@ -58,22 +70,34 @@ impl GroupDigests {
 pub async fn verify(secret: &Secret, join: &[String]) -> Result<Verification, Error> {
     let credentials = &Credentials::new(secret);
     let (cluster, directory) = find(credentials, join).await?;
-    let digest = async |group, node: NodeId| {
-        let addr = directory.node(node)?.address.clone();
+    let ask = async |addr: &str, group| -> Result<Result<Digest, Refusal>, AskError> {
         let (driver, _) =
-            terse_wire::connect(credentials, &addr, Some(cluster), Lane::Service).await.ok()?;
-        let call = async |node: Connection| {
-            node.call::<Result<Digest, Refusal>>(&Request::Digest(group), PATIENCE).await
+            terse_wire::connect(credentials, addr, Some(cluster), Lane::Service).await?;
+        let call = async |node: Connection| node.call(&Request::Digest(group), PATIENCE).await;
+        Ok(driver.run_during(call).await?)
+    };
+    let digest = async |group, node: NodeId| {
+        let addr = directory.node(node).map_or_else(String::new, |node| node.address.clone());
+        let (cause, damaged) = match ask(&addr, group).await {
+            Ok(Ok(Digest { index, hash })) => {
+                return Ok(ReplicaDigest { addr, index: index.0, digest: format!("{hash:032x}") });
+            }
+            Ok(Err(refusal)) => (refusal.to_string(), refusal == Refusal::Broken),
+            Err(error) => (error.to_string(), false),
         };
-        let Digest { index, hash } = driver.run_during(call).await.ok()?.ok()?;
-        Some(ReplicaDigest { addr, index: index.0, digest: format!("{hash:032x}") })
+        Err(SilentReplica { addr, cause, damaged })
     };
     let ranges = directory.ranges.ranges().iter().map(|range| (range.id, &range.replicas));
     let mut groups = Vec::new();
     for (group, nodes) in [(GroupId::META, &directory.meta)].into_iter().chain(ranges) {
-        let replicas = join_all(nodes.iter().map(|node| digest(group, *node))).await;
-        groups
-            .push(GroupDigests { id: group.0, replicas: replicas.into_iter().flatten().collect() });
+        let mut digests = GroupDigests { id: group.0, replicas: Vec::new(), silent: Vec::new() };
+        for answer in join_all(nodes.iter().map(|node| digest(group, *node))).await {
+            match answer {
+                Ok(replica) => digests.replicas.push(replica),
+                Err(replica) => digests.silent.push(replica),
+            }
+        }
+        groups.push(digests);
     }
     Ok(Verification { identical: groups.iter().all(GroupDigests::is_identical), groups })
 }
@@ -90,7 +114,11 @@ mod tests {
                 index: *index,
                 digest: (*digest).into(),
             };
-            let group = GroupDigests { id: 1, replicas: replicas.iter().map(replica).collect() };
+            let group = GroupDigests {
+                id: 1,
+                replicas: replicas.iter().map(replica).collect(),
+                silent: Vec::new(),
+            };
             (group.is_identical(), group.has_diverged())
         };
         assert_eq!(verdict(&[(5, "a"), (5, "a")]), (true, false));

@@ -10,7 +10,7 @@ use rocksdb::DB;
 use terse_wire::planted;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
-use crate::{Error, Span, storage};
+use crate::{Error, Span, disk::Disk};
 
 /// Bytes that may wait for the disk. Past this a group's core waits too.
 const MAX_QUEUED: usize = 64 << 20;
@@ -33,12 +33,12 @@ pub(crate) struct LogDb {
 }
 
 impl LogDb {
-    pub fn start(db: DB) -> Result<Self, Error> {
+    pub fn start(db: DB, disk: Arc<Disk>) -> Result<Self, Error> {
         let db = Arc::new(db);
         let (queue, jobs) = mpsc::channel();
         let thread = thread::Builder::new().name("raft-log".into()).spawn({
             let db = db.clone();
-            move || commit(&db, &jobs)
+            move || commit(&db, &disk, &jobs)
         })?;
         Ok(Self { db, room: Arc::new(Semaphore::new(MAX_QUEUED)), writer: Some((queue, thread)) })
     }
@@ -80,11 +80,11 @@ impl Drop for LogDb {
     }
 }
 
-fn commit(db: &DB, queue: &mpsc::Receiver<Job>) {
+fn commit(db: &DB, disk: &Disk, queue: &mpsc::Receiver<Job>) {
     let syncs = metrics::counter!("terse_log_syncs_total");
     while let Ok(first) = queue.recv() {
         let jobs: Vec<Job> = [first].into_iter().chain(queue.try_iter()).collect();
-        let written = storage::write(db, !planted::is_on("reply-before-fsync"), |batch| {
+        let written = disk.write(db, !planted::is_on("reply-before-fsync"), |batch| {
             for edit in jobs.iter().flat_map(|job| &job.edits) {
                 match edit {
                     Edit::Put(key, value) => batch.put(key, value),

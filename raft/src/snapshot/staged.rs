@@ -17,7 +17,6 @@ use crate::{
     format::{Checkpoint, Chunk},
     machine::Applier,
     state::checkpoint_key,
-    storage,
 };
 
 /// The size of the files that compaction makes, too.
@@ -84,7 +83,7 @@ impl Staged {
     pub fn ingest(&self, applier: &Applier, former: &Checkpoint) -> Result<(), Error> {
         let spans = [applier.spans(former)?, applier.spans(&self.checkpoint)?].concat();
         let head = self.folder.join("head.sst");
-        storage::until_there_is_space(|| {
+        applier.state.disk().until_there_is_space(|| {
             let mut file = SstFileWriter::create(applier.state.options());
             file.open(&head)?;
             file.put(checkpoint_key(applier.group), codec::encode(&self.checkpoint))?;

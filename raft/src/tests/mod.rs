@@ -1,5 +1,7 @@
 //! Tests on real databases and sockets, with a machine that stores texts.
 
+#[cfg(target_os = "linux")]
+mod full_disk;
 mod golden;
 mod groups;
 mod store;
