@@ -12,6 +12,14 @@ pub struct Catalog {
     pub keys: Vec<ApiKey>,
 }
 
+/// What the meta group holds that outlives a cluster: all that a backup keeps of it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ledger {
+    pub cipher_key: CipherKey,
+    pub counters: Counters,
+    pub keys: Vec<ApiKey>,
+}
+
 /// Where everything is. It is only ever a hint: each replica checks what it is asked.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Directory {
@@ -83,6 +91,20 @@ impl Counters {
         let end = Id(start.0.saturating_add(size.max(1)).min(length.capacity()));
         self.advance(length, end);
         (start < end).then_some(Block { start, end })
+    }
+
+    /// Gives up the next `margin` IDs of every length, which may have been granted since these
+    /// counters were read. A length with fewer left is thereby used up.
+    pub fn skip(&mut self, margin: u64) {
+        for length in Length::ALL {
+            let next = self.next(length).0.saturating_add(margin).min(length.capacity());
+            self.advance(length, Id(next));
+        }
+    }
+
+    /// How many IDs can still be granted.
+    pub fn left(&self, length: Length) -> u64 {
+        length.capacity() - self.next(length).0
     }
 
     /// A counter never goes back.

@@ -27,13 +27,13 @@ mod range_map;
 
 pub use base_url::{BaseUrl, BaseUrlError};
 pub use bloom::Bloom;
-pub use catalog::{ApiKey, Block, Catalog, Counters, Directory, KeyHash, Node, Role};
+pub use catalog::{ApiKey, Block, Catalog, Counters, Directory, KeyHash, Ledger, Node, Role};
 pub use cipher::{Cipher, CipherKey, Id};
 pub use code::{Code, CodeError, Length, LengthError};
 pub use destination::{Destination, DestinationError, DestinationRules};
 pub use ids::{
     DomainId, GroupId, Index, Moment, NodeId, OwnerId, RequestId, RouterId, Version, WallTime,
 };
-pub use link::{Action, Body, Effect, Link, Origin, Outcome, Record, Write};
+pub use link::{Action, Body, Effect, Item, Link, Origin, Outcome, Record, Write};
 pub use position::{Interval, Key, Position};
 pub use range_map::{Range, RangeMap, RangeMapError};

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Destination, Key, OwnerId, RequestId, Version, WallTime};
+use crate::{Destination, Key, OwnerId, Position, RequestId, Version, WallTime};
 
 /// All that a range keeps for a key. It is never removed, so a code is never free by accident.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,6 +15,19 @@ pub struct Record {
     /// The request that wrote this version, unless it is the first.
     pub changed_by: Option<RequestId>,
     pub body: Body,
+}
+
+/// One thing that a range stores, as a backup holds it. Indexes are left out, and built again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Item {
+    Record(Key, Record),
+}
+
+impl Item {
+    pub fn position(&self) -> Position {
+        let Self::Record(key, _) = self;
+        key.position()
+    }
 }
 
 /// Where a code came from.
