@@ -1,0 +1,69 @@
+//! Reads a whole backup, to find out whether it can be restored.
+
+use terse_model::Ledger;
+use terse_wire::codec::{self, MAX_BYTES};
+
+use crate::document::{self, Hex};
+use crate::manifest::{File, MANIFEST, Manifest};
+use crate::unfinished::UNFINISHED;
+use crate::{Error, Event, Flaw, Run, Stage, Store, Summary, margin, part};
+
+/// A backup of which every byte was found right.
+pub struct Checked<'a> {
+    pub(crate) store: &'a Store,
+    pub(crate) manifest: Manifest,
+    pub(crate) ledger: Ledger,
+}
+
+impl Checked<'_> {
+    pub fn summary(&self) -> Summary {
+        self.manifest.summary()
+    }
+
+    pub fn id(&self) -> u128 {
+        u128::from_be_bytes(self.manifest.id.0)
+    }
+
+    /// What its items take before compression.
+    pub fn item_bytes(&self) -> u64 {
+        self.manifest.parts.iter().map(|part| part.item_bytes).sum()
+    }
+
+    /// As the backup has it.
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+}
+
+/// Writes nothing. What is quick to see comes first, since reading the parts can take hours.
+pub async fn check<'a>(store: &'a Store, run: &Run<'_>) -> Result<Checked<'a>, Error> {
+    // S3 says why it refuses a listing, and does not when asked for a file's size.
+    store.any_name().await?;
+    let Some(manifest) = document::read::<Manifest>(store, MANIFEST).await? else {
+        return Err(match store.size(UNFINISHED).await? {
+            Some(_) => Error::Unfinished(store.path(MANIFEST)),
+            None => Error::NoBackup(store.path(MANIFEST)),
+        });
+    };
+    manifest.check(store)?;
+    run.each(manifest.files(), async |_, file| file.check_size(store).await).await?;
+    let ledger = read_ledger(store, &manifest.ledger).await?;
+    margin::markers(store).await?;
+
+    run.tell(Event::Began(Stage::Checking));
+    let read = async |_, index: usize| {
+        let part = &manifest.parts[index];
+        part::read(store, part, run.meter(part.interval()), async |_, _| Ok(())).await
+    };
+    run.each(0..manifest.parts.len(), read).await?;
+    Ok(Checked { store, manifest, ledger })
+}
+
+async fn read_ledger(store: &Store, file: &File) -> Result<Ledger, Error> {
+    let ledger = match store.read_all(&file.name, MAX_BYTES as u64).await? {
+        None => Err(Flaw::Missing),
+        Some(bytes) if Hex::sha256(&bytes) != file.sha256 => Err(Flaw::Checksum),
+        Some(bytes) => codec::decode(&bytes).map_err(Flaw::from),
+    };
+    ledger.map_err(|flaw| store.damaged(&file.name, flaw))
+}

@@ -1,0 +1,84 @@
+//! What can go wrong. Each error names the file or the place at fault.
+
+use terse_model::Position;
+use terse_wire::codec::DecodeError;
+
+use crate::document::FORMAT;
+
+/// An error of a store or of a cluster.
+pub type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot {action} {file}: {cause}")]
+    Store {
+        action: &'static str,
+        file: String,
+        #[source]
+        cause: Cause,
+    },
+    #[error(transparent)]
+    Cluster(Cause),
+    #[error("{0}")]
+    Settings(String),
+
+    #[error("{0} holds a finished backup, which is never overwritten; name a new place")]
+    Finished(String),
+    #[error("{location} holds other things, such as {name}; name a new or empty place")]
+    Occupied { location: String, name: String },
+    #[error("{location} holds an unfinished backup of another cluster ({cluster})")]
+    OtherCluster { location: String, cluster: String },
+    #[error("the cluster's answer for position {0} is out of order or too large")]
+    BadPage(Position),
+
+    #[error("there is no backup here: {0} is missing")]
+    NoBackup(String),
+    #[error("the backup is unfinished, so {0} is missing; run `terse backup` again to finish it")]
+    Unfinished(String),
+    #[error("the backup is damaged: {file} {flaw}")]
+    Damaged { file: String, flaw: Flaw },
+    #[error("{file} has format {format}, and this release reads up to {FORMAT}; use a newer Terse")]
+    Newer { file: String, format: u64 },
+    #[error("{0} is of a backup that is not a full one, which this release cannot restore")]
+    NotFull(String),
+
+    #[error(
+        "another restore ({0}) began at the same time, and the two could issue the same codes; \
+         empty the nodes and restore again"
+    )]
+    Collision(String),
+    #[error(
+        "the run that began this restore skipped fewer than {0} IDs, and that cannot be changed; \
+         leave out --skip-ids to finish it, or empty the nodes and restore again"
+    )]
+    SkippedFewer(u64),
+}
+
+/// What is wrong with a file. Each message reads on from its name.
+#[derive(Debug, thiserror::Error)]
+pub enum Flaw {
+    #[error("is missing")]
+    Missing,
+    #[error("has {found} bytes and should have {expected}")]
+    Size { found: u64, expected: u64 },
+    #[error("has {0} bytes, more than any such file")]
+    TooLarge(u64),
+    #[error("does not match its checksum")]
+    Checksum,
+    #[error("is not the JSON that Terse wrote ({0})")]
+    Json(#[from] serde_json::Error),
+    #[error("has a block that is cut short or has no header")]
+    Framing,
+    #[error("has a block that cannot be decompressed ({0})")]
+    Compression(std::io::Error),
+    #[error("cannot be decoded, perhaps because a newer Terse wrote it ({0})")]
+    Encoding(#[from] DecodeError),
+    #[error("has an item out of place, at position {0}")]
+    Misplaced(Position),
+    #[error("has {found} items and should have {expected}")]
+    Count { found: u64, expected: u64 },
+    #[error("has parts that do not cover the ring")]
+    Gap,
+    #[error("names a file outside the backup: {0}")]
+    Outside(String),
+}

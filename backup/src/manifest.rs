@@ -1,0 +1,127 @@
+//! The file that makes a backup of the others.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use terse_model::{Interval, Position};
+
+use crate::document::Hex;
+use crate::{Error, Flaw, Store};
+
+pub(crate) const MANIFEST: &str = "manifest.json";
+
+/// The subfolder of all files that a manifest names.
+pub(crate) const DATA: &str = "data";
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    pub id: Hex<16>,
+    pub kind: Kind,
+    /// The backup that this one adds to. A full one has none.
+    pub parent: Option<Hex<16>>,
+    pub cluster: Hex<16>,
+    /// Of the Terse that wrote it, for people.
+    pub release: String,
+    pub began_at: Timestamp,
+    pub finished_at: Timestamp,
+    pub ledger: File,
+    /// In the ring's order.
+    pub parts: Vec<Part>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Kind {
+    Full,
+    #[serde(other, skip_serializing)]
+    Unknown,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct File {
+    #[serde(rename = "file")]
+    pub name: String,
+    pub bytes: u64,
+    pub sha256: Hex<32>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Part {
+    pub first: Hex<8>,
+    pub last: Hex<8>,
+    pub items: u64,
+    /// What the items take before compression.
+    pub item_bytes: u64,
+    #[serde(flatten)]
+    pub file: File,
+}
+
+/// What users are told of a backup.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Summary {
+    pub backup: String,
+    pub cluster: String,
+    /// It holds all that was acknowledged before this.
+    pub began_at: Timestamp,
+    pub finished_at: Timestamp,
+    pub parts: usize,
+    /// Links, deleted ones too.
+    pub items: u64,
+    /// As stored.
+    pub bytes: u64,
+}
+
+impl Manifest {
+    pub(crate) fn files(&self) -> impl Iterator<Item = &File> {
+        self.parts.iter().map(|part| &part.file).chain([&self.ledger])
+    }
+
+    pub(crate) fn summary(&self) -> Summary {
+        Summary {
+            backup: self.id.to_string(),
+            cluster: self.cluster.to_string(),
+            began_at: self.began_at,
+            finished_at: self.finished_at,
+            parts: self.parts.len(),
+            items: self.parts.iter().map(|part| part.items).sum(),
+            bytes: self.files().map(|file| file.bytes).sum(),
+        }
+    }
+
+    pub(crate) fn check(&self, store: &Store) -> Result<(), Error> {
+        if self.kind != Kind::Full || self.parent.is_some() {
+            return Err(Error::NotFull(store.path(MANIFEST)));
+        }
+        if let Some(file) = self.files().find(|file| !file.is_inside()) {
+            return Err(store.damaged(MANIFEST, Flaw::Outside(file.name.clone())));
+        }
+        let mut intervals = self.parts.iter().map(Part::interval);
+        let end = intervals.try_fold(0, |next: u128, Interval { first, last }| {
+            (u128::from(first.0) == next && first <= last).then_some(u128::from(last.0) + 1)
+        });
+        if end == Some(1 << 64) { Ok(()) } else { Err(store.damaged(MANIFEST, Flaw::Gap)) }
+    }
+}
+
+impl File {
+    pub(crate) fn is_inside(&self) -> bool {
+        let is_plain = |name: &str| !name.starts_with('.') && !name.contains('/');
+        self.name.split_once('/').is_some_and(|(folder, name)| folder == DATA && is_plain(name))
+    }
+
+    pub(crate) async fn check_size(&self, store: &Store) -> Result<(), Error> {
+        match store.size(&self.name).await? {
+            None => Err(store.damaged(&self.name, Flaw::Missing)),
+            Some(found) if found == self.bytes => Ok(()),
+            Some(found) => {
+                Err(store.damaged(&self.name, Flaw::Size { found, expected: self.bytes }))
+            }
+        }
+    }
+}
+
+impl Part {
+    pub(crate) fn interval(&self) -> Interval {
+        let position = |hex: Hex<8>| Position(u64::from_be_bytes(hex.0));
+        Interval { first: position(self.first), last: position(self.last) }
+    }
+}

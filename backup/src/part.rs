@@ -1,0 +1,148 @@
+//! The file of one interval: its items in order, as blocks. Only a few are in memory at once.
+
+use bytes::{Bytes, BytesMut};
+use ring::digest::{Context, SHA256};
+use terse_model::{Interval, Item, Position};
+use tokio::task::spawn_blocking;
+
+use crate::block::{self, HEADER_BYTES};
+use crate::document::Hex;
+use crate::manifest::{File, Part};
+use crate::run::{Meter, Run};
+use crate::{Error, Flaw, Page, Source, Store};
+
+/// Large enough that S3's delay for each request matters little.
+const READ_BYTES: u64 = 8 << 20;
+
+/// Copies `interval` to a new file.
+pub(crate) async fn write(
+    store: &Store,
+    name: String,
+    source: &impl Source,
+    interval: Interval,
+    run: &Run<'_>,
+) -> Result<Part, Error> {
+    let mut upload = store.upload(&name).await?;
+    let mut meter = run.meter(interval);
+    let mut hash = Context::new(&SHA256);
+    let (mut count, mut item_bytes, mut bytes) = (0, 0, 0);
+    let mut first = interval.first;
+    loop {
+        run.pace.wait().await;
+        let rest = Interval { first, ..interval };
+        let Page { last, items } = source.page(rest).await.map_err(Error::Cluster)?;
+        let found = items.len() as u64;
+        let packed = compute(move || {
+            let is_sound =
+                rest.contains(last) && misplaced(&items, Interval { first, last }).is_none();
+            let (block, size) = block::pack(&items).filter(|_| is_sound)?;
+            hash.update(&block);
+            Some((block, size, hash))
+        });
+        let (block, size);
+        (block, size, hash) = packed.await.ok_or(Error::BadPage(first))?;
+        run.pace.spend(size);
+        count += found;
+        item_bytes += size;
+        bytes += block.len() as u64;
+        upload.write(block.into()).await?;
+        meter.reach(last, found);
+        if last == interval.last {
+            break;
+        }
+        first = Position(last.0 + 1);
+    }
+    upload.finish().await?;
+    Ok(Part {
+        first: Hex(interval.first.0.to_be_bytes()),
+        last: Hex(interval.last.0.to_be_bytes()),
+        items: count,
+        item_bytes,
+        file: File { name, bytes, sha256: hash.finish().into() },
+    })
+}
+
+/// Gives each block's items and their size to `take`. Fails unless the file is as `part` says.
+pub(crate) async fn read(
+    store: &Store,
+    part: &Part,
+    mut meter: Meter<'_>,
+    mut take: impl AsyncFnMut(Vec<Item>, u64) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let damaged = |flaw| store.damaged(&part.file.name, flaw);
+    let mut reader = Reader { store, file: &part.file, offset: 0, buffer: BytesMut::new() };
+    let mut hash = Context::new(&SHA256);
+    let (mut count, mut rest) = (0, part.interval());
+    while !reader.is_at_end() {
+        let header = reader.take(HEADER_BYTES).await?;
+        let frame = reader.take(block::frame_bytes(&header).map_err(damaged)?).await?;
+        let unpacked = compute(move || {
+            hash.update(&header);
+            hash.update(&frame);
+            let (items, size) = block::unpack(&frame)?;
+            match misplaced(&items, rest) {
+                Some(position) => Err(Flaw::Misplaced(position)),
+                None => Ok((items, size, hash)),
+            }
+        });
+        let (items, size);
+        (items, size, hash) = unpacked.await.map_err(damaged)?;
+        let found = items.len() as u64;
+        count += found;
+        if let Some(last) = items.last() {
+            rest.first = last.position();
+            take(items, size).await?;
+            meter.reach(rest.first, found);
+        }
+    }
+    if Hex::from(hash.finish()) != part.file.sha256 {
+        return Err(damaged(Flaw::Checksum));
+    }
+    if count != part.items {
+        return Err(damaged(Flaw::Count { found: count, expected: part.items }));
+    }
+    meter.reach(rest.last, 0);
+    Ok(())
+}
+
+/// The position of the first item that is outside `interval` or out of order.
+fn misplaced(items: &[Item], mut interval: Interval) -> Option<Position> {
+    items.iter().map(Item::position).find(|&position| {
+        let fits = interval.contains(position);
+        // Two keys may share a position.
+        interval.first = position;
+        !fits
+    })
+}
+
+/// Uses every core, and leaves the caller's thread to keep connections alive.
+async fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    spawn_blocking(work).await.expect("it neither panics nor is cancelled")
+}
+
+struct Reader<'a> {
+    store: &'a Store,
+    file: &'a File,
+    /// Of the first byte that is not yet in the buffer.
+    offset: u64,
+    buffer: BytesMut,
+}
+
+impl Reader<'_> {
+    fn is_at_end(&self) -> bool {
+        self.buffer.is_empty() && self.offset == self.file.bytes
+    }
+
+    async fn take(&mut self, count: usize) -> Result<Bytes, Error> {
+        while self.buffer.len() < count {
+            let end = self.file.bytes.min(self.offset + READ_BYTES);
+            if end == self.offset {
+                return Err(self.store.damaged(&self.file.name, Flaw::Framing));
+            }
+            let more = self.store.read(&self.file.name, self.offset..end).await?;
+            self.buffer.extend_from_slice(&more);
+            self.offset = end;
+        }
+        Ok(self.buffer.split_to(count).freeze())
+    }
+}

@@ -1,0 +1,127 @@
+//! Restores a backup that was checked.
+
+use std::collections::HashSet;
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use terse_model::Ledger;
+
+use crate::document::{self, Hex};
+use crate::margin::{self, Marker, RESTORES};
+use crate::{Checked, Error, Event, Margin, Run, Stage, Target, part};
+
+/// A restore that has written nothing yet.
+pub struct Plan<'a> {
+    backup: &'a Checked<'a>,
+    margin: Margin,
+    now: Timestamp,
+    ledger: Ledger,
+    /// The clusters that were restored from this backup before.
+    earlier: Vec<Hex<16>>,
+}
+
+impl<'a> Plan<'a> {
+    pub async fn new(
+        backup: &'a Checked<'a>,
+        margin: Margin,
+        now: Timestamp,
+    ) -> Result<Self, Error> {
+        let mut ledger = backup.ledger.clone();
+        ledger.counters.skip(margin.ids(backup.manifest.began_at, now));
+        let markers = margin::markers(backup.store).await?;
+        for marker in &markers {
+            let ids = margin.ids(marker.restored_at, now);
+            margin::go_past(&mut ledger.counters, &marker.counters(), ids);
+        }
+        let earlier = markers.iter().map(|marker| marker.cluster).collect();
+        Ok(Plan { backup, margin, now, ledger, earlier })
+    }
+
+    /// The one to begin the target with: the backup's, with its counters moved ahead.
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// How many other clusters were restored from this backup before `target`.
+    pub fn earlier_restores(&self, target: &impl Target) -> usize {
+        self.earlier.iter().filter(|cluster| cluster.0 != target.cluster().0).count()
+    }
+
+    /// Loads what `target` still lacks, and opens it.
+    pub async fn carry_out(&self, target: &impl Target, run: &Run<'_>) -> Result<(), Error> {
+        let Checked { store, manifest, ledger } = self.backup;
+        if manifest.began_at > self.now && self.margin == Margin::ByAge {
+            run.warn(
+                "this machine's clock is behind the backup's, so its age counts as 0".to_owned(),
+            );
+        }
+        let counters = target.ledger().counters;
+        if let Margin::Exactly(ids) = self.margin
+            && !margin::is_past(&counters, &ledger.counters, ids)
+        {
+            return Err(Error::SkippedFewer(ids));
+        }
+        let cluster = Hex(target.cluster().0);
+        let is_writable =
+            self.mark(Marker::new(cluster, &counters, self.margin, self.now), run).await?;
+
+        // An empty file beside the marker says that a part is durable in this very cluster.
+        let receipt = |index: usize| format!("{RESTORES}/{cluster}.{index:05}.loaded");
+        let receipts: HashSet<_> = store.list(RESTORES).await?.into_iter().collect();
+        let parts = manifest.parts.len();
+        run.tell(Event::Began(Stage::Loading));
+        match (0..parts).filter(|&index| receipts.contains(&receipt(index))).count() {
+            0 => {}
+            done => run.tell(Event::Resumed { done, parts }),
+        }
+        let load = async |items, size| {
+            run.pace.wait().await;
+            run.pace.spend(size);
+            target.load(items).await.map_err(Error::Cluster)
+        };
+        let load_part = async |_, index: usize| {
+            let part = &manifest.parts[index];
+            let mut meter = run.meter(part.interval());
+            if receipts.contains(&receipt(index)) {
+                meter.reach(part.interval().last, part.items);
+                return Ok(());
+            }
+            part::read(store, part, meter, &load).await?;
+            if is_writable {
+                // Without it the part would merely be loaded again.
+                store.create(&receipt(index), Bytes::new()).await.ok();
+            }
+            Ok(())
+        };
+        run.each(0..parts, load_part).await?;
+        target.finish().await.map_err(Error::Cluster)?;
+
+        if is_writable {
+            // Nothing reads them again, so it does no harm if they stay.
+            run.each(0..parts, async |_, index| store.remove(&receipt(index)).await).await.ok();
+        }
+        Ok(())
+    }
+
+    /// Leaves the marker before the cluster can issue a code. Returns whether it is there.
+    ///
+    /// Each restore writes its own and then reads the others, so of two at once one sees the other.
+    async fn mark(&self, new: Marker, run: &Run<'_>) -> Result<bool, Error> {
+        let store = self.backup.store;
+        let written = document::create(store, &new.name(), &new).await;
+        let markers = margin::markers(store).await?;
+        let (own, others): (Vec<_>, Vec<_>) =
+            markers.iter().partition(|it| it.cluster == new.cluster);
+        let ours = own.first().copied().unwrap_or(&new);
+        if let Some(other) = others.iter().find(|other| ours.collides_with(other)) {
+            return Err(Error::Collision(store.path(&other.name())));
+        }
+        if let (Err(error), []) = (&written, &own[..]) {
+            run.warn(format!(
+                "{error}; another restore of this backup will not know of this one, and needs a \
+                 larger --skip-ids, or it will issue the same codes"
+            ));
+        }
+        Ok(written.is_ok())
+    }
+}

@@ -1,0 +1,177 @@
+//! The files of one backup, wherever they are. A name is relative, with at most one slash.
+
+mod folder;
+mod s3;
+
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use self::folder::Folder;
+use self::s3::Bucket;
+use crate::{Cause, Error, Flaw, Location};
+
+/// Several files for each of the most parts, and room for those that failed runs left.
+const MAX_NAMES: usize = 1 << 20;
+
+pub struct Store {
+    location: Location,
+    kind: Kind,
+}
+
+enum Kind {
+    Folder(Folder),
+    Bucket(Bucket),
+}
+
+impl Store {
+    /// Touches neither the place nor the network. S3's settings are the `AWS_*` of `variables`.
+    pub fn open(
+        location: Location,
+        variables: impl IntoIterator<Item = (String, String)>,
+    ) -> Result<Store, Error> {
+        let kind = match &location {
+            Location::Folder(path) => Kind::Folder(Folder::new(path)),
+            Location::S3 { bucket, prefix } => {
+                Kind::Bucket(Bucket::new(bucket, prefix, variables).map_err(Error::Settings)?)
+            }
+        };
+        Ok(Store { location, kind })
+    }
+
+    pub fn location(&self) -> &Location {
+        &self.location
+    }
+
+    /// A file's name as the user would write it.
+    pub(crate) fn path(&self, name: &str) -> String {
+        let location = self.location.to_string();
+        match name {
+            "" => location,
+            name => format!("{}/{name}", location.trim_end_matches('/')),
+        }
+    }
+
+    pub(crate) fn damaged(&self, name: &str, flaw: impl Into<Flaw>) -> Error {
+        Error::Damaged { file: self.path(name), flaw: flaw.into() }
+    }
+
+    fn failed(&self, action: &'static str, name: &str, cause: impl Into<Cause>) -> Error {
+        Error::Store { action, file: self.path(name), cause: cause.into() }
+    }
+
+    /// The name of something that is here, unless nothing is.
+    pub(crate) async fn any_name(&self) -> Result<Option<String>, Error> {
+        Ok(self.names("", 1).await?.pop())
+    }
+
+    /// What is in a subfolder, by names that include it.
+    pub(crate) async fn list(&self, folder: &str) -> Result<Vec<String>, Error> {
+        let names = self.names(folder, MAX_NAMES + 1).await?;
+        if names.len() > MAX_NAMES {
+            return Err(self.failed("list", folder, format!("it has over {MAX_NAMES} files")));
+        }
+        Ok(names.into_iter().map(|name| format!("{folder}/{name}")).collect())
+    }
+
+    async fn names(&self, folder: &str, limit: usize) -> Result<Vec<String>, Error> {
+        let names = match &self.kind {
+            Kind::Folder(root) => root.names(folder, limit).await,
+            Kind::Bucket(bucket) => bucket.names(folder, limit).await,
+        };
+        names.map_err(|cause| self.failed("list", folder, cause))
+    }
+
+    /// `None` if there is no such file.
+    pub(crate) async fn size(&self, name: &str) -> Result<Option<u64>, Error> {
+        let size = match &self.kind {
+            Kind::Folder(root) => root.size(name).await,
+            Kind::Bucket(bucket) => bucket.size(name).await,
+        };
+        size.map_err(|cause| self.failed("read", name, cause))
+    }
+
+    /// Exactly these bytes of a file.
+    pub(crate) async fn read(&self, name: &str, range: Range<u64>) -> Result<Bytes, Error> {
+        let wanted = range.end - range.start;
+        let bytes = match &self.kind {
+            _ if wanted == 0 => Ok(Bytes::new()),
+            Kind::Folder(root) => root.read(name, range).await,
+            Kind::Bucket(bucket) => bucket.read(name, range).await,
+        };
+        match bytes.map_err(|cause| self.failed("read", name, cause))? {
+            bytes if bytes.len() as u64 == wanted => Ok(bytes),
+            _ => Err(self.failed("read", name, "it has shrunk")),
+        }
+    }
+
+    /// A whole file that should have at most `limit` bytes, or `None` if there is none.
+    pub(crate) async fn read_all(&self, name: &str, limit: u64) -> Result<Option<Bytes>, Error> {
+        match self.size(name).await? {
+            None => Ok(None),
+            Some(size) if size > limit => Err(self.damaged(name, Flaw::TooLarge(size))),
+            Some(size) => self.read(name, 0..size).await.map(Some),
+        }
+    }
+
+    /// Makes a file that appears whole and durable, or returns false if its name is taken.
+    pub(crate) async fn create(&self, name: &str, bytes: Bytes) -> Result<bool, Error> {
+        let created = match &self.kind {
+            Kind::Folder(root) => root.create(name, bytes.clone()).await,
+            Kind::Bucket(bucket) => bucket.create(name, bytes.clone()).await,
+        };
+        // A request that is sent again finds its own first attempt in the way.
+        let size = bytes.len() as u64;
+        Ok(created.map_err(|cause| self.failed("write", name, cause))?
+            || (self.size(name).await? == Some(size) && self.read(name, 0..size).await? == bytes))
+    }
+
+    /// Begins a large file, under a name that no other run can choose.
+    pub(crate) async fn upload<'a>(&'a self, name: &'a str) -> Result<Upload<'a>, Error> {
+        let sink = match &self.kind {
+            Kind::Folder(root) => root.upload(name).await.map(Sink::Folder),
+            Kind::Bucket(bucket) => Ok(Sink::Bucket(Box::new(bucket.upload(name)))),
+        };
+        let sink = sink.map_err(|cause| self.failed("write", name, cause))?;
+        Ok(Upload { store: self, name, sink })
+    }
+
+    /// Removes a file, if it is there.
+    pub(crate) async fn remove(&self, name: &str) -> Result<(), Error> {
+        let removed = match &self.kind {
+            Kind::Folder(root) => root.remove(name).await,
+            Kind::Bucket(bucket) => bucket.remove(name).await,
+        };
+        removed.map_err(|cause| self.failed("remove", name, cause))
+    }
+}
+
+pub(crate) struct Upload<'a> {
+    store: &'a Store,
+    name: &'a str,
+    sink: Sink,
+}
+
+enum Sink {
+    Folder(folder::Upload),
+    Bucket(Box<s3::Upload>),
+}
+
+impl Upload<'_> {
+    pub(crate) async fn write(&mut self, bytes: Bytes) -> Result<(), Error> {
+        let written = match &mut self.sink {
+            Sink::Folder(upload) => upload.write(bytes).await,
+            Sink::Bucket(upload) => upload.write(bytes).await,
+        };
+        written.map_err(|cause| self.store.failed("write", self.name, cause))
+    }
+
+    /// Returns once the file is durable.
+    pub(crate) async fn finish(self) -> Result<(), Error> {
+        let finished = match self.sink {
+            Sink::Folder(upload) => upload.finish().await,
+            Sink::Bucket(upload) => upload.finish().await,
+        };
+        finished.map_err(|cause| self.store.failed("write", self.name, cause))
+    }
+}

@@ -1,0 +1,70 @@
+//! Takes a backup.
+
+use jiff::Timestamp;
+use terse_wire::codec;
+
+use crate::document::{self, Hex};
+use crate::manifest::{File, Kind, MANIFEST, Manifest};
+use crate::unfinished::{self, Names, Unfinished};
+use crate::{Error, Event, Run, Source, Stage, Store, Summary, part};
+
+/// Copies `source` to an empty store, or finishes the copy that an earlier run began there.
+pub async fn take(store: &Store, source: &impl Source, run: &Run<'_>) -> Result<Summary, Error> {
+    let begun = Unfinished::claim(store, source).await?;
+    match finish(store, source, &begun, run).await {
+        // Another run was quicker, and has swept this one's files away.
+        Err(Error::Damaged { .. }) if store.size(MANIFEST).await?.is_some() => {
+            Err(Error::Finished(store.path("")))
+        }
+        outcome => outcome,
+    }
+}
+
+async fn finish(
+    store: &Store,
+    source: &impl Source,
+    begun: &Unfinished,
+    run: &Run<'_>,
+) -> Result<Summary, Error> {
+    run.tell(Event::Began(Stage::Copying));
+    let salvaged = begun.salvage(store, run).await?;
+
+    let names = Names::new();
+    let copy = async |index, (interval, salvaged)| {
+        if let Some(part) = salvaged {
+            return Ok(part);
+        }
+        let part = part::write(store, names.part(index), source, interval, run).await?;
+        document::create(store, &names.receipt(index), &part).await?;
+        Ok(part)
+    };
+    let parts = run.each(begun.intervals().zip(salvaged), copy).await?;
+
+    // Only now, so that its counters cover every link in the parts.
+    let bytes = codec::encode(&source.ledger().await.map_err(Error::Cluster)?);
+    let ledger =
+        File { name: names.ledger(), bytes: bytes.len() as u64, sha256: Hex::sha256(&bytes) };
+    store.create(&ledger.name, bytes.into()).await?;
+
+    let manifest = Manifest {
+        id: begun.id,
+        kind: Kind::Full,
+        parent: None,
+        cluster: begun.cluster,
+        release: env!("CARGO_PKG_VERSION").to_owned(),
+        began_at: begun.began_at,
+        finished_at: Timestamp::now(),
+        ledger,
+        parts,
+    };
+    manifest.check(store)?;
+    // Over hours, a clean-up job may have taken files away.
+    run.each(manifest.files(), async |_, file| file.check_size(store).await).await?;
+    if !document::create(store, MANIFEST, &manifest).await? {
+        return Err(Error::Finished(store.path("")));
+    }
+    if let Err(error) = unfinished::sweep(store, &manifest, run).await {
+        run.warn(format!("the backup is whole, but files that it does not need remain: {error}"));
+    }
+    Ok(manifest.summary())
+}

@@ -1,0 +1,62 @@
+//! `golden/1` is a backup of format 1 that has been restored once. It is never written again:
+//! whatever changes, it must restore. A new format gets a folder beside it.
+
+use terse_model::{ApiKey, Code, DomainId, Id, KeyHash, Role};
+
+use super::*;
+use crate::document::Hex;
+
+impl Site {
+    pub(super) fn golden() -> Site {
+        let (site, golden) = (Site::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("golden/1"));
+        for folder in ["", "data", "restores"] {
+            fs::create_dir_all(site.folder.join(folder)).unwrap();
+            for entry in fs::read_dir(golden.join(folder)).unwrap().map(Result::unwrap) {
+                if entry.path().is_file() {
+                    fs::copy(entry.path(), site.folder.join(folder).join(entry.file_name()))
+                        .unwrap();
+                }
+            }
+        }
+        site
+    }
+}
+
+fn contents() -> Memory {
+    let hash = KeyHash(Hex::sha256(b"the-golden-admin-key").0);
+    let keys = vec![ApiKey { hash, owner: OwnerId::ADMIN, role: Role::Admin }];
+    let ledger = Ledger { cipher_key: CipherKey([7; 32]), counters: Counters::default(), keys };
+    let memory = Memory::empty(&ledger);
+    (0..20).for_each(|_| memory.create());
+    memory.ledger.borrow_mut().counters.advance(Length::new(4).unwrap(), Id(300));
+
+    let alias = |domain, code, record| {
+        let key = Key { domain: DomainId(domain), code: Code::parse(code).unwrap() };
+        memory.put(Item::Record(key, record));
+    };
+    let changed = |body| {
+        let first = record(Origin::Alias, link("https://example.com/"));
+        Record { version: Version(3), changed_by: Some(RequestId(u64::MAX)), body, ..first }
+    };
+    let mut paused = link("https://example.com/paused");
+    paused.updated_at = Some(WallTime(1_790_000_001_000));
+    paused.set_disabled(true);
+    paused.set_expires_at(Some(WallTime(4_000_000_000_000)));
+    let deleted_at = WallTime(1_790_000_002_000);
+    alias(0, "café", record(Origin::Alias, link("https://example.com/menu?day=1#soup")));
+    alias(9, "café", record(Origin::Alias, link("https://example.org/")));
+    alias(0, "paused", changed(Body::Link(paused)));
+    alias(0, "deleted", changed(Body::Tombstone { owner: OwnerId(5), deleted_at }));
+    memory
+}
+
+#[tokio::test]
+async fn format_1_restores() {
+    let (site, expected) = (Site::golden(), contents());
+    assert_eq!(site.check().await.unwrap().items, 24);
+    let target = site.restore_at(Margin::Exactly(5), Timestamp::now()).await;
+    assert_eq!(target.all(), expected.all());
+    // Its marker is of a restore that skipped 1,000.
+    expected.ledger.borrow_mut().counters.skip(1005);
+    assert_eq!(target.ledger, expected.ledger);
+}

@@ -1,0 +1,161 @@
+//! What an unfinished backup keeps so that another run can finish it.
+//!
+//! Every run gives its files names of its own. A part counts once a *receipt* lies beside it, which
+//! is its entry in the manifest to come.
+
+use std::collections::{BTreeMap, HashSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use terse_model::Interval;
+
+use crate::document::{self, Hex};
+use crate::manifest::{DATA, MANIFEST, Manifest, Part};
+use crate::run::{Meter, Run};
+use crate::{Error, Event, Source, Store, part};
+
+pub(crate) const UNFINISHED: &str = "unfinished.json";
+
+/// Seconds of work, which is the most that an interruption loses of a part.
+const PART_BYTES: u64 = 256 << 20;
+
+/// So that even a small cluster's parts are copied side by side.
+const MIN_PARTS: u16 = 16;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Unfinished {
+    pub id: Hex<16>,
+    pub cluster: Hex<16>,
+    pub began_at: Timestamp,
+    /// Its type keeps the manifest small. Ten years of links then make parts of about 1 GiB.
+    pub parts: u16,
+}
+
+impl Unfinished {
+    /// Begins a backup in an empty store, or finds the one that was begun of this cluster.
+    pub(crate) async fn claim(store: &Store, source: &impl Source) -> Result<Unfinished, Error> {
+        let (location, cluster) = (store.path(""), Hex(source.cluster().0));
+        let occupant = store.any_name().await?;
+        if occupant.is_none() {
+            let (id, parts) = (Hex(rand::random()), part_count(source.bytes()));
+            let new = Unfinished { id, cluster, began_at: Timestamp::now(), parts };
+            // If another run was quicker, this one joins it.
+            document::create(store, UNFINISHED, &new).await?;
+        }
+        if store.size(MANIFEST).await?.is_some() {
+            return Err(Error::Finished(location));
+        }
+        match document::read::<Unfinished>(store, UNFINISHED).await? {
+            Some(found) if found.cluster == cluster => Ok(found),
+            Some(found) => {
+                Err(Error::OtherCluster { location, cluster: found.cluster.to_string() })
+            }
+            None => Err(Error::Occupied { location, name: occupant.unwrap_or_default() }),
+        }
+    }
+
+    pub(crate) fn intervals(&self) -> impl Iterator<Item = Interval> {
+        Interval::tiles(self.parts.into())
+    }
+
+    /// For each interval, the part that an earlier run left, if it is still whole.
+    pub(crate) async fn salvage(
+        &self,
+        store: &Store,
+        run: &Run<'_>,
+    ) -> Result<Vec<Option<Part>>, Error> {
+        let mut receipts = BTreeMap::<_, Vec<_>>::new();
+        for name in store.list(DATA).await? {
+            if let Some((stem, _, "json")) = dissect(&name) {
+                receipts.entry(stem.to_owned()).or_default().push(name);
+            }
+        }
+        let salvage = async |index, interval: Interval| {
+            for receipt in receipts.get(&stem(index)).into_iter().flatten() {
+                match redeem(store, receipt, interval).await {
+                    Ok(None) => {}
+                    Ok(Some(part)) => {
+                        run.meter(interval).reach(interval.last, part.items);
+                        return Ok(Some(part));
+                    }
+                    Err(Error::Damaged { file, flaw }) => {
+                        run.warn(format!("{file} {flaw}, so its part is copied again"));
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+            Ok(None)
+        };
+        let parts = run.each(self.intervals(), salvage).await?;
+        match parts.iter().flatten().count() {
+            0 => {}
+            done => run.tell(Event::Resumed { done, parts: parts.len() }),
+        }
+        Ok(parts)
+    }
+}
+
+async fn redeem(store: &Store, receipt: &str, interval: Interval) -> Result<Option<Part>, Error> {
+    let part = document::read::<Part>(store, receipt).await?;
+    let part = part.filter(|part| part.interval() == interval && part.file.is_inside());
+    if let Some(part) = &part {
+        part.file.check_size(store).await?;
+        part::read(store, part, Meter::SILENT, async |_, _| Ok(())).await?;
+    }
+    Ok(part)
+}
+
+fn part_count(bytes: u64) -> u16 {
+    u16::try_from(bytes.div_ceil(PART_BYTES)).unwrap_or(u16::MAX).max(MIN_PARTS)
+}
+
+/// Names one run's files.
+pub(crate) struct Names(Hex<8>);
+
+impl Names {
+    pub(crate) fn new() -> Names {
+        Names(Hex(rand::random()))
+    }
+
+    pub(crate) fn part(&self, index: usize) -> String {
+        format!("{DATA}/{}-{}.zst", stem(index), self.0)
+    }
+
+    pub(crate) fn receipt(&self, index: usize) -> String {
+        format!("{DATA}/{}-{}.json", stem(index), self.0)
+    }
+
+    pub(crate) fn ledger(&self) -> String {
+        format!("{DATA}/ledger-{}.bin", self.0)
+    }
+}
+
+fn stem(index: usize) -> String {
+    format!("{index:05}")
+}
+
+/// The stem, run and extension of a name that [`Names`] may have given.
+fn dissect(name: &str) -> Option<(&str, Hex<8>, &str)> {
+    let (stem, rest) = name.strip_prefix(DATA)?.strip_prefix('/')?.split_once('-')?;
+    let (run, extension) = rest.split_once('.')?;
+    Some((stem, Hex::parse(run)?, extension))
+}
+
+/// Removes all that only served to write a backup, once its manifest stands.
+pub(crate) async fn sweep(store: &Store, manifest: &Manifest, run: &Run<'_>) -> Result<(), Error> {
+    let needed: HashSet<_> = manifest.files().map(|file| &file.name).collect();
+    let mut litter = store.list(DATA).await?;
+    litter.retain(|name| dissect(name).is_some() && !needed.contains(name));
+    litter.push(UNFINISHED.to_owned());
+    run.each(litter, async |_, name| store.remove(&name).await).await.map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parts_grow_in_number_and_then_in_size() {
+        assert_eq!([0, 1 << 30, 1 << 40, u64::MAX].map(part_count), [16, 16, 4096, u16::MAX]);
+    }
+}
