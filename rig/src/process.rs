@@ -141,6 +141,11 @@ impl Process {
         Ok(())
     }
 
+    /// Sets a variable for its later starts.
+    pub fn set_env(&mut self, name: &str, value: &str) {
+        self.launch.env.push((name.to_owned(), value.to_owned()));
+    }
+
     /// Waits for it to exit.
     pub async fn exit(&mut self) -> Result<ExitStatus> {
         let what = format!("{} to exit", self.name);

@@ -2,8 +2,8 @@
 //!
 //! Every process holds the same [`Secret`], from which it derives a certificate authority and
 //! signs itself a certificate. Both ends of a connection demand one, so a peer without the
-//! secret never gets past TLS. A greeting then checks the cluster and agrees on a protocol
-//! version.
+//! secret never gets past TLS. During a rotation a process holds two, and either will do. A
+//! greeting then checks the cluster and agrees on a protocol version.
 //!
 //! A [`Connection`] carries any number of calls and one-way notes at once, in both directions.
 //! All that is queued while the socket is busy leaves in one write. Both ends send keep-alives,

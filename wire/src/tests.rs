@@ -142,6 +142,28 @@ async fn another_secret_gets_nothing() {
     assert!(matches!(refused, ConnectError::Tls(_)), "{refused}");
 }
 
+#[tokio::test]
+async fn processes_talk_exactly_if_they_have_a_secret_in_common() {
+    let holdings: [&[&str]; 5] = [&["a"], &["b", "a"], &["a", "b"], &["b"], &["c", "b"]];
+    let credentials = |digits: &[&str]| {
+        let secrets: Vec<_> = digits.iter().map(|digit| digit.repeat(64)).collect();
+        Credentials::new(&secrets.join(",").parse().unwrap())
+    };
+    for node in holdings {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap().to_string();
+        let _server = serve(listener, credentials(node), Some(CLUSTER));
+        for caller in holdings {
+            let shared = caller.iter().any(|secret| node.contains(secret));
+            match connect(&credentials(caller), &address, None, Lane::Admin).await {
+                Ok(_) if shared => {}
+                Err(ConnectError::Tls(_)) if !shared => {}
+                other => panic!("{caller:?} to {node:?}: {:?}", other.err()),
+            }
+        }
+    }
+}
+
 /// A caller that skips its own check of the node must still fail the node's check of it.
 #[tokio::test]
 async fn a_caller_needs_a_certificate_of_its_own() {

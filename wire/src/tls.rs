@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, PKCS_ED25519,
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, Issuer, KeyPair,
+    PKCS_ED25519,
 };
 use rustls::{
     ClientConfig, RootCertStore, ServerConfig,
@@ -33,23 +34,29 @@ impl Credentials {
         Self::derive(secret).expect("any 32 bytes are an Ed25519 seed, and all else is fixed")
     }
 
-    /// Every process derives the same authority, and signs a fresh key of its own with it.
+    /// Every process derives the same authority from a secret. Each of its authorities certifies one
+    /// fresh issuer, which signs the process's own key, so a peer that knows any one of the secrets
+    /// finds a path to it. The authorities never certify each other: any caller is shown the chain,
+    /// and could go on using the old secret with it after a rotation.
+    ///
     /// Certificates are valid from 1975 to 4096, so a wrong wall clock cannot split a cluster.
     fn derive(secret: &Secret) -> Result<Self, Box<dyn std::error::Error>> {
-        let pkcs8 = [&PKCS8_PREFIX[..], &secret.derive("authority 1")].concat();
-        let authority_key = KeyPair::from_pkcs8_der_and_sign_algo(&pkcs8.into(), &PKCS_ED25519)?;
-        let mut authority = CertificateParams::default();
-        authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        authority.distinguished_name.push(DnType::CommonName, "Terse cluster");
-        let authority = CertifiedIssuer::self_signed(authority, authority_key)?;
-
+        let (issuer, issuer_key) =
+            (signer("Terse process", 0), KeyPair::generate_for(&PKCS_ED25519)?);
         let key = KeyPair::generate_for(&PKCS_ED25519)?;
-        let certificate = CertificateParams::new([NAME.to_owned()])?.signed_by(&key, &authority)?;
-        let chain = vec![certificate.der().clone()];
+        let certificate = CertificateParams::new([NAME.to_owned()])?
+            .signed_by(&key, &Issuer::from_params(&issuer, &issuer_key))?;
+        let mut chain = vec![certificate.der().clone()];
         let key = PrivateKeyDer::from(PrivatePkcs8KeyDer::from(key.serialize_der()));
 
         let mut roots = RootCertStore::empty();
-        roots.add(authority.der().clone())?;
+        for seed in secret.derive("authority 1") {
+            let pkcs8 = [&PKCS8_PREFIX[..], &seed].concat();
+            let key = KeyPair::from_pkcs8_der_and_sign_algo(&pkcs8.into(), &PKCS_ED25519)?;
+            let authority = CertifiedIssuer::self_signed(signer("Terse cluster", 1), key)?;
+            chain.push(issuer.signed_by(&issuer_key, &authority)?.der().clone());
+            roots.add(authority.der().clone())?;
+        }
         let roots = Arc::new(roots);
         #[expect(deprecated, reason = "the post-quantum provider adds minutes of C to each build")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
@@ -67,4 +74,12 @@ impl Credentials {
             .with_client_auth_cert(chain, key)?;
         Ok(Self { connector: Arc::new(client).into(), acceptor: Arc::new(server).into() })
     }
+}
+
+/// A certificate that signs others, with at most `signers_below` between it and a process's own.
+fn signer(name: &str, signers_below: u8) -> CertificateParams {
+    let mut signer = CertificateParams::default();
+    signer.is_ca = IsCa::Ca(BasicConstraints::Constrained(signers_below));
+    signer.distinguished_name.push(DnType::CommonName, name);
+    signer
 }

@@ -66,7 +66,7 @@ fn outage(writer: &Writer, killed: Instant, restarted: Instant) -> Duration {
 }
 
 /// Reads through the API, which no cache answers.
-async fn assert_nothing_lost(client: &Client, history: &History) {
+pub async fn assert_nothing_lost(client: &Client, history: &History) {
     let generated = history.generated.iter().map(|(code, url)| (code, Some(url)));
     let aliases = history.aliases.iter().map(|(code, url)| (code, url.as_ref()));
     each(generated.chain(aliases), async |(code, expected)| {

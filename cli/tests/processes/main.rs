@@ -13,4 +13,5 @@ mod load;
 mod membership;
 mod outage;
 mod real_urls;
+mod rotation;
 mod snapshot;

@@ -1,0 +1,60 @@
+//! The secret is replaced by two rounds of restarts, and no visit or write fails meanwhile.
+
+use std::time::Instant;
+
+use terse_rig::Spec;
+
+use crate::bed::{Bed, spec};
+use crate::failover::assert_nothing_lost;
+use crate::load::{History, Load};
+
+#[tokio::test]
+async fn the_secret_is_rotated_under_load() {
+    let mut bed = Bed::start(Spec { ranges: 2, ..spec() }).await;
+    let (old, new) = (bed.spec.secret.clone(), spec().secret);
+
+    let mut histories = restart_all(&mut bed, &format!("{new},{old}")).await;
+    bed.spec.secret = new.clone();
+    histories.extend(restart_all(&mut bed, &new).await);
+
+    for history in &histories {
+        let attempts = history.writers.iter().flat_map(|writer| &writer.attempts);
+        assert_eq!(attempts.filter_map(|attempt| attempt.error.as_ref()).next(), None);
+        assert_nothing_lost(&bed.client(0), history).await;
+    }
+    let status = bed.terse().args(["cluster", "status", "--join", &bed.join()]);
+    let refused = bed.yard.run(&status.env("TERSE_SECRET", &old)).await.unwrap();
+    let complaint = String::from_utf8(refused.stderr).unwrap();
+    assert!(!refused.status.success() && complaint.contains("another secret"), "{complaint}");
+    for log in bed.servers().map(|server| server.process.log()) {
+        assert!(!log.contains("another secret") && !log.contains(&old) && !log.contains(&new));
+    }
+}
+
+/// One router goes before the nodes and one after, so that every node meets both kinds.
+async fn restart_all(bed: &mut Bed, secret: &str) -> Vec<History> {
+    let first = restart_router(bed, 0, secret).await;
+    let mut load = Load::start([bed.client(0), bed.client(1)]);
+    for node in 0..bed.nodes.len() {
+        assert!(bed.nodes[node].process.terminate().await.unwrap().success());
+        // Without the second node, every write needs one restarted node and one that is not.
+        load.await_progress_after(Instant::now()).await;
+        bed.nodes[node].process.set_env("TERSE_SECRET", secret);
+        bed.nodes[node].process.restart().unwrap();
+        bed.settle().await.unwrap();
+    }
+    vec![first, load.stop().await, restart_router(bed, 1, secret).await]
+}
+
+/// The load goes to the other router meanwhile, as behind a load balancer.
+async fn restart_router(bed: &mut Bed, router: usize, secret: &str) -> History {
+    let mut load = Load::start([bed.client(1 - router), bed.client(1 - router)]);
+    let started = Instant::now();
+    let router = &mut bed.routers[router];
+    assert!(router.process.terminate().await.unwrap().success());
+    router.process.set_env("TERSE_SECRET", secret);
+    router.process.restart().unwrap();
+    router.ready().await.unwrap();
+    load.await_progress_after(started).await;
+    load.stop().await
+}
