@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use reqwest::header::{AUTHORIZATION, HeaderValue, IF_MATCH};
-use reqwest::{Method, RequestBuilder, StatusCode, redirect};
+use reqwest::{Certificate, Method, RequestBuilder, StatusCode, redirect};
+use rustls::RootCertStore;
+use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde::Serialize;
 use terse_model::BaseUrl;
 use terse_model::api::BatchResults;
@@ -35,10 +37,29 @@ impl Client {
     /// A client of the router at `base_url`, such as `https://sho.rt` or `https://example.com/s`.
     /// It connects on the first call.
     pub fn new(base_url: impl AsRef<str>, key: impl AsRef<str>) -> Result<Client, Error> {
-        let base: BaseUrl = base_url.as_ref().parse().map_err(Error::BaseUrl)?;
+        Client::build(base_url.as_ref(), key.as_ref(), None)
+    }
+
+    /// As [`new`](Client::new), but trusts the certificates in `pem` in place of the system's: a
+    /// private authority's, or a router's self-signed one.
+    pub fn trusting(
+        base_url: impl AsRef<str>,
+        key: impl AsRef<str>,
+        pem: &[u8],
+    ) -> Result<Client, Error> {
+        let authorities = authorities(pem).ok_or(Error::Authorities)?;
+        Client::build(base_url.as_ref(), key.as_ref(), Some(authorities))
+    }
+
+    fn build(
+        base_url: &str,
+        key: &str,
+        trusted: Option<Vec<Certificate>>,
+    ) -> Result<Client, Error> {
+        let base: BaseUrl = base_url.parse().map_err(Error::BaseUrl)?;
         let base = Url::parse(&base.to_string()).expect("a BaseUrl is a URL");
-        let authorization = bearer(key.as_ref()).ok_or(Error::Key)?;
-        let http = connections(&base).map_err(Error::transport)?;
+        let authorization = bearer(key).ok_or(Error::Key)?;
+        let http = connections(&base, trusted).map_err(Error::transport)?;
         Ok(Client { http, base, authorization, timeout: DEFAULT_TIMEOUT })
     }
 
@@ -157,7 +178,18 @@ fn bearer(key: &str) -> Option<HeaderValue> {
     Some(value)
 }
 
-fn connections(base: &Url) -> reqwest::Result<reqwest::Client> {
+fn authorities(pem: &[u8]) -> Option<Vec<Certificate>> {
+    let parse = |der: CertificateDer<'_>| {
+        // reqwest would find a bad one too, but could only say that building failed.
+        RootCertStore::empty().add(der.clone()).ok()?;
+        Certificate::from_der(&der).ok()
+    };
+    let all: Option<Vec<_>> =
+        CertificateDer::pem_slice_iter(pem).map(|der| parse(der.ok()?)).collect();
+    all.filter(|all| !all.is_empty())
+}
+
+fn connections(base: &Url, trusted: Option<Vec<Certificate>>) -> reqwest::Result<reqwest::Client> {
     // This fails only if the program has chosen a provider already, and then its choice stands.
     #[expect(deprecated, reason = "the post-quantum provider adds minutes of C to each build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
@@ -167,7 +199,9 @@ fn connections(base: &Url) -> reqwest::Result<reqwest::Client> {
         .redirect(redirect::Policy::none())
         .connect_timeout(CONNECT_TIMEOUT)
         .pool_idle_timeout(IDLE_TIMEOUT);
-    if base.scheme() == "http" {
+    if let Some(trusted) = trusted {
+        builder = builder.tls_certs_only(trusted);
+    } else if base.scheme() == "http" {
         // Loading the system's certificates is slow, and fails in an image that has none.
         builder = builder.tls_certs_only([]);
     }

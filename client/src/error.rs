@@ -15,6 +15,8 @@ pub enum Error {
     BaseUrl(BaseUrlError),
     #[error("an API key is one or more visible ASCII characters")]
     Key,
+    #[error("the certificates to trust must be one or more, in PEM form")]
+    Authorities,
     /// The request never left, so nothing changed.
     #[error("the request was not sent")]
     NotSent(#[source] Cause),
@@ -37,7 +39,11 @@ impl Error {
     /// Whether the change that was asked for may have been made, or may be yet.
     pub fn outcome_unknown(&self) -> bool {
         match self {
-            Error::BaseUrl(_) | Error::Key | Error::NotSent(_) | Error::Refused(_) => false,
+            Error::BaseUrl(_)
+            | Error::Key
+            | Error::Authorities
+            | Error::NotSent(_)
+            | Error::Refused(_) => false,
             Error::Unavailable(_) | Error::NoAnswer(_) | Error::BadAnswer { .. } => true,
         }
     }

@@ -1,10 +1,17 @@
 //! Finds the router and the key to use with it.
 
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
 use anyhow::{Result, anyhow};
 use terse_client::{Client, Error};
 
 use crate::dev::LastRun;
 use crate::settings::WrongCall;
+
+/// Several times a system's whole bundle of authorities. A larger file is the wrong file.
+const MAX_AUTHORITIES_BYTES: u64 = 4 << 20;
 
 #[derive(clap::Args)]
 pub struct SessionArgs {
@@ -15,6 +22,10 @@ pub struct SessionArgs {
     /// The API key. Prefer the variable: other users can read flags [default: that of `terse dev`]
     #[arg(long, env = "TERSE_KEY", hide_env_values = true)]
     key: Option<String>,
+
+    /// Trust only these certificates (PEM) for an https router [default: the system's]
+    #[arg(long, env = "TERSE_CA_CERT", value_name = "FILE")]
+    ca_cert: Option<PathBuf>,
 }
 
 pub struct Session {
@@ -35,12 +46,42 @@ impl SessionArgs {
         };
         let key =
             key.ok_or_else(|| WrongCall::new(format!("set TERSE_KEY to an API key for {url}")))?;
-        let client = Client::new(&url, key.trim()).map_err(|error| match error {
+        let client = match &self.ca_cert {
+            Some(path) => Client::trusting(&url, key.trim(), &read_authorities(path)?),
+            None => Client::new(&url, key.trim()),
+        };
+        let client = client.map_err(|error| match error {
+            Error::Authorities => WrongCall::new(format!("TERSE_CA_CERT: {error}")).into(),
             Error::BaseUrl(_) => WrongCall::new(format!("TERSE_URL: {error}")).into(),
             Error::Key => WrongCall::new(format!("TERSE_KEY: {error}")).into(),
             other => anyhow::Error::from(other),
         })?;
         Ok(Session { client, url })
+    }
+}
+
+fn read_authorities(path: &Path) -> Result<Vec<u8>, WrongCall> {
+    let wrong = |cause| WrongCall::new(format!("TERSE_CA_CERT: {}: {cause}", path.display()));
+    let mut pem = Vec::new();
+    let size = File::open(path)
+        .and_then(|file| file.take(MAX_AUTHORITIES_BYTES + 1).read_to_end(&mut pem))
+        .map_err(|error| wrong(format!("cannot read it: {error}")))?;
+    if size as u64 > MAX_AUTHORITIES_BYTES {
+        return Err(wrong(format!("it is larger than {MAX_AUTHORITIES_BYTES} bytes")));
+    }
+    Ok(pem)
+}
+
+/// What to do about the commonest failures of TLS, which rustls only names.
+fn advice(cause: &str) -> &'static str {
+    if cause.contains("UnknownIssuer") {
+        "; to trust a private authority, set TERSE_CA_CERT"
+    } else if cause.contains("CaUsedAsEndEntity") {
+        "; a router's own certificate must have basicConstraints=CA:FALSE"
+    } else if cause.contains("InvalidContentType") {
+        "; if this port has no TLS, use http://"
+    } else {
+        ""
     }
 }
 
@@ -50,7 +91,10 @@ impl Session {
         let root = anyhow::Chain::new(&error).last().expect("a chain starts with its error");
         match &error {
             Error::Refused(_) | Error::Unavailable(_) => anyhow!("{error}"),
-            Error::NotSent(_) => anyhow!("cannot reach the router at {}: {root}", self.url),
+            Error::NotSent(_) => {
+                let advice = advice(&root.to_string());
+                anyhow!("cannot reach the router at {}: {root}{advice}", self.url)
+            }
             _ => anyhow!("{}: {error}: {root}", self.url),
         }
     }
