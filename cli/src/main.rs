@@ -12,37 +12,36 @@ mod cluster;
 mod command;
 mod dev;
 mod links;
+mod logging;
 mod output;
 mod server;
 mod settings;
 
-use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use tracing_subscriber::EnvFilter;
 
 use crate::command::{Cli, ClusterCommand, Command};
+use crate::logging::LogFormat;
 use crate::output::Output;
 use crate::settings::WrongCall;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// openraft reports each failed message to a dead peer, for each of a node's many groups.
-const QUIET_TARGETS: &str = "openraft=off";
-
 fn main() -> ExitCode {
-    abort_on_panic();
-    let Err(error) = settings::read().and_then(run) else {
+    let settings = settings::read();
+    let format = settings.as_ref().map_or(LogFormat::Text, |(_, format)| *format);
+    logging::abort_on_panic(format);
+    let Err(error) = settings.and_then(|(cli, format)| run(cli, format)) else {
         return ExitCode::SUCCESS;
     };
-    output::complain(&error);
+    logging::report_failure(format, &error);
     if error.is::<WrongCall>() { ExitCode::from(2) } else { ExitCode::FAILURE }
 }
 
-fn run(cli: Cli) -> Result<()> {
-    start_logging()?;
+fn run(cli: Cli, format: LogFormat) -> Result<()> {
+    logging::start(format)?;
     let output = Output::new(cli.json);
     // Nodes and routers bring their own threads. This one only starts, watches and stops them.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -68,29 +67,4 @@ fn run(cli: Cli) -> Result<()> {
     // A name lookup that hangs cannot be cancelled, and must not hold up the exit.
     runtime.shutdown_background();
     outcome
-}
-
-/// A process that has lost a task would go on looking healthy, and a replica could diverge.
-fn abort_on_panic() {
-    let report = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        report(panic);
-        std::process::abort();
-    }));
-}
-
-fn start_logging() -> Result<()> {
-    let wanted = std::env::var("TERSE_LOG").unwrap_or_default();
-    // Of two directives for one target the later wins, so the user's override ours.
-    let filter = EnvFilter::builder()
-        .parse(format!("info,{QUIET_TARGETS},{wanted}"))
-        .map_err(|error| WrongCall::new(format!("TERSE_LOG: {error}")))?;
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
-        // It would report a closed standard error to standard error, and panic.
-        .log_internal_errors(false)
-        .init();
-    Ok(())
 }

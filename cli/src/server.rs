@@ -15,6 +15,7 @@ use socket2::{Domain, Socket, Type};
 
 pub use self::monitor::{Monitor, Probe};
 pub use self::signals::StopSignal;
+use crate::logging::LogFormat;
 use crate::settings::Address;
 
 /// Connections that may wait to be accepted. The standard library's 128 overflows when a campaign's
@@ -30,6 +31,10 @@ pub struct ProcessArgs {
     /// Serve /metrics, /-/healthy and /-/ready on this address
     #[arg(long, value_name = "ADDR")]
     metrics_listen: Option<Address>,
+
+    /// How to write the log: for people, or as one JSON object a line
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
 
     /// A TOML file with a line for each setting; flags and variables override it
     #[arg(long, value_name = "FILE")]

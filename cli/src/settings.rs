@@ -20,6 +20,7 @@ use clap::{Arg, CommandFactory, FromArgMatches};
 pub use self::address::Address;
 pub use self::secret::SecretArg;
 use crate::command::Cli;
+use crate::logging::LogFormat;
 
 /// The commands whose every flag is also a variable.
 const WITH_VARIABLES: [&str; 4] = ["dev", "node", "router", "init"];
@@ -43,11 +44,14 @@ impl fmt::Display for WrongCall {
 impl std::error::Error for WrongCall {}
 
 /// Reads this process's settings. If help or the version is asked for, prints it and exits.
-pub fn read() -> Result<Cli> {
+pub fn read() -> Result<(Cli, LogFormat)> {
     let mut arguments: Vec<OsString> = env::args_os().collect();
     arguments.extend(flags_from_file(&arguments)?);
     let matches = grammar().try_get_matches_from(arguments).map_err(refuse)?;
-    Ok(Cli::from_arg_matches(&matches).map_err(refuse)?)
+    // Only servers have the setting, but the log starts before any command does.
+    let format =
+        matches.subcommand().and_then(|(_, given)| given.try_get_one("log_format").ok()?);
+    Ok((Cli::from_arg_matches(&matches).map_err(refuse)?, format.copied().unwrap_or_default()))
 }
 
 fn grammar() -> clap::Command {

@@ -19,6 +19,17 @@ impl Metrics {
         self.0.lines().filter_map(sample).fold(0.0, |sum, value| sum + value)
     }
 
+    /// The name and type of each metric.
+    pub fn families(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split_once(' '))
+    }
+
+    /// Each series, as its name and labels.
+    pub fn series(&self) -> impl Iterator<Item = &str> {
+        let samples = self.0.lines().filter(|line| !line.starts_with('#'));
+        samples.filter_map(|line| Some(line.rsplit_once(' ')?.0))
+    }
+
     /// How many of a router's visits were answered from `source`.
     pub fn visits(&self, source: &str) -> f64 {
         self.sum("terse_visits_total", &[("source", source)])

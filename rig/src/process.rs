@@ -122,8 +122,13 @@ impl Process {
 
     /// Sends SIGTERM and waits for the exit.
     pub async fn terminate(&mut self) -> Result<ExitStatus> {
-        self.signal(Signal::TERM)?;
+        self.ask_to_stop()?;
         self.exit().await
+    }
+
+    /// Sends SIGTERM.
+    pub fn ask_to_stop(&mut self) -> Result<()> {
+        self.signal(Signal::TERM)
     }
 
     pub fn pause(&mut self) -> Result<()> {

@@ -15,7 +15,7 @@ pub struct Server {
     pub process: Process,
     /// Its `--listen` address, the same after a restart.
     pub address: SocketAddr,
-    metrics_address: SocketAddr,
+    pub metrics_address: SocketAddr,
 }
 
 impl Server {

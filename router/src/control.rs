@@ -13,6 +13,7 @@ use tokio::{
 use crate::{
     clock,
     cluster::{self, Cluster, Nodes},
+    ports::Port,
     router::Shared,
 };
 
@@ -76,10 +77,14 @@ impl Control {
 
 /// Deals out connections in turn. The kernel could do it by `SO_REUSEPORT`, but then a second
 /// router started on the same port by mistake would get half of them.
-pub(crate) async fn accept(listener: TcpListener, workers: Vec<mpsc::Sender<TcpStream>>) {
+pub(crate) async fn accept(
+    listener: TcpListener,
+    port: Port,
+    workers: &[mpsc::Sender<(TcpStream, Port)>],
+) {
     for worker in workers.iter().cycle() {
         match listener.accept().await.and_then(|(socket, _)| socket.into_std()) {
-            Ok(socket) => _ = worker.send(socket).await,
+            Ok(socket) => _ = worker.send((socket, port)).await,
             Err(error) => {
                 tracing::warn!("cannot accept a connection: {error}");
                 sleep(Duration::from_millis(100)).await;

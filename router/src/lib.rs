@@ -1,4 +1,4 @@
-//! The public face of a cluster: visits and the API, over HTTP. It keeps nothing on disk.
+//! The public face of a cluster: visits and the API, over HTTP or HTTPS. It keeps nothing on disk.
 //!
 //! A visit tries the cache, then the miss filter, then a replica. The first two may be believed
 //! only under a lease from the range's leader, which waits for this router before it acknowledges
@@ -7,7 +7,8 @@
 //!
 //! Each worker thread has its own runtime, sockets and connections to the nodes, so a request
 //! stays on one core. A control thread accepts connections, renews leases, loads filters and
-//! fetches ID blocks, and so is never kept waiting by a flood of visits.
+//! fetches ID blocks, and so is never kept waiting by a flood of visits. A third kind of thread
+//! writes the log of requests.
 //!
 //! Left out: RocksDB, Raft, and fetching anything. A destination is only ever text.
 
@@ -19,13 +20,17 @@ mod control;
 mod http;
 mod links;
 mod lookup;
+mod ports;
 mod reads;
+mod request_log;
 mod router;
 mod stats;
+mod tls;
 mod worker;
 
 pub use http::hash_key;
-pub use router::{Config, Probe, Router};
+pub use router::{ApiPort, Config, Probe, Router};
+pub use tls::{Tls, TlsError};
 
 #[cfg(test)]
 mod simulation;

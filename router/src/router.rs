@@ -1,19 +1,35 @@
 //! The handle through which a process runs a router.
 
-use std::{io, net::TcpListener, num::NonZeroUsize, sync::Arc, thread, time::Duration};
+use std::{
+    io,
+    net::TcpListener,
+    num::NonZeroUsize,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    thread,
+    time::Duration,
+};
 
+use futures_util::future::{OptionFuture, join_all};
 use terse_model::BaseUrl;
 use terse_wire::{Credentials, Secret};
-use tokio::sync::{SetOnce, mpsc};
+use tokio::{
+    sync::{SetOnce, mpsc},
+    time::timeout,
+};
 use tokio_util::{
     sync::{CancellationToken, DropGuard},
     task::TaskTracker,
 };
 
 use crate::{
-    clock,
+    Tls, clock,
     cluster::Cluster,
     control::{self, Control},
+    ports::{Port, Ports},
+    request_log::{self, RequestLog},
     stats::Stats,
     worker::Worker,
 };
@@ -22,8 +38,15 @@ use crate::{
 const BACKLOG: i32 = 8192;
 const HANDOVER: usize = 256;
 
+/// For the last lines of the log at a stop. A log that nobody reads must not hold up the exit.
+const LOG_PATIENCE: Duration = Duration::from_secs(1);
+
 pub struct Config {
     pub listener: TcpListener,
+    /// Without it, the API is on `listener`.
+    pub api: Option<ApiPort>,
+    /// Without it, both ports speak plain HTTP.
+    pub tls: Option<Tls>,
     /// Any of the cluster's nodes.
     pub join: Vec<String>,
     pub secret: Secret,
@@ -42,16 +65,24 @@ pub struct Config {
     pub max_id_block: u64,
 }
 
+/// A port that takes the API off the public one.
+pub struct ApiPort {
+    pub listener: TcpListener,
+    /// It speaks plain HTTP even if the public port has TLS.
+    pub plain: bool,
+}
+
 /// What all of a router's threads share.
 pub(crate) struct Shared {
     pub cluster: SetOnce<Arc<Cluster>>,
     pub ready: SetOnce<()>,
+    /// It is about to stop, and load balancers should look elsewhere.
+    pub leaving: AtomicBool,
     pub stats: Box<[Stats]>,
     pub base_url: Option<BaseUrl>,
     /// The base URL's path, or nothing.
     pub base_path: String,
-    /// For callers that send no usable `Host`.
-    pub listen_url: BaseUrl,
+    pub ports: Ports,
     pub stale_for: Duration,
     pub allow_private: bool,
     pub connections_per_worker: usize,
@@ -62,6 +93,7 @@ pub struct Router {
     shared: Arc<Shared>,
     stop: DropGuard,
     control: TaskTracker,
+    log: TaskTracker,
 }
 
 impl Router {
@@ -74,26 +106,40 @@ impl Router {
                 "a router needs a node to join",
             ));
         }
-        socket2::SockRef::from(&listener).listen(BACKLOG)?;
-        listener.set_nonblocking(true)?;
+        let api_address = config.api.as_ref().map(|api| api.listener.local_addr()).transpose()?;
+        let api_is_plain = config.api.as_ref().is_some_and(|api| api.plain);
+        let ports = Ports::new(listener.local_addr()?, api_address, config.tls, api_is_plain);
+        let mut listeners = vec![(listener, Port::Public)];
+        listeners.extend(config.api.map(|api| (api.listener, Port::Api)));
+        for (listener, _) in &listeners {
+            socket2::SockRef::from(listener).listen(BACKLOG)?;
+            listener.set_nonblocking(true)?;
+        }
+        metrics::gauge!("terse_cache_capacity_bytes").set(cache_size as f64);
+        metrics::gauge!("terse_filter_capacity_bytes").set(filter_size as f64);
+        metrics::gauge!("terse_http_connections_limit").set(config.max_connections as f64);
         let shared = Arc::new(Shared {
             cluster: SetOnce::new(),
             ready: SetOnce::new(),
+            leaving: AtomicBool::new(false),
             stats: (0..threads.get()).map(|_| Stats::default()).collect(),
             base_path: config.base_url.as_ref().map_or("", BaseUrl::path).to_owned(),
             base_url: config.base_url,
-            listen_url: format!("http://{}", listener.local_addr()?)
-                .parse()
-                .map_err(io::Error::other)?,
+            ports: ports.map_err(io::Error::other)?,
             stale_for: config.stale_for,
             allow_private: config.allow_private,
             connections_per_worker: config.max_connections.div_ceil(threads.get()),
         });
 
+        let (log_thread, (lines, queued)) = (TaskTracker::new(), mpsc::channel(request_log::QUEUE));
+        spawn("router-log", &log_thread, request_log::write(queued))?;
+        log_thread.close();
+
         let (workers, mut handovers) = (TaskTracker::new(), Vec::new());
         for number in 0..threads.get() {
             let (handover, sockets) = mpsc::channel(HANDOVER);
-            spawn("router-worker", &workers, Worker::run(shared.clone(), number, sockets))?;
+            let log = RequestLog::new(lines.clone());
+            spawn("router-worker", &workers, Worker::run(shared.clone(), number, log, sockets))?;
             handovers.push(handover);
         }
         workers.close();
@@ -109,13 +155,20 @@ impl Router {
             max_id_block,
         };
         let stopped = stop.clone();
+        let tls = shared.ports.tls(Port::Public).cloned();
         spawn("router-control", &control_thread, async move {
-            let listener = listener.try_into().expect("the listener is open and does not block");
-            let accept = stopped.run_until_cancelled(control::accept(listener, handovers));
-            tokio::join!(accept, control.run(workers.wait()));
+            let keep_open = async move {
+                let accept = |(listener, port): (TcpListener, Port)| {
+                    let listener = listener.try_into().expect("it is open and does not block");
+                    control::accept(listener, port, &handovers)
+                };
+                let reload = OptionFuture::from(tls.map(Tls::follow_files));
+                tokio::join!(join_all(listeners.into_iter().map(accept)), reload);
+            };
+            tokio::join!(stopped.run_until_cancelled(keep_open), control.run(workers.wait()));
         })?;
         control_thread.close();
-        Ok(Self { shared, stop: stop.drop_guard(), control: control_thread })
+        Ok(Self { shared, stop: stop.drop_guard(), control: control_thread, log: log_thread })
     }
 
     pub fn probe(&self) -> Probe {
@@ -126,10 +179,16 @@ impl Router {
         self.shared.ready.wait().await;
     }
 
-    /// Closes the port, and returns when the requests in flight have been answered.
+    /// Reports "not ready" from now on, and serves as before.
+    pub fn announce_stop(&self) {
+        self.shared.leaving.store(true, Relaxed);
+    }
+
+    /// Closes the ports, and returns when the requests in flight have been answered.
     pub async fn stop(self) {
         drop(self.stop);
         self.control.wait().await;
+        timeout(LOG_PATIENCE, self.log.wait()).await.ok();
     }
 }
 
@@ -155,19 +214,25 @@ fn spawn(
 pub struct Probe(Arc<Shared>);
 
 impl Probe {
-    /// Once true it stays so, since a router with no node in reach still serves its cache.
+    /// Once true it stays so until a stop, since a router with no node in reach still
+    /// serves its cache.
     pub fn is_ready(&self) -> bool {
-        self.0.ready.initialized()
+        self.0.ready.initialized() && !self.0.leaving.load(Relaxed)
     }
 
     /// Brings the metrics up to date. Call it before each scrape.
     pub fn publish_metrics(&self) {
         Stats::publish(&self.0.stats);
+        if let Some(tls) = self.0.ports.tls(Port::Public) {
+            tls.publish_metrics();
+        }
         let Some(cluster) = self.0.cluster.get() else { return };
         let lapsed = cluster.groups().filter(|group| !group.is_leased(clock::now())).count();
         let filters: u64 = cluster.ranges.iter().map(|range| range.holder.filter_bytes()).sum();
         metrics::gauge!("terse_leases_lapsed").set(lapsed as f64);
         metrics::gauge!("terse_filter_bytes").set(filters as f64);
         metrics::gauge!("terse_cache_bytes").set(cluster.cache.bytes() as f64);
+        let unfiltered = cluster.ranges.iter().filter(|range| range.holder.filter_bytes() == 0);
+        metrics::gauge!("terse_filters_missing").set(unfiltered.count() as f64);
     }
 }

@@ -1,6 +1,17 @@
-//! Counts of visits. Each worker has its own, so that counting makes no cores contend.
+//! Counts of requests. Each worker has its own, so that counting makes no cores contend.
+//!
+//! Times go to histograms that all workers share. Only a request that has waited for a node, or an
+//! API call, is timed.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::{
+    collections::BTreeMap,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    time::Duration,
+};
+
+use http::StatusCode;
+use metrics::{Histogram, counter, gauge, histogram};
+use parking_lot::Mutex;
 
 /// Where a visit's answer came from. A visit that tried several codes counts as its costliest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -11,33 +22,149 @@ pub(crate) enum Origin {
     Stale,
 }
 
-#[derive(Default)]
+const ORIGINS: [(Origin, &str); 4] = [
+    (Origin::Filter, "filter"),
+    (Origin::Cache, "cache"),
+    (Origin::Replica, "replica"),
+    (Origin::Stale, "stale"),
+];
+
+/// What a visitor was told.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Redirect,
+    NotFound,
+    Gone,
+}
+
+const VERDICTS: [(Verdict, &str); 3] =
+    [(Verdict::Redirect, "302"), (Verdict::NotFound, "404"), (Verdict::Gone, "410")];
+
+#[derive(Clone, Copy)]
+pub(crate) enum Route {
+    Create,
+    Batch,
+    Read,
+    Edit,
+    Delete,
+    Other,
+}
+
+/// In the order of [`Route`], each with its usual status.
+const ROUTES: [(&str, StatusCode); 6] = [
+    ("create", StatusCode::CREATED),
+    ("batch", StatusCode::OK),
+    ("read", StatusCode::OK),
+    ("edit", StatusCode::OK),
+    ("delete", StatusCode::NO_CONTENT),
+    ("other", StatusCode::NOT_FOUND),
+];
+
+/// The limit for which a request was turned away.
+#[derive(Clone, Copy)]
+pub(crate) enum Shed {
+    Connections,
+    Memory,
+    Busy,
+}
+
+const SHED: [(Shed, &str); 3] =
+    [(Shed::Connections, "connections"), (Shed::Memory, "memory"), (Shed::Busy, "busy")];
+
 #[repr(align(128))]
 pub(crate) struct Stats {
-    visits: [AtomicU64; 4],
+    /// One table for two metrics, so that a visit raises one count.
+    visits: [[AtomicU64; VERDICTS.len()]; ORIGINS.len()],
     pub failed_visits: AtomicU64,
     pub connections: AtomicU64,
+    pub handshakes: AtomicU64,
+    pub failed_handshakes: AtomicU64,
+    pub unlogged: AtomicU64,
+    shed: [AtomicU64; SHED.len()],
+    /// By route. Only this worker and a scrape take the lock.
+    calls: Mutex<[BTreeMap<StatusCode, u64>; ROUTES.len()]>,
+    call_seconds: [Histogram; ROUTES.len()],
+    pub miss_seconds: Histogram,
+}
+
+impl Default for Stats {
+    fn default() -> Self {
+        // A series that first appears at 1 shows no increase, so those that alerts read start at 0.
+        let zeros = |(_, usual)| [(usual, 0), (StatusCode::SERVICE_UNAVAILABLE, 0)].into();
+        Self {
+            visits: Default::default(),
+            failed_visits: Default::default(),
+            connections: Default::default(),
+            handshakes: Default::default(),
+            failed_handshakes: Default::default(),
+            unlogged: Default::default(),
+            shed: Default::default(),
+            calls: Mutex::new(ROUTES.map(zeros)),
+            call_seconds: ROUTES
+                .map(|(route, _)| histogram!("terse_api_request_seconds", "route" => route)),
+            miss_seconds: histogram!("terse_visit_miss_seconds"),
+        }
+    }
 }
 
 impl Stats {
-    pub fn count(&self, origin: Origin) {
-        self.visits[origin as usize].fetch_add(1, Relaxed);
+    pub fn count(&self, origin: Origin, verdict: Verdict) {
+        self.visits[origin as usize][verdict as usize].fetch_add(1, Relaxed);
+    }
+
+    pub fn count_call(&self, route: Route, status: StatusCode, took: Duration) {
+        *self.calls.lock()[route as usize].entry(status).or_default() += 1;
+        self.call_seconds[route as usize].record(took);
+    }
+
+    pub fn count_shed(&self, reason: Shed) {
+        self.shed[reason as usize].fetch_add(1, Relaxed);
     }
 
     pub fn publish(workers: &[Self]) {
         let sum = |of: &dyn Fn(&Self) -> &AtomicU64| -> u64 {
             workers.iter().map(|stats| of(stats).load(Relaxed)).sum()
         };
-        for (origin, name) in [
-            (Origin::Filter, "filter"),
-            (Origin::Cache, "cache"),
-            (Origin::Replica, "replica"),
-            (Origin::Stale, "stale"),
-        ] {
-            let visits = sum(&|stats| &stats.visits[origin as usize]);
-            metrics::counter!("terse_visits_total", "source" => name).absolute(visits);
+        let visits = |origin: Origin, verdict: Verdict| {
+            sum(&|stats| &stats.visits[origin as usize][verdict as usize])
+        };
+        for (origin, source) in ORIGINS {
+            let count = VERDICTS.iter().map(|&(verdict, _)| visits(origin, verdict)).sum();
+            counter!("terse_visits_total", "source" => source).absolute(count);
         }
-        metrics::counter!("terse_visits_failed_total").absolute(sum(&|stats| &stats.failed_visits));
-        metrics::gauge!("terse_http_connections").set(sum(&|stats| &stats.connections) as f64);
+        for (verdict, status) in VERDICTS {
+            let count = ORIGINS.iter().map(|&(origin, _)| visits(origin, verdict)).sum();
+            counter!("terse_visit_answers_total", "status" => status).absolute(count);
+        }
+        let failed = sum(&|stats| &stats.failed_visits);
+        counter!("terse_visit_answers_total", "status" => "503").absolute(failed);
+        counter!("terse_visits_failed_total").absolute(failed);
+        for (shed, reason) in SHED {
+            let count = sum(&|stats| &stats.shed[shed as usize]);
+            counter!("terse_requests_shed_total", "reason" => reason).absolute(count);
+        }
+        counter!("terse_requests_unlogged_total").absolute(sum(&|stats| &stats.unlogged));
+        counter!("terse_tls_handshakes_total", "outcome" => "done")
+            .absolute(sum(&|stats| &stats.handshakes));
+        counter!("terse_tls_handshakes_total", "outcome" => "failed")
+            .absolute(sum(&|stats| &stats.failed_handshakes));
+        gauge!("terse_http_connections").set(sum(&|stats| &stats.connections) as f64);
+        Self::publish_calls(workers);
+    }
+
+    fn publish_calls(workers: &[Self]) {
+        let mut totals = BTreeMap::<_, u64>::new();
+        for stats in workers {
+            for ((route, _), counts) in ROUTES.into_iter().zip(&*stats.calls.lock()) {
+                for (&status, count) in counts {
+                    *totals.entry((route, status)).or_default() += count;
+                }
+            }
+        }
+        for ((route, status), count) in totals {
+            let status = status.as_str().to_owned();
+            counter!("terse_api_requests_total", "route" => route, "status" => status)
+                .absolute(count);
+        }
     }
 }

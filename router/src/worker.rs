@@ -18,7 +18,9 @@ use crate::{
     cache::Front,
     cluster::{Cause, Cluster, Nodes},
     http,
+    ports::Port,
     reads::Reads,
+    request_log::RequestLog,
     router::Shared,
     stats::Stats,
 };
@@ -31,6 +33,7 @@ pub(crate) struct Worker {
     pub api_room: Arc<Semaphore>,
     /// The last API call's `Host` and its base URL. Nearly every call has the same.
     pub last_host: Mutex<Option<(String, Arc<BaseUrl>)>>,
+    pub log: RequestLog,
 }
 
 /// A worker's part of the cluster, once that has been found.
@@ -56,7 +59,12 @@ impl Session {
 
 impl Worker {
     /// Serves the sockets that arrive until their sender is dropped, then finishes their requests.
-    pub async fn run(shared: Arc<Shared>, number: usize, sockets: mpsc::Receiver<TcpStream>) {
+    pub async fn run(
+        shared: Arc<Shared>,
+        number: usize,
+        log: RequestLog,
+        sockets: mpsc::Receiver<(TcpStream, Port)>,
+    ) {
         let api_room = Arc::new(Semaphore::new(http::API_ROOM));
         let worker = Arc::new(Self {
             shared,
@@ -64,6 +72,7 @@ impl Worker {
             session: OnceLock::new(),
             api_room,
             last_host: Mutex::default(),
+            log,
         });
         let _reads = AbortOnDropHandle::new(tokio::spawn(worker.clone().send_reads()));
         http::serve(worker, sockets).await;

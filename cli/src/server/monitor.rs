@@ -32,11 +32,14 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// From a read in RocksDB's cache to an election and a lease. Unlike the exporter's default
 /// summaries, buckets can be added up across processes.
-const SECONDS_BUCKETS: [f64; 12] =
-    [0.0001, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0];
+const SECONDS_BUCKETS: [f64; 16] = [
+    0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5,
+    5.0, 10.0,
+];
 
 /// A view of one running server.
 pub trait Probe: Send + 'static {
+    fn role(&self) -> &'static str;
     fn is_ready(&self) -> bool;
     fn publish_metrics(&self);
 }
@@ -67,6 +70,10 @@ impl Monitor {
 
     /// From now on the process is ready whenever all of these are.
     pub fn watch(&self, probes: Vec<Box<dyn Probe>>) {
+        for probe in &probes {
+            let (version, role) = (env!("CARGO_PKG_VERSION"), probe.role());
+            metrics::gauge!("terse_build_info", "version" => version, "role" => role).set(1);
+        }
         *self.probes.lock() = probes;
     }
 
@@ -133,6 +140,10 @@ impl Pages {
 }
 
 impl Probe for terse_node::Probe {
+    fn role(&self) -> &'static str {
+        "node"
+    }
+
     fn is_ready(&self) -> bool {
         terse_node::Probe::is_ready(self)
     }
@@ -143,6 +154,10 @@ impl Probe for terse_node::Probe {
 }
 
 impl Probe for terse_router::Probe {
+    fn role(&self) -> &'static str {
+        "router"
+    }
+
     fn is_ready(&self) -> bool {
         terse_router::Probe::is_ready(self)
     }

@@ -2,6 +2,7 @@
 
 use std::net::TcpListener;
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -10,11 +11,11 @@ use clap::builder::BoolishValueParser;
 use rustix::process::{Resource, getrlimit};
 use terse_model::BaseUrl;
 use terse_model::api::parse_duration;
-use terse_router::{Config, Router};
+use terse_router::{ApiPort, Config, Router, Tls};
 use terse_wire::Secret;
 
 use super::ProcessArgs;
-use crate::settings::{Address, SecretArg, size};
+use crate::settings::{Address, SecretArg, WrongCall, size};
 
 /// More than any machine has cores. A larger number is a slip, and would exhaust the process.
 const MAX_THREADS: i64 = 1024;
@@ -28,6 +29,28 @@ pub struct Args {
     /// Nodes of the cluster; one that answers is enough
     #[arg(long, value_name = "A,B,C", required = true, value_delimiter = ',', value_parser = Address::peer)]
     join: Vec<Address>,
+
+    /// Serve the API on this address, and not on --listen
+    #[arg(long, value_name = "ADDR")]
+    api_listen: Option<Address>,
+
+    /// Speak TLS with this certificate chain (PEM); it is reloaded when it changes
+    #[arg(long, value_name = "FILE")]
+    tls_cert: Option<PathBuf>,
+
+    /// The private key of --tls-cert (PEM)
+    #[arg(long, value_name = "FILE")]
+    tls_key: Option<PathBuf>,
+
+    /// Speak plain HTTP on --api-listen, even with --tls-cert
+    #[arg(long, value_name = "BOOL", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(default_value = "false", hide_possible_values = true)]
+    api_plain_http: bool,
+
+    /// How long to go on serving after a signal, while /-/ready says no
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = parse_duration)]
+    stop_delay: Duration,
 
     #[command(flatten)]
     serving: Serving,
@@ -82,21 +105,50 @@ pub struct Serving {
     rate_limits: String,
 }
 
+impl Args {
+    /// clap could demand both files, but not when one is a flag and the other a line of `--config`.
+    fn tls(&self) -> Result<Option<Tls>, WrongCall> {
+        match (self.tls_cert.clone(), self.tls_key.clone()) {
+            (Some(certificate), Some(key)) => Tls::load(certificate, key)
+                .map(Some)
+                .map_err(|error| WrongCall::new(format!("cannot use TLS: {error}"))),
+            (Some(_), None) => Err(WrongCall::new("--tls-cert needs --tls-key")),
+            (None, Some(_)) => Err(WrongCall::new("--tls-key needs --tls-cert")),
+            (None, None) => Ok(None),
+        }
+    }
+
+    fn api_port(&self) -> Result<Option<ApiPort>> {
+        let Some(address) = &self.api_listen else { return Ok(None) };
+        if self.serving.base_url.is_none() {
+            tracing::warn!("set --base-url: calls to --api-listen do not show the public name");
+        }
+        Ok(Some(ApiPort { listener: super::listen("API", address)?, plain: self.api_plain_http }))
+    }
+}
+
 impl Serving {
+    /// Starts a router with one port, which speaks plain HTTP.
     pub fn start(
         &self,
         listener: TcpListener,
         join: Vec<String>,
         secret: Secret,
     ) -> Result<Router> {
+        start(self.config(listener, join, secret))
+    }
+
+    fn config(&self, listener: TcpListener, join: Vec<String>, secret: Secret) -> Config {
         let open_files = getrlimit(Resource::Nofile).current;
         if let Some(limit) = open_files.filter(|&limit| limit < self.max_connections.into()) {
             tracing::warn!("the limit on open files, {limit}, is too low for --max-connections");
         }
         let threads = self.threads.and_then(|threads| NonZeroUsize::new(threads.into()));
         let cores = || std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
-        Router::start(Config {
+        Config {
             listener,
+            api: None,
+            tls: None,
             join,
             secret,
             base_url: self.base_url.clone(),
@@ -107,19 +159,32 @@ impl Serving {
             allow_private: self.allow_private,
             max_id_block: self.max_id_block.unwrap_or(u64::MAX),
             max_connections: self.max_connections as usize,
-        })
-        .context("cannot start the router")
+        }
     }
+}
+
+fn start(config: Config) -> Result<Router> {
+    Router::start(config).context("cannot start the router")
 }
 
 pub async fn run(args: Args) -> Result<()> {
     let secret = args.secret.get()?;
+    if args.api_plain_http && args.api_listen.is_none() {
+        return Err(WrongCall::new("--api-plain-http needs --api-listen").into());
+    }
+    let tls = args.tls()?;
     let (stop, monitor) = args.process.set_up()?;
     let listener = super::listen("router", &args.listen)?;
-    let router = args.serving.start(listener, Address::strings(&args.join), secret)?;
+    let config = args.serving.config(listener, Address::strings(&args.join), secret);
+    let router = start(Config { api: args.api_port()?, tls, ..config })?;
 
     monitor.watch(vec![Box::new(router.probe())]);
     stop.received().await;
+    router.announce_stop();
+    if !args.stop_delay.is_zero() {
+        tracing::info!("no longer ready, but serving for {:?} more", args.stop_delay);
+        tokio::time::sleep(args.stop_delay).await;
+    }
     monitor.stopping();
     router.stop().await;
     Ok(())

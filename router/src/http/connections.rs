@@ -2,12 +2,12 @@
 //!
 //! A request sets no timer. It only raises a count, and a sweep each second closes the connections
 //! whose count has stood still for too long. That covers clients that say nothing, that trickle a
-//! request's head, and that do not read their answers.
+//! TLS handshake or a request's head, and that do not read their answers.
 
 use std::{
     cmp::Reverse,
     future::ready,
-    io::Write,
+    io::{self, Write},
     net::TcpStream,
     pin::pin,
     sync::{
@@ -24,13 +24,14 @@ use hyper_util::{
     server::conn::auto::Builder,
 };
 use tokio::{
+    io::{AsyncRead, AsyncWrite},
     sync::{mpsc, oneshot},
     time::{MissedTickBehavior, interval, timeout},
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Answer, Site};
-use crate::worker::Worker;
+use super::{Answer, Site, handshake};
+use crate::{Tls, ports::Port, stats::Shed, worker::Worker};
 
 /// A request's line and headers. Cookies of other sites on a parent domain can be this large.
 const MAX_HEAD_BYTES: usize = 64 << 10;
@@ -40,7 +41,7 @@ const MAX_STREAMS: u32 = 256;
 
 const SWEEP: Duration = Duration::from_secs(1);
 
-/// Sweeps within which the first request's head must be whole.
+/// Sweeps within which any TLS handshake and the first request's head must be whole.
 const FIRST_REQUEST_SWEEPS: u32 = 10;
 
 /// Sweeps between requests: more than the 60 s after which most load balancers close their side.
@@ -100,8 +101,8 @@ impl Open {
 }
 
 /// Serves the sockets that arrive until their sender is dropped, then finishes their requests.
-pub(crate) async fn serve(worker: Arc<Worker>, mut sockets: mpsc::Receiver<TcpStream>) {
-    let site = Arc::new(Site::new(worker.clone()));
+pub(crate) async fn serve(worker: Arc<Worker>, mut sockets: mpsc::Receiver<(TcpStream, Port)>) {
+    let sites = [Port::Public, Port::Api].map(|port| Arc::new(Site::new(worker.clone(), port)));
     let limit = worker.shared.connections_per_worker;
     let mut open = Vec::<Open>::new();
     let mut sweeps = interval(SWEEP);
@@ -109,17 +110,20 @@ pub(crate) async fn serve(worker: Arc<Worker>, mut sockets: mpsc::Receiver<TcpSt
     loop {
         tokio::select! {
             socket = sockets.recv() => {
-                let Some(mut socket) = socket else { break };
+                let Some((socket, port)) = socket else { break };
                 if open.len() >= limit {
                     make_room(&mut open, limit);
                 }
                 if open.len() < limit {
-                    open.push(start(site.clone(), socket));
+                    open.extend(start(sites[port as usize].clone(), socket).ok());
                 } else {
-                    socket.write_all(FULL).ok();
+                    turn_away(&worker, socket, port);
                 }
             }
-            _ = sweeps.tick() => open.retain_mut(Open::sweep),
+            _ = sweeps.tick() => {
+                open.retain_mut(Open::sweep);
+                worker.log.begin_second();
+            }
         }
         worker.stats().connections.store(open.len() as u64, Relaxed);
     }
@@ -149,24 +153,50 @@ fn make_room(open: &mut Vec<Open>, limit: usize) {
     open.drain(..expendable);
 }
 
-fn start(site: Arc<Site>, socket: TcpStream) -> Open {
+fn turn_away(worker: &Worker, mut socket: TcpStream, port: Port) {
+    worker.stats().count_shed(Shed::Connections);
+    // To say it over TLS would take the handshake for which there is no room.
+    if worker.shared.ports.tls(port).is_none() {
+        socket.write_all(FULL).ok();
+    }
+}
+
+fn start(site: Arc<Site>, socket: TcpStream) -> io::Result<Open> {
+    socket.set_nodelay(true)?;
+    let socket = tokio::net::TcpStream::from_std(socket)?;
     let activity = Arc::new(Activity::default());
     let (finish, finishing) = oneshot::channel();
-    let task = AbortOnDropHandle::new(tokio::spawn(run(site, socket, activity.clone(), finishing)));
-    Open { activity, requests_at_sweep: 0, idle_sweeps: 0, finish, task }
+    // Two kinds of task, so that a plain connection has neither the size nor the branches of TLS.
+    let task = match site.worker.shared.ports.tls(site.port).cloned() {
+        None => tokio::spawn(run(site, socket, activity.clone(), finishing)),
+        Some(tls) => tokio::spawn(run_with_tls(site, tls, socket, activity.clone(), finishing)),
+    };
+    let task = AbortOnDropHandle::new(task);
+    Ok(Open { activity, requests_at_sweep: 0, idle_sweeps: 0, finish, task })
+}
+
+async fn run_with_tls(
+    site: Arc<Site>,
+    tls: Arc<Tls>,
+    socket: tokio::net::TcpStream,
+    activity: Arc<Activity>,
+    mut finishing: oneshot::Receiver<()>,
+) {
+    let stream = tokio::select! {
+        stream = handshake::accept(&tls, socket, site.worker.stats()) => stream,
+        _ = &mut finishing => None,
+    };
+    if let Some(stream) = stream {
+        run(site, stream, activity, finishing).await;
+    }
 }
 
 async fn run(
     site: Arc<Site>,
-    socket: TcpStream,
+    socket: impl AsyncRead + AsyncWrite + Unpin + 'static,
     activity: Arc<Activity>,
     finishing: oneshot::Receiver<()>,
 ) {
-    let Ok(socket) =
-        socket.set_nodelay(true).and_then(|()| tokio::net::TcpStream::from_std(socket))
-    else {
-        return;
-    };
     let service = service_fn(move |request| {
         activity.requests.fetch_add(1, Relaxed);
         match site.answer(request) {

@@ -2,10 +2,15 @@
 
 mod api;
 mod connections;
+mod handshake;
 mod pages;
+mod trail;
 mod visit;
 
-use std::{convert::Infallible, sync::Arc};
+use std::{
+    convert::Infallible,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
 pub(crate) use api::API_ROOM;
 pub use api::hash_key;
@@ -16,61 +21,75 @@ use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
 use tower_service::Service;
 
-use crate::worker::Worker;
+use self::{api::Meter, trail::Trail};
+use crate::{ports::Port, worker::Worker};
 
 enum Answer {
     Now(Response),
     Later(BoxFuture<'static, Result<Response, Infallible>>),
 }
 
-/// All that one worker serves.
+/// All that one worker serves on one port.
 struct Site {
     worker: Arc<Worker>,
+    port: Port,
     api: axum::Router,
 }
 
 impl Site {
-    fn new(worker: Arc<Worker>) -> Self {
-        Self { api: api::routes(worker.clone()), worker }
+    fn new(worker: Arc<Worker>, port: Port) -> Self {
+        let has_api = worker.shared.ports.of_api() == port;
+        let api = if has_api { api::routes(worker.clone()) } else { api::elsewhere() };
+        Self { worker, port, api }
     }
 
     fn answer(&self, request: Request<Incoming>) -> Answer {
         let shared = &self.worker.shared;
+        let refuse = |page| Answer::Now(Trail::of(&request).end_with_page(&self.worker, page));
         let whole = request.uri().path();
         let path = match whole.strip_prefix(shared.base_path.as_str()) {
             Some("") => "",
             Some(rest) if rest.starts_with('/') => &rest[1..],
             // A load balancer's probes know nothing of the base path.
             _ if whole.starts_with("/-/") => &whole[1..],
-            _ => return Answer::Now(pages::not_found()),
+            _ => return refuse(pages::not_found()),
         };
         if path == "api" || path.starts_with("api/") {
-            return self.call_api(request);
+            let meter = Meter::start(&self.worker, &request, path);
+            return self.call_api(request, meter);
         }
         if !matches!(*request.method(), Method::GET | Method::HEAD) {
-            return Answer::Now(pages::method_not_allowed());
+            return refuse(pages::method_not_allowed());
         }
         Answer::Now(match path {
-            "" => pages::home(),
+            "" if shared.ports.of_api() == self.port => pages::home(),
+            "" => pages::home_without_api(),
             "-/healthy" => pages::text(StatusCode::OK, "healthy\n"),
+            "-/ready" if shared.leaving.load(Relaxed) => {
+                pages::text(StatusCode::SERVICE_UNAVAILABLE, "stopping\n")
+            }
             "-/ready" if shared.ready.initialized() => pages::text(StatusCode::OK, "ready\n"),
             "-/ready" => pages::text(StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
             // Crawlers may follow links, so that a destination gets the credit for them.
             "robots.txt" => pages::text(StatusCode::OK, "User-agent: *\nDisallow: /api/\n"),
-            code => return visit::answer(&self.worker, code),
+            _ if self.port == Port::Api => return refuse(pages::api_only()),
+            code => return visit::answer(&self.worker, &request, code),
         })
     }
 
-    fn call_api(&self, request: Request<Incoming>) -> Answer {
+    fn call_api(&self, request: Request<Incoming>, mut meter: Meter) -> Answer {
         let mut request = request.map(axum::body::Body::new);
-        if let Some(refusal) = api::shed(&self.worker, &mut request) {
-            return Answer::Later(refusal.map(Ok).boxed());
+        if self.worker.shared.ports.of_api() == self.port
+            && let Some(refusal) = api::shed(&self.worker, &mut request)
+        {
+            return Answer::Later(refusal.map(move |refusal| Ok(meter.end(refusal))).boxed());
         }
         let base = self.worker.shared.base_path.len();
         if base > 0 {
             let target = request.uri().path_and_query().map_or("", |target| target.as_str());
             *request.uri_mut() = target[base..].parse().expect("the end of a path is a path");
         }
-        Answer::Later(self.api.clone().call(request).boxed())
+        let call = self.api.clone().call(request);
+        Answer::Later(call.map(move |Ok(response)| Ok(meter.end(response))).boxed())
     }
 }

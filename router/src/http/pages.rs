@@ -1,4 +1,4 @@
-//! The answers that visitors see. None holds anything of the request or of a link.
+//! The answers that visitors see. None holds anything of a link, or of the request but its ID.
 
 use std::sync::LazyLock;
 
@@ -10,24 +10,27 @@ use http::{HeaderValue, StatusCode, header};
 pub(super) const RETRY_AFTER: HeaderValue = HeaderValue::from_static("1");
 pub(super) const NO_STORE: HeaderValue = HeaderValue::from_static("no-store");
 
+const HTML_TYPE: &str = "text/html; charset=utf-8";
+
 #[derive(Template)]
 #[template(path = "page.html")]
-struct Page {
+struct Page<'a> {
     title: &'static str,
     text: &'static str,
+    request_id: Option<&'a str>,
 }
 
 /// Renders the page once, at its first use.
 macro_rules! page {
     ($status:ident, $title:expr, $text:expr) => {{
         static HTML: LazyLock<String> =
-            LazyLock::new(|| Page { title: $title, text: $text }.to_string());
-        respond(StatusCode::$status, "text/html; charset=utf-8", HTML.as_str())
+            LazyLock::new(|| Page { title: $title, text: $text, request_id: None }.to_string());
+        respond(StatusCode::$status, HTML_TYPE, HTML.as_str())
     }};
 }
 
-fn respond(status: StatusCode, content_type: &'static str, body: &'static str) -> Response {
-    let mut response = Response::new(Body::from(body));
+fn respond(status: StatusCode, content_type: &'static str, body: impl Into<Body>) -> Response {
+    let mut response = Response::new(body.into());
     *response.status_mut() = status;
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
     response.headers_mut().insert(header::CACHE_CONTROL, NO_STORE);
@@ -54,6 +57,14 @@ pub(super) fn home() -> Response {
     )
 }
 
+pub(super) fn home_without_api() -> Response {
+    page!(OK, "Terse", "This service redirects short links.")
+}
+
+pub(super) fn api_only() -> Response {
+    page!(NOT_FOUND, "This port serves only the API", "Short links are on the public port.")
+}
+
 pub(super) fn not_found() -> Response {
     page!(NOT_FOUND, "No such link", "Check the address. Capital and small letters matter.")
 }
@@ -62,12 +73,14 @@ pub(super) fn gone() -> Response {
     page!(GONE, "This link is gone", "It has expired, or its owner has turned it off.")
 }
 
-pub(super) fn unavailable() -> Response {
-    let mut response = page!(
-        SERVICE_UNAVAILABLE,
-        "Try again in a moment",
-        "This link cannot be looked up right now."
-    );
+/// It shows the ID, since this is the page that a visitor will report.
+pub(super) fn unavailable(request_id: &str) -> Response {
+    let page = Page {
+        title: "Try again in a moment",
+        text: "This link cannot be looked up right now.",
+        request_id: Some(request_id),
+    };
+    let mut response = respond(StatusCode::SERVICE_UNAVAILABLE, HTML_TYPE, page.to_string());
     response.headers_mut().insert(header::RETRY_AFTER, RETRY_AFTER);
     response
 }

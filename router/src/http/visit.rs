@@ -1,37 +1,67 @@
 //! A visit, from its path to its answer.
 
-use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::{Duration, Instant},
+};
 
 use axum::response::Response;
-use http::{HeaderName, HeaderValue};
+use http::{HeaderName, HeaderValue, Request, StatusCode};
+use hyper::body::Incoming;
 use terse_model::{
     Key,
     path::{self, Candidate},
 };
 
-use super::{Answer, pages};
-use crate::{cache::Target, clock, cluster::Cause, lookup::Found, stats::Origin, worker::Worker};
+use super::{Answer, pages, trail::Trail};
+use crate::{
+    cache::Target,
+    clock,
+    cluster::Cause,
+    lookup::Found,
+    request_log::Kind,
+    stats::{Origin, Shed, Verdict},
+    worker::Worker,
+};
 
 const STALE: HeaderName = HeaderName::from_static("terse-stale");
 
 /// `path` is what follows the base path and its slash.
-pub(super) fn answer(worker: &Arc<Worker>, path: &str) -> Answer {
+pub(super) fn answer(worker: &Arc<Worker>, request: &Request<Incoming>, path: &str) -> Answer {
     if let Some(code) = path::plain(path)
         && let Ok(session) = worker.session()
         && let Some(target) = session.cached(&Key::on_default_domain(code))
     {
-        return Answer::Now(respond(worker, (Some(target), Origin::Cache)));
+        let response = respond(worker, (Some(target), Origin::Cache));
+        return Answer::Now(match response.status() {
+            StatusCode::FOUND => response,
+            _ => Trail::of(request).end_with_page(worker, response),
+        });
     }
-    let (worker, candidates) = (worker.clone(), path::candidates(path));
+    let (worker, candidates, trail) = (worker.clone(), path::candidates(path), Trail::of(request));
     Answer::Later(Box::pin(async move {
-        Ok(match first_link(&worker, candidates).await {
-            Ok(found) => respond(&worker, found),
-            Err(_) => {
-                worker.stats().failed_visits.fetch_add(1, Relaxed);
-                pages::unavailable()
-            }
+        let started = Instant::now();
+        let found = first_link(&worker, candidates).await;
+        let at_hand = matches!(found, Ok((_, Origin::Filter | Origin::Cache)));
+        let took = (!at_hand).then(|| started.elapsed());
+        if let Some(took) = took {
+            worker.stats().miss_seconds.record(took);
+        }
+        Ok(match found.map(|found| respond(&worker, found)) {
+            Ok(redirect) if redirect.status() == StatusCode::FOUND => redirect,
+            Ok(page) => trail.end(&worker, Kind::Page, page, took, None),
+            Err(cause) => fail(&worker, trail, took, cause),
         })
     }))
+}
+
+fn fail(worker: &Worker, mut trail: Trail, took: Option<Duration>, cause: Cause) -> Response {
+    worker.stats().failed_visits.fetch_add(1, Relaxed);
+    if cause == Cause::Overloaded {
+        worker.stats().count_shed(Shed::Busy);
+    }
+    let page = pages::unavailable(trail.id());
+    trail.end(worker, Kind::Page, page, took, Some(cause.to_string()))
 }
 
 /// A later candidate is tried only when the earlier is known to be absent, so that an outage can
@@ -51,16 +81,16 @@ async fn first_link(worker: &Worker, candidates: Vec<Candidate>) -> Result<Found
 }
 
 fn respond(worker: &Worker, (target, origin): Found) -> Response {
-    worker.stats().count(origin);
-    let mut response = match target {
-        None => pages::not_found(),
+    let (verdict, mut response) = match target {
+        None => (Verdict::NotFound, pages::not_found()),
         Some(Target { location: Some(location), expires_at, .. })
             if expires_at.is_none_or(|end| clock::wall() < end) =>
         {
-            pages::redirect(location)
+            (Verdict::Redirect, pages::redirect(location))
         }
-        Some(_) => pages::gone(),
+        Some(_) => (Verdict::Gone, pages::gone()),
     };
+    worker.stats().count(origin, verdict);
     if origin == Origin::Stale {
         response.headers_mut().insert(STALE, HeaderValue::from_static("true"));
     }

@@ -95,10 +95,8 @@ fn base_url(worker: &Worker, head: &Parts) -> Arc<BaseUrl> {
     let mut last = worker.last_host.lock();
     last.take_if(|(last_host, _)| last_host != host);
     let (_, url) = last.get_or_insert_with(|| {
-        let named =
-            || format!("http://{host}").parse().ok().filter(|url: &BaseUrl| url.path().is_empty());
-        let url = worker.shared.base_url.clone().or_else(named);
-        (host.to_owned(), Arc::new(url.unwrap_or_else(|| worker.shared.listen_url.clone())))
+        let url = worker.shared.base_url.clone();
+        (host.to_owned(), Arc::new(url.unwrap_or_else(|| worker.shared.ports.public_url(host))))
     });
     url.clone()
 }

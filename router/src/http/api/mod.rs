@@ -2,6 +2,7 @@
 
 mod body;
 mod call;
+mod meter;
 mod problem;
 mod room;
 
@@ -17,6 +18,7 @@ use axum::{
 use call::Call;
 pub use call::hash_key;
 use http::{HeaderMap, HeaderValue, StatusCode, header};
+pub(super) use meter::Meter;
 use problem::Problem;
 pub(crate) use room::API_ROOM;
 use room::Room;
@@ -50,6 +52,12 @@ pub(super) fn routes(worker: Arc<Worker>) -> Router {
         .with_state(worker)
 }
 
+/// What the public port answers when the API has its own.
+pub(super) fn elsewhere() -> Router {
+    Router::new()
+        .fallback(async || Problem::new(StatusCode::NOT_FOUND, "the API is not on this port"))
+}
+
 /// Refuses a call for which there is no room, before routing it or checking its key. Whatever a
 /// refusal costs is taken from the calls that were let in.
 pub(super) fn shed(
@@ -62,7 +70,7 @@ pub(super) fn shed(
     let (body, all) = (std::mem::take(request.body_mut()), worker.api_room.clone());
     Some(async move {
         body::read(body, body::MAX_BATCH_BYTES, &all).await.ok();
-        Problem::overloaded()
+        Problem::no_room()
     })
 }
 

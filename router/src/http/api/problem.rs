@@ -9,27 +9,44 @@ use axum::{
 use http::{HeaderValue, StatusCode, header};
 use terse_model::api::{self, FieldError};
 
+use super::room::NoRoom;
 use crate::{
     cluster::{Cause, Unavailable},
     http::pages::{NO_STORE, RETRY_AFTER},
     links::LinkError,
+    stats::Shed,
 };
 
 pub(super) struct Problem {
     status: StatusCode,
     detail: String,
+    shed: Option<Shed>,
+}
+
+/// Goes with a 5xx answer as far as its [`Meter`](super::Meter).
+#[derive(Clone)]
+pub(super) struct Failure {
+    pub cause: String,
+    pub shed: Option<Shed>,
 }
 
 impl Problem {
     pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
-        Self { status, detail: detail.into() }
+        Self { status, detail: detail.into(), shed: None }
     }
 
-    /// The answer to [`Cause::Overloaded`], made once.
-    pub fn overloaded() -> Response {
-        static JSON: LazyLock<Vec<u8>> =
-            LazyLock::new(|| Problem::from(Cause::Overloaded).into_json());
-        respond(StatusCode::SERVICE_UNAVAILABLE, JSON.as_slice().into())
+    /// The answer to [`NoRoom`], made once.
+    pub fn no_room() -> Response {
+        static MADE: LazyLock<(Option<Failure>, Vec<u8>)> = LazyLock::new(|| {
+            let problem = Problem::from(NoRoom);
+            (problem.failure(), problem.into_json())
+        });
+        respond(StatusCode::SERVICE_UNAVAILABLE, MADE.0.clone(), MADE.1.as_slice().into())
+    }
+
+    fn failure(&self) -> Option<Failure> {
+        let failure = || Failure { cause: self.detail.clone(), shed: self.shed };
+        self.status.is_server_error().then(failure)
     }
 
     fn into_json(self) -> Vec<u8> {
@@ -40,6 +57,12 @@ impl Problem {
 impl From<FieldError> for Problem {
     fn from(error: FieldError) -> Self {
         Self::new(StatusCode::UNPROCESSABLE_ENTITY, error.to_string())
+    }
+}
+
+impl From<NoRoom> for Problem {
+    fn from(NoRoom: NoRoom) -> Self {
+        Self { shed: Some(Shed::Memory), ..Cause::Overloaded.into() }
     }
 }
 
@@ -72,14 +95,18 @@ impl From<LinkError> for Problem {
                 } else {
                     "nothing was changed"
                 };
-                Self::new(StatusCode::SERVICE_UNAVAILABLE, format!("{cause}; {effect}"))
+                Self {
+                    status: StatusCode::SERVICE_UNAVAILABLE,
+                    detail: format!("{cause}; {effect}"),
+                    shed: (cause == Cause::Overloaded).then_some(Shed::Busy),
+                }
             }
         }
     }
 }
 
 impl From<Problem> for api::Problem {
-    fn from(Problem { status, detail }: Problem) -> Self {
+    fn from(Problem { status, detail, .. }: Problem) -> Self {
         let title = status.canonical_reason().unwrap_or_default().to_owned();
         Self { r#type: "about:blank".to_owned(), title, status: status.as_u16(), detail }
     }
@@ -87,13 +114,16 @@ impl From<Problem> for api::Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        respond(self.status, self.into_json().into())
+        respond(self.status, self.failure(), self.into_json().into())
     }
 }
 
-fn respond(status: StatusCode, json: Body) -> Response {
+fn respond(status: StatusCode, failure: Option<Failure>, json: Body) -> Response {
     let mut response = Response::new(json);
     *response.status_mut() = status;
+    if let Some(failure) = failure {
+        response.extensions_mut().insert(failure);
+    }
     let headers = response.headers_mut();
     headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
     headers.insert(header::CACHE_CONTROL, NO_STORE);

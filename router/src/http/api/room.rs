@@ -5,8 +5,6 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::cluster::Cause;
-
 /// Two of the largest batches, a dozen ordinary ones of a thousand links, or two thousand single creates.
 pub(crate) const API_ROOM: usize = 64 << 20;
 
@@ -19,6 +17,8 @@ pub(super) fn for_batch(links: usize, body: usize) -> usize {
     2 * body + links * 4096
 }
 
+pub(super) struct NoRoom;
+
 /// One call's share, which is given back when it is dropped.
 pub(super) struct Room(OwnedSemaphorePermit);
 
@@ -27,17 +27,17 @@ impl Room {
         all.available_permits() >= CALL_OVERHEAD
     }
 
-    pub fn for_call(all: &Arc<Semaphore>) -> Result<Self, Cause> {
+    pub fn for_call(all: &Arc<Semaphore>) -> Result<Self, NoRoom> {
         Self::take(all, CALL_OVERHEAD)
     }
 
-    fn take(all: &Arc<Semaphore>, bytes: usize) -> Result<Self, Cause> {
+    fn take(all: &Arc<Semaphore>, bytes: usize) -> Result<Self, NoRoom> {
         let permit =
             u32::try_from(bytes).ok().and_then(|n| all.clone().try_acquire_many_owned(n).ok());
-        permit.map(Self).ok_or(Cause::Overloaded)
+        permit.map(Self).ok_or(NoRoom)
     }
 
-    pub fn grow(&mut self, bytes: usize) -> Result<(), Cause> {
+    pub fn grow(&mut self, bytes: usize) -> Result<(), NoRoom> {
         let more = Self::take(self.0.semaphore(), bytes)?;
         self.0.merge(more.0);
         Ok(())

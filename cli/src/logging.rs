@@ -1,0 +1,66 @@
+//! The log, on standard error, and the two ways to end that must be seen in it.
+
+use std::backtrace::{Backtrace, BacktraceStatus};
+use std::io::{self, IsTerminal};
+
+use tracing::Level;
+use tracing_subscriber::EnvFilter;
+
+use crate::output;
+use crate::settings::WrongCall;
+
+/// openraft reports each failed message to a dead peer, for each of a node's many groups.
+const QUIET_TARGETS: &str = "openraft=off";
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+pub fn start(format: LogFormat) -> Result<(), WrongCall> {
+    let wanted = std::env::var("TERSE_LOG").unwrap_or_default();
+    // Of two directives for one target the later wins, so the user's override ours.
+    let filter = EnvFilter::builder()
+        .parse(format!("info,{QUIET_TARGETS},{wanted}"))
+        .map_err(|error| WrongCall::new(format!("TERSE_LOG: {error}")))?;
+    let log = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(io::stderr)
+        // It would report a closed standard error to standard error, and panic.
+        .log_internal_errors(false);
+    match format {
+        LogFormat::Text => log
+            .with_ansi(io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
+            .init(),
+        LogFormat::Json => log.json().flatten_event(true).with_span_list(false).init(),
+    }
+    Ok(())
+}
+
+/// Reports the error that ends the process.
+pub fn report_failure(format: LogFormat, error: &anyhow::Error) {
+    if takes_last_words(format) { tracing::error!("{error:#}") } else { output::complain(error) }
+}
+
+/// A process that has lost a task would go on looking healthy, and a replica could diverge.
+pub fn abort_on_panic(format: LogFormat) {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if takes_last_words(format) {
+            let trace = Backtrace::capture();
+            let captured = trace.status() == BacktraceStatus::Captured;
+            tracing::error!(backtrace = captured.then(|| trace.to_string()), "{panic}");
+        } else {
+            report(panic);
+        }
+        std::process::abort();
+    }));
+}
+
+/// A collector of JSON may drop a line of text, and the last line matters most. If the log is off
+/// or never started, text is better than nothing.
+fn takes_last_words(format: LogFormat) -> bool {
+    format == LogFormat::Json && tracing::enabled!(Level::ERROR)
+}

@@ -1,0 +1,54 @@
+//! Routers for the tests of what a router does by itself.
+
+use anyhow::Result;
+use terse_rig::{Launch, Server, Spec, Yard};
+
+use crate::bed::{Bed, spec};
+use crate::dev::{logged, terse};
+
+/// The smallest cluster, for a test that starts its own router.
+pub async fn one_node() -> Bed {
+    Bed::start(Spec { nodes: 1, replicas: 1, ranges: 2, routers: 0, ..spec() }).await
+}
+
+pub async fn start(bed: &Bed, launch: Launch) -> Result<Server> {
+    let mut router = Server::spawn(&bed.yard, "router", launch)?;
+    router.ready().await?;
+    Ok(router)
+}
+
+/// A router whose one node never starts. It is healthy, and answers visits with 503.
+pub fn without_cluster(yard: &Yard) -> Result<Launch> {
+    let router = terse(yard).args(["router"]).flag("--join", yard.address()?);
+    Ok(router.env("TERSE_SECRET", &spec().secret))
+}
+
+pub async fn start_without_cluster(yard: &Yard, launch: Launch) -> Result<Server> {
+    let mut router = Server::spawn(yard, "router", launch)?;
+    logged(&mut router.process, "router listening on ").await?;
+    Ok(router)
+}
+
+/// The last line of a router that must refuse to start because of a wrong call.
+pub async fn refusal(yard: &Yard, flags: &[&str]) -> Result<String> {
+    let launch = without_cluster(yard)?.flag("--listen", yard.address()?).args(flags);
+    let output = yard.run(&launch).await?;
+    let complaint = String::from_utf8(output.stderr)?;
+    assert_eq!(output.status.code(), Some(2), "{complaint}");
+    Ok(complaint.lines().last().unwrap_or_default().to_owned())
+}
+
+/// Waits until a metric's series with `labels` add up to `expected`.
+pub async fn await_metric(
+    server: &Server,
+    name: &str,
+    labels: &[(&str, &str)],
+    expected: f64,
+) -> Result<()> {
+    terse_rig::until(&format!("{name} {labels:?} to be {expected}"), async || {
+        let found = server.metrics().await?.sum(name, labels);
+        anyhow::ensure!(found == expected, "it is {found}");
+        Ok(())
+    })
+    .await
+}

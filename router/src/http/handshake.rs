@@ -1,0 +1,49 @@
+//! The start of a connection to a port that speaks TLS.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use tokio::{
+    io::{self, AsyncWriteExt},
+    net::TcpStream,
+};
+use tokio_rustls::server::TlsStream;
+
+use crate::{Tls, stats::Stats};
+
+/// The first byte of every TLS connection.
+const HANDSHAKE_RECORD: u8 = 22;
+
+/// A problem as the API writes them, so that its clients show the cause.
+const NOT_TLS: &str = r#"{"type":"about:blank","title":"Bad Request","status":400,"detail":"this port speaks TLS; use https://"}"#;
+
+/// This sets no timer: the sweep closes a connection that is late with its first request.
+pub(super) async fn accept(
+    tls: &Tls,
+    mut socket: TcpStream,
+    stats: &Stats,
+) -> Option<TlsStream<TcpStream>> {
+    let mut first = [0];
+    // A load balancer's check connects and leaves, which is no failure.
+    socket.peek(&mut first).await.ok().filter(|&count| count > 0)?;
+    if first != [HANDSHAKE_RECORD] {
+        stats.failed_handshakes.fetch_add(1, Relaxed);
+        refuse_plain_http(&mut socket).await.ok();
+        return None;
+    }
+    let stream = tls.acceptor().accept(socket).await.ok();
+    let count = if stream.is_some() { &stats.handshakes } else { &stats.failed_handshakes };
+    count.fetch_add(1, Relaxed);
+    stream
+}
+
+async fn refuse_plain_http(socket: &mut TcpStream) -> io::Result<()> {
+    let answer = format!(
+        "HTTP/1.1 400 Bad Request\r\ncontent-type: application/problem+json\r\n\
+         content-length: {}\r\nconnection: close\r\n\r\n{NOT_TLS}",
+        NOT_TLS.len()
+    );
+    socket.write_all(answer.as_bytes()).await?;
+    socket.shutdown().await?;
+    // To close with the request unread would reset the connection, and lose the answer.
+    io::copy(socket, &mut io::sink()).await.map(drop)
+}
