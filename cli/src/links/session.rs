@@ -74,7 +74,7 @@ fn read_authorities(path: &Path) -> Result<Vec<u8>, WrongCall> {
 
 /// What to do about the commonest failures of TLS, which rustls only names.
 fn advice(cause: &str) -> &'static str {
-    if cause.contains("UnknownIssuer") {
+    if cause.contains("UnknownIssuer") || cause.contains("BadSignature") {
         "; to trust a private authority, set TERSE_CA_CERT"
     } else if cause.contains("CaUsedAsEndEntity") {
         "; a router's own certificate must have basicConstraints=CA:FALSE"

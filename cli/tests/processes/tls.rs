@@ -72,12 +72,14 @@ async fn links_are_made_and_visited_over_every_version() -> Result<()> {
     for (trusted, status, words) in [
         (&authority.file, 0, link.url.as_str()),
         (&stranger.file, 1, "to trust a private authority, set TERSE_CA_CERT"),
+        (&String::new(), 1, "error: "),
         (&key, 2, "TERSE_CA_CERT: the certificates to trust must be one or more"),
         (&format!("{key}.absent"), 2, ".absent: cannot read it"),
     ] {
         let output = bed.yard.run(&get.clone().env("TERSE_CA_CERT", trusted)).await?;
         let said = String::from_utf8([output.stdout, output.stderr].concat())?;
         assert!(output.status.code() == Some(status) && said.contains(words), "{said}");
+        assert!(status == 0 || said.lines().count() == 1, "{said}");
     }
     Ok(())
 }
