@@ -1,16 +1,21 @@
 //! The log, on standard error, and the two ways to end that must be seen in it.
 
+mod sink;
+
 use std::backtrace::{Backtrace, BacktraceStatus};
 use std::io::{self, IsTerminal};
 
 use tracing::Level;
 use tracing_subscriber::EnvFilter;
 
+use self::sink::Sink;
+pub use self::sink::dropped_lines;
 use crate::output;
 use crate::settings::WrongCall;
 
-/// openraft reports each failed message to a dead peer, for each of a node's many groups.
-const QUIET_TARGETS: &str = "openraft=off";
+/// openraft reports each failed message to a dead peer, for each of a node's many groups. The
+/// verifier reports each bad certificate, which the command then reports again.
+const QUIET_TARGETS: &str = "openraft=off,rustls_platform_verifier=off";
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum LogFormat {
@@ -27,7 +32,7 @@ pub fn start(format: LogFormat) -> Result<(), WrongCall> {
         .map_err(|error| WrongCall::new(format!("TERSE_LOG: {error}")))?;
     let log = tracing_subscriber::fmt()
         .with_env_filter(filter)
-        .with_writer(io::stderr)
+        .with_writer(|| Sink)
         // It would report a closed standard error to standard error, and panic.
         .log_internal_errors(false);
     match format {

@@ -16,6 +16,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::logging;
 use crate::settings::Address;
 
 /// Far more than a few scrapers and probes need. Further ones wait to be accepted.
@@ -124,6 +125,8 @@ impl Pages {
         let (status, body) = match path {
             "/metrics" => {
                 probes.iter().for_each(|probe| probe.publish_metrics());
+                metrics::counter!("terse_log_lines_dropped_total")
+                    .absolute(logging::dropped_lines());
                 (StatusCode::OK, self.metrics.render())
             }
             "/-/healthy" => (StatusCode::OK, "healthy\n".into()),

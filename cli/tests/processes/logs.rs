@@ -5,12 +5,12 @@ use std::collections::HashSet;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use terse_client::{Client, NewLink};
-use terse_rig::{Process, Spec, Yard, until};
+use terse_rig::{Launch, Process, Spec, Yard, until};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
 use crate::authority::write;
-use crate::bed::{Bed, each, new_url, spec};
+use crate::bed::{Bed, each, new_url, redirects, spec};
 use crate::curl::curl;
 use crate::dev::{Dev, logged};
 use crate::lone_router::{self, refusal, start_without_cluster, without_cluster};
@@ -145,6 +145,31 @@ async fn a_flood_of_error_pages_is_counted_and_hides_no_api_call() -> Result<()>
         Ok(())
     })
     .await
+}
+
+#[tokio::test]
+async fn a_log_that_nobody_reads_stops_nothing() -> Result<()> {
+    let bed = lone_router::one_node().await;
+    let script = r#"mkfifo "$PIPE" && exec "$0" "$@" 2<>"$PIPE""#;
+    let launch = Launch::new("sh").args(["-c", script]).args([&bed.spec.binary]).args(["router"]);
+    let launch = launch.env("PIPE", &bed.yard.folder().join("pipe").display().to_string());
+    // Each block of IDs is logged by the thread that also accepts connections and renews leases.
+    let launch = launch.flag("--join", bed.join()).flag("--max-id-block", 1);
+    let mut router = lone_router::start(&bed, launch.env("TERSE_SECRET", &bed.spec.secret)).await?;
+    let client = Client::new(router.url(), &bed.spec.admin_key)?;
+
+    until("the pipe to fill", async || {
+        each(0..20, async |_| client.get(&"x".repeat(200)).await.unwrap_err()).await;
+        ensure!(router.metrics().await?.sum("terse_log_lines_dropped_total", &[]) > 0.0);
+        Ok(())
+    })
+    .await?;
+    for _ in 0..5 {
+        let link = client.create(&NewLink::new(new_url())).await?;
+        assert!(redirects(&client.visit(&link.code).await?, &link.url));
+    }
+    assert!(router.process.terminate().await?.success());
+    Ok(())
 }
 
 #[tokio::test]
