@@ -197,7 +197,9 @@ pub(crate) fn end(child: &mut Child) {
 
 pub(crate) fn tail(log: &Path) -> String {
     let text = read_log(log);
-    let lines: Vec<_> = text.lines().collect();
+    // Requests that went well would crowd out all else.
+    let lines: Vec<_> =
+        text.lines().filter(|line| !line.contains("INFO terse_router::request_log")).collect();
     lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n")
 }
 

@@ -4,9 +4,12 @@ use std::time::Instant;
 
 use terse_rig::Spec;
 
-use crate::bed::{Bed, spec};
+use crate::bed::{Bed, create_links, spec, visit_all};
 use crate::failover::assert_nothing_lost;
 use crate::load::{History, Load};
+
+/// So many miss one of two ranges once in billions of tries.
+const LINKS: usize = 32;
 
 #[tokio::test]
 async fn the_secret_is_rotated_under_load() {
@@ -34,27 +37,27 @@ async fn the_secret_is_rotated_under_load() {
 /// One router goes before the nodes and one after, so that every node meets both kinds.
 async fn restart_all(bed: &mut Bed, secret: &str) -> Vec<History> {
     let first = restart_router(bed, 0, secret).await;
-    let mut load = Load::start([bed.client(0), bed.client(1)]);
+    let (mut load, started) = (Load::start([bed.client(0), bed.client(1)]), Instant::now());
     for node in 0..bed.nodes.len() {
         assert!(bed.nodes[node].process.terminate().await.unwrap().success());
         // Without the second node, every write needs one restarted node and one that is not.
-        load.await_progress_after(Instant::now()).await;
+        visit_all(&bed.client(1), &create_links(&bed.client(0), LINKS).await).await;
         bed.nodes[node].process.set_env("TERSE_SECRET", secret);
         bed.nodes[node].process.restart().unwrap();
         bed.settle().await.unwrap();
     }
+    load.await_progress_after(started).await;
     vec![first, load.stop().await, restart_router(bed, 1, secret).await]
 }
 
 /// The load goes to the other router meanwhile, as behind a load balancer.
 async fn restart_router(bed: &mut Bed, router: usize, secret: &str) -> History {
-    let mut load = Load::start([bed.client(1 - router), bed.client(1 - router)]);
-    let started = Instant::now();
-    let router = &mut bed.routers[router];
-    assert!(router.process.terminate().await.unwrap().success());
-    router.process.set_env("TERSE_SECRET", secret);
-    router.process.restart().unwrap();
-    router.ready().await.unwrap();
-    load.await_progress_after(started).await;
+    let load = Load::start([bed.client(1 - router), bed.client(1 - router)]);
+    let server = &mut bed.routers[router];
+    assert!(server.process.terminate().await.unwrap().success());
+    server.process.set_env("TERSE_SECRET", secret);
+    server.process.restart().unwrap();
+    server.ready().await.unwrap();
+    visit_all(&bed.client(router), &create_links(&bed.client(1 - router), LINKS).await).await;
     load.stop().await
 }
