@@ -1,10 +1,53 @@
 //! The commands that talk to nodes, with the cluster's secret.
 
+mod change;
+mod departure;
 pub mod init;
-pub mod status;
-pub mod verify;
+mod recover;
+mod status;
+mod verify;
 
+use anyhow::Result;
+use terse_node::admin::Operator;
+
+use crate::output::Output;
 use crate::settings::{Address, SecretArg};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show the nodes and ranges, what is wrong, and what is under way
+    Status(Args),
+    /// Move all replicas off a node, which stays in the cluster
+    Drain(departure::DrainArgs),
+    /// Move all replicas off a node, living or dead, and forget it
+    Remove(departure::NodeArgs),
+    /// Begin no more moves or splits; those under way finish
+    Pause(Args),
+    /// Let moves and splits begin again
+    Resume(Args),
+    /// Change how many replicas each range has
+    Set(change::SetArgs),
+    /// Make another admin API key
+    AdminKey(Args),
+    /// Rebuild what has lost its majority, from the nodes that are left
+    Recover(recover::RecoverArgs),
+    /// Compare the replicas of each range; this reads all their data
+    Verify(Args),
+}
+
+pub async fn run(command: Command, output: Output) -> Result<()> {
+    match command {
+        Command::Status(args) => status::run(args, output).await,
+        Command::Drain(args) => departure::drain(args, output).await,
+        Command::Remove(args) => departure::remove(args, output).await,
+        Command::Pause(args) => change::set_paused(args, true, output).await,
+        Command::Resume(args) => change::set_paused(args, false, output).await,
+        Command::Set(args) => change::set(args, output).await,
+        Command::AdminKey(args) => change::admin_key(args, output).await,
+        Command::Recover(args) => recover::run(args, output).await,
+        Command::Verify(args) => verify::run(args, output).await,
+    }
+}
 
 /// How to reach a cluster.
 #[derive(clap::Args)]
@@ -16,4 +59,10 @@ pub struct Args {
 
     #[command(flatten)]
     secret: SecretArg,
+}
+
+impl Args {
+    async fn connect(&self) -> Result<Operator> {
+        Ok(Operator::connect(&self.secret.get()?, &Address::strings(&self.join)).await?)
+    }
 }

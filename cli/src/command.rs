@@ -37,7 +37,7 @@ pub enum Command {
     Router(server::router::Args),
     /// Look after a cluster
     #[command(subcommand)]
-    Cluster(ClusterCommand),
+    Cluster(cluster::Command),
     /// Make a short link for each URL
     Shorten(links::shorten::Args),
     /// Show a link
@@ -46,12 +46,4 @@ pub enum Command {
     Edit(links::EditArgs),
     /// Delete a link
     Delete(links::LinkArgs),
-}
-
-#[derive(Subcommand)]
-pub enum ClusterCommand {
-    /// Show the nodes and ranges, and whether the cluster is settled
-    Status(cluster::Args),
-    /// Compare the replicas of each range; this reads all their data
-    Verify(cluster::Args),
 }

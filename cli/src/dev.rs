@@ -18,6 +18,7 @@ use terse_model::BaseUrl;
 
 use self::cluster::Cluster;
 use self::folder::Folder;
+pub use self::folder::node_folder;
 pub use self::last_run::LastRun;
 use crate::admin_key::AdminKeyArg;
 use crate::output::{self, Output};

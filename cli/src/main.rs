@@ -21,7 +21,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
-use crate::command::{Cli, ClusterCommand, Command};
+use crate::command::{Cli, Command};
 use crate::logging::LogFormat;
 use crate::output::Output;
 use crate::settings::WrongCall;
@@ -52,12 +52,7 @@ fn run(cli: Cli, format: LogFormat) -> Result<()> {
             Command::Node(args) => server::node::run(args).await,
             Command::Init(args) => cluster::init::run(args, output).await,
             Command::Router(args) => server::router::run(args).await,
-            Command::Cluster(ClusterCommand::Status(args)) => {
-                cluster::status::run(args, output).await
-            }
-            Command::Cluster(ClusterCommand::Verify(args)) => {
-                cluster::verify::run(args, output).await
-            }
+            Command::Cluster(command) => cluster::run(command, output).await,
             Command::Shorten(args) => links::shorten::run(args, output).await,
             Command::Get(args) => links::get(args, output).await,
             Command::Edit(args) => links::edit(args, output).await,

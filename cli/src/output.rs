@@ -39,6 +39,11 @@ fn print_line(line: impl Display) -> Result<()> {
     }
 }
 
+/// Tells a person how the work goes, on standard error.
+pub fn progress(message: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", message.to_string().replace(char::is_control, " "));
+}
+
 pub fn warn(message: impl Display) {
     tell("warning", &message.to_string());
 }

@@ -2,14 +2,26 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CipherKey, Id, Length, NodeId, OwnerId, RangeMap};
+use crate::{CipherKey, Directory, Id, Length, OwnerId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Catalog {
     pub directory: Directory,
-    pub cipher_key: CipherKey,
-    pub counters: Counters,
-    pub keys: Vec<ApiKey>,
+    pub ledger: Ledger,
+}
+
+impl Catalog {
+    /// Takes from another copy whatever is newer there. Addresses and counters change without
+    /// the epoch, and so are compared one by one.
+    pub fn absorb(&mut self, mut other: Self) {
+        if self.directory.epoch < other.directory.epoch {
+            std::mem::swap(self, &mut other);
+        }
+        other.directory.nodes.iter().for_each(|node| _ = self.directory.update_node(node));
+        for length in Length::ALL {
+            self.ledger.counters.advance(length, other.ledger.counters.next(length));
+        }
+    }
 }
 
 /// What the meta group holds that outlives a cluster: all that a backup keeps of it.
@@ -18,39 +30,6 @@ pub struct Ledger {
     pub cipher_key: CipherKey,
     pub counters: Counters,
     pub keys: Vec<ApiKey>,
-}
-
-/// Where everything is. It is only ever a hint: each replica checks what it is asked.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Directory {
-    pub nodes: Vec<Node>,
-    /// The replicas of the meta group. The first is where its leader should be.
-    pub meta: Vec<NodeId>,
-    pub ranges: RangeMap,
-    /// How many replicas each group should have.
-    pub replicas: u8,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Node {
-    pub id: NodeId,
-    pub address: String,
-    pub zone: String,
-    /// The node raises it whenever it changes the rest, so the higher is the newer.
-    pub revision: u64,
-}
-
-impl Directory {
-    pub fn node(&self, id: NodeId) -> Option<&Node> {
-        self.nodes.iter().find(|node| node.id == id)
-    }
-
-    /// Takes in what a member says of itself, and returns whether it was news.
-    pub fn update_node(&mut self, news: &Node) -> bool {
-        let outdated =
-            self.nodes.iter_mut().find(|node| node.id == news.id && node.revision < news.revision);
-        outdated.map(|node| node.clone_from(news)).is_some()
-    }
 }
 
 /// The SHA-256 of an API key.

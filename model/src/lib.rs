@@ -17,6 +17,7 @@ mod catalog;
 mod cipher;
 mod code;
 mod destination;
+mod directory;
 mod ids;
 pub mod lease;
 mod link;
@@ -27,13 +28,14 @@ mod range_map;
 
 pub use base_url::{BaseUrl, BaseUrlError};
 pub use bloom::Bloom;
-pub use catalog::{ApiKey, Block, Catalog, Counters, Directory, KeyHash, Ledger, Node, Role};
+pub use catalog::{ApiKey, Block, Catalog, Counters, KeyHash, Ledger, Role};
 pub use cipher::{Cipher, CipherKey, Id};
 pub use code::{Code, CodeError, Length, LengthError};
 pub use destination::{Destination, DestinationError, DestinationRules};
+pub use directory::{Directory, Node, Phase, Policy, Standing, Step, StoreId, Unused};
 pub use ids::{
     DomainId, GroupId, Index, Moment, NodeId, OwnerId, RequestId, RouterId, Version, WallTime,
 };
 pub use link::{Action, Body, Effect, Item, Link, Origin, Outcome, Record, Write};
 pub use position::{Interval, Key, Position};
-pub use range_map::{Range, RangeMap, RangeMapError};
+pub use range_map::{Epoch, Range, RangeMap, RangeMapError, Seat};

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Bloom, Catalog, GroupId, Index, Interval, Key, Length, Node, NodeId, Record, RouterId, Write,
-    lease::Entry,
+    Bloom, Catalog, GroupId, Index, Interval, Key, Length, NodeId, Position, Record, RouterId,
+    Write, lease::Entry,
 };
 
 /// A call on the service lane.
@@ -21,9 +21,11 @@ pub enum Request {
     Filter { range: GroupId, position: Index, max_bytes: u64 },
     /// Reply: `Result<Option<Block>, Refusal>`, with `None` once the length is used up.
     Grant { length: Length, size: u64 },
-    /// A node tells the meta group of its new address. Reply: `Result<(), Refusal>`.
-    Announce(Node),
-    /// Reply: `Option<Catalog>`, as this node has it, which may be out of date.
+    /// Reply: `Result<Range, Refusal>`, from this node's replica that owns the position. It tells
+    /// of a split before the directory does, and has no epoch.
+    Locate(Position),
+    /// Reply: `Option<Catalog>`, as this node has it, which may be out of date. There is none
+    /// while a backup is being restored.
     Catalog,
     /// Reply: `Result<Digest, Refusal>`, of this node's replica.
     Digest(GroupId),
@@ -54,7 +56,9 @@ pub enum Source {
 pub enum Refusal {
     #[error("the replica is not the leader")]
     NotLeader { leader: Option<NodeId> },
-    #[error("the node has no replica that owns the key")]
+    #[error("the node has no replica of the group")]
+    NoReplica,
+    #[error("the key has been split off to another range")]
     NotOwned,
     #[error("the replica is behind")]
     Behind,

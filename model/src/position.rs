@@ -48,6 +48,26 @@ impl Interval {
         self.first <= position && position <= self.last
     }
 
+    pub fn covers(self, other: Self) -> bool {
+        self.first <= other.first && other.last <= self.last
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.first <= other.last && other.first <= self.last
+    }
+
+    /// How many positions it holds. Links are spread evenly, so this is also its share of them.
+    pub fn width(self) -> u128 {
+        u128::from(self.last.0 - self.first.0) + 1
+    }
+
+    /// `None` if it is a single position.
+    pub fn halves(self) -> Option<(Self, Self)> {
+        let middle = self.first.0.midpoint(self.last.0);
+        let upper = Self { first: Position(middle.checked_add(1)?), ..self };
+        (middle < self.last.0).then_some((Self { last: Position(middle), ..self }, upper))
+    }
+
     /// The ring in `count` equal parts, in order.
     pub fn tiles(count: u32) -> impl Iterator<Item = Self> {
         let edge = move |n: u32| (u128::from(n) << 64) / u128::from(count);
@@ -61,6 +81,16 @@ impl Interval {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn halves_tile_their_whole() {
+        let (lower, upper) = Interval::RING.halves().unwrap();
+        assert_eq!(vec![lower, upper], Interval::tiles(2).collect::<Vec<_>>());
+        let between = |first, last| Interval { first: Position(first), last: Position(last) };
+        assert_eq!(between(4, 6).halves(), Some((between(4, 5), between(6, 6))));
+        assert_eq!(between(4, 4).halves(), None);
+        assert_eq!(between(u64::MAX, u64::MAX).halves(), None);
+    }
 
     /// The expected values come from the reference xxHash library.
     #[test]

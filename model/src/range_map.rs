@@ -1,18 +1,44 @@
-//! The directory of ranges.
+//! The map of ranges.
 
 use serde::{Deserialize, Serialize};
 
 use crate::{GroupId, Interval, NodeId, Position};
 
-/// A range as the meta group last heard of it. The range's own log is the truth.
+/// A point in the directory's history. Older news never replaces newer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Epoch {
+    /// How many times the cluster has been recovered, each of which may go back in time.
+    pub era: u32,
+    pub count: u64,
+}
+
+/// A place in a Raft group. A node that leaves a group and comes back gets another `serial`, so
+/// the votes and log of its former self never count as its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Seat {
+    pub node: NodeId,
+    pub serial: u32,
+}
+
+/// A group as the meta group last heard of it. The group's own log is the truth.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Range {
     pub id: GroupId,
     pub interval: Interval,
-    /// Rises with every split or change of members, so that older news never replaces newer.
-    pub epoch: u64,
-    /// The first is where the leader should be.
-    pub replicas: Vec<NodeId>,
+    /// When the rest last changed.
+    pub epoch: Epoch,
+    /// The voters. The first is where the leader should be.
+    pub replicas: Vec<Seat>,
+}
+
+impl Range {
+    pub fn nodes(&self) -> impl Iterator<Item = NodeId> + Clone {
+        self.replicas.iter().map(|seat| seat.node)
+    }
+
+    pub fn seat(&self, node: NodeId) -> Option<Seat> {
+        self.replicas.iter().copied().find(|seat| seat.node == node)
+    }
 }
 
 /// Ranges that tile the ring: each position is in exactly one.
@@ -54,9 +80,26 @@ impl RangeMap {
         &self.0
     }
 
-    /// The place in [`Self::ranges`] of the range that holds `position`.
-    pub fn locate(&self, position: Position) -> usize {
-        self.0.partition_point(|range| range.interval.last < position)
+    pub fn locate(&self, position: Position) -> &Range {
+        &self.0[self.0.partition_point(|range| range.interval.last < position)]
+    }
+
+    /// Gives a range other replicas, of which there must be some.
+    pub fn place(&mut self, id: GroupId, replicas: Vec<Seat>, epoch: Epoch) {
+        assert!(!replicas.is_empty());
+        if let Some(range) = self.0.iter_mut().find(|range| range.id == id) {
+            (range.replicas, range.epoch) = (replicas, epoch);
+        }
+    }
+
+    /// Gives the upper half of a range to `child`, on the same replicas.
+    pub fn split(&mut self, id: GroupId, child: GroupId, epoch: Epoch) {
+        let Some(place) = self.0.iter().position(|range| range.id == id) else { return };
+        let parent = &mut self.0[place];
+        let Some((lower, upper)) = parent.interval.halves() else { return };
+        (parent.interval, parent.epoch) = (lower, epoch);
+        let child = Range { id: child, interval: upper, ..parent.clone() };
+        self.0.insert(place + 1, child);
     }
 }
 
@@ -70,8 +113,8 @@ mod tests {
         let range = |(interval, id)| Range {
             id: GroupId(id),
             interval,
-            epoch: 0,
-            replicas: vec![NodeId(1)],
+            epoch: Epoch::default(),
+            replicas: vec![Seat { node: NodeId(1), serial: 0 }],
         };
         intervals.into_iter().zip(1..).map(range).collect()
     }
@@ -112,8 +155,18 @@ mod tests {
             let edges = ranges.iter().flat_map(|range| [range.interval.first, range.interval.last]);
             for position in edges.chain([Position(other)]) {
                 let owners: Vec<_> = ranges.iter().filter(|r| r.interval.contains(position)).collect();
-                prop_assert_eq!(owners, [&map.ranges()[map.locate(position)]]);
+                prop_assert_eq!(owners, [map.locate(position)]);
             }
+        }
+
+        #[test]
+        fn a_split_leaves_the_ring_tiled(ranges in tiling(), which: prop::sample::Index) {
+            let Range { id, interval, .. } = *which.get(&ranges);
+            let mut map = RangeMap::try_from(ranges).unwrap();
+            map.split(id, GroupId(999), Epoch::default());
+            prop_assert_eq!(map.locate(interval.first).id, id);
+            prop_assert_eq!(map.locate(interval.last).id == GroupId(999), interval.width() > 1);
+            prop_assert!(RangeMap::try_from(map.0).is_ok());
         }
 
         #[test]

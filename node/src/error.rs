@@ -23,6 +23,12 @@ pub enum Error {
         path.display()
     )]
     OtherCluster { path: PathBuf, ours: ClusterId, address: String, theirs: ClusterId },
+    #[error(
+        "this node was removed from its cluster; to add it again, give it an empty data folder"
+    )]
+    Removed,
+    #[error("cannot join the cluster: {0}")]
+    Join(crate::admin::EditError),
     #[error("{0}")]
     Storage(#[from] terse_raft::Error),
     #[error("{0}")]

@@ -8,13 +8,11 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use terse_model::{NodeId, StoreId};
 use terse_raft::Storage;
-use terse_wire::codec;
+use terse_wire::{ClusterId, codec};
 
-use crate::{
-    Error, keys,
-    plan::{Plan, StoreId},
-};
+use crate::{Error, keys, plan::Plan};
 
 /// The version of the folder's layout and of all in it.
 const FORMAT: u32 = 1;
@@ -29,9 +27,10 @@ const LOCK_FILE: &str = "LOCK";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Identity {
     pub store: StoreId,
+    /// If the node is one of a cluster's first.
     pub plan: Option<Plan>,
-    /// Whether every node has the plan, and so this one has made its replicas.
-    pub started: bool,
+    /// Once every node has the plan, or the node has joined.
+    pub place: Option<(ClusterId, NodeId)>,
 }
 
 pub(crate) struct Folder {
@@ -71,6 +70,10 @@ impl Folder {
 }
 
 impl Identity {
+    pub fn cluster(&self) -> Option<ClusterId> {
+        self.place.map(|(cluster, _)| cluster).or(self.plan.as_ref().map(|plan| plan.cluster))
+    }
+
     pub fn record(&self) -> (Vec<u8>, Vec<u8>) {
         (keys::IDENTITY.to_vec(), codec::encode(self))
     }
@@ -97,7 +100,7 @@ fn set_up(path: &Path, memory: u64) -> Result<(), Error> {
     sync(path).map_err(io)?;
 
     Storage::create(path)?;
-    let identity = Identity { store: StoreId(rand::random()), plan: None, started: false };
+    let identity = Identity { store: StoreId(rand::random()), plan: None, place: None };
     Storage::open(path, memory)?.state.store(vec![identity.record()], vec![])?;
 
     fs::rename(path.join(UNFINISHED_FILE), path.join(FORMAT_FILE)).map_err(io)?;

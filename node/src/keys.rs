@@ -4,19 +4,22 @@
 //! |---|---|
 //! | `c`, position | nothing: a chosen code is here, for building Bloom filters |
 //! | `l`, position, domain, code | the [`Record`](terse_model::Record) |
-//! | `m` | the meta group's [`Catalog`](terse_model::Catalog) |
+//! | `m`, `d` | the meta group's [`Directory`](terse_model::Directory) |
+//! | `m`, `l` | its [`Ledger`](terse_model::Ledger) |
 //! | `n`, `i` | this node's [`Identity`](crate::folder::Identity) |
 //! | `n`, `c` | the catalog as this node last heard it |
 //!
 //! Positions are 8 bytes, big-endian, so a range is one span in each space and no key names its
 //! range: a split moves nothing. A domain is a LEB128 integer.
 
-use terse_model::{Interval, Key, Position};
+use terse_model::{Code, DomainId, Interval, Key, Position};
 use terse_raft::Span;
 
 const CHOSEN: u8 = b'c';
 const LINKS: u8 = b'l';
-pub(crate) const CATALOG: &[u8] = b"m";
+const META: u8 = b'm';
+pub(crate) const DIRECTORY: &[u8] = b"md";
+pub(crate) const LEDGER: &[u8] = b"ml";
 pub(crate) const IDENTITY: &[u8] = b"ni";
 pub(crate) const ROSTER: &[u8] = b"nc";
 
@@ -44,6 +47,18 @@ pub(crate) fn link(position: Position, key: &Key) -> Vec<u8> {
     bytes
 }
 
+/// The inverse of [`link`].
+pub(crate) fn key_of(link: &[u8]) -> Option<Key> {
+    let rest = link.get(9..)?;
+    let (digits, code) = rest.split_at(rest.iter().position(|byte| *byte < 0x80)? + 1);
+    let domain = digits.iter().rev().fold(0, |high, byte| high << 7 | u32::from(byte & 0x7f));
+    Some(Key { domain: DomainId(domain), code: Code::parse(str::from_utf8(code).ok()?).ok()? })
+}
+
+pub(crate) fn link_span(interval: Interval) -> Span {
+    span(LINKS, interval)
+}
+
 pub(crate) fn chosen(position: Position) -> Vec<u8> {
     at(CHOSEN, position)
 }
@@ -61,13 +76,12 @@ pub(crate) fn range_spans(interval: Interval) -> Vec<Span> {
 }
 
 pub(crate) fn meta_spans() -> Vec<Span> {
-    Vec::from([CATALOG.to_vec()..vec![CATALOG[0] + 1]])
+    Vec::from([vec![META]..vec![META + 1]])
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use terse_model::{Code, DomainId};
 
     use super::*;
 
@@ -80,6 +94,7 @@ mod tests {
         ) {
             let position = Position(position);
             let key = Key { domain: DomainId(domain), code: Code::parse("é").unwrap() };
+            prop_assert_eq!(key_of(&link(position, &key)), Some(key.clone()));
             for stored in [link(position, &key), chosen(position)] {
                 prop_assert_eq!(position_of(&stored), Some(position));
                 prop_assert!(!meta_spans()[0].contains(&stored));

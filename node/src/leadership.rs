@@ -2,13 +2,14 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use terse_model::{GroupId, NodeId};
+use terse_model::{GroupId, NodeId, Step};
 use terse_raft::{ReplicaId, Status};
 use tokio::time::{Instant, sleep};
 
-use crate::member::Member;
+use crate::{member::Member, replica::Replica};
 
-/// At the start, preferred replicas stand for election sooner than any timeout would make others.
+/// A preferred replica that has just started, or been split off, stands for election sooner than
+/// any timeout would make others.
 const CAMPAIGNS: u32 = 8;
 const CAMPAIGN_PAUSE: Duration = Duration::from_millis(150);
 
@@ -56,31 +57,40 @@ impl Watch {
     }
 }
 
-fn preferred(member: &Member) -> HashMap<GroupId, NodeId> {
+/// The node that should lead a group. While the group moves, placement sees to that.
+fn preferred(member: &Member, group: GroupId) -> Option<NodeId> {
     let catalog = member.roster.catalog();
-    let ranges = catalog.directory.ranges.ranges().iter().map(|range| (range.id, &range.replicas));
-    let groups = ranges.chain([(GroupId::META, &catalog.directory.meta)]);
-    groups.filter_map(|(group, replicas)| Some((group, *replicas.first()?))).collect()
+    let listed = match group {
+        GroupId::META => &catalog.directory.meta,
+        // By its position, so that a range that the directory still lacks takes after its parent.
+        range => {
+            let interval = member.range(range).ok()?.machine.summary().interval;
+            catalog.directory.ranges.locate(interval.first)
+        }
+    };
+    let is_moving = matches!(catalog.directory.steps.get(&group), Some(Step::Move { .. }));
+    listed.nodes().next().filter(|_| !is_moving)
 }
 
-/// Runs for as long as the node does.
-pub(crate) async fn keep_spread(member: Arc<Member>) {
-    let preferred = preferred(&member);
+pub(crate) async fn stand_first(member: Arc<Member>, group: GroupId, replica: Replica) {
     for _ in 0..CAMPAIGNS {
-        for (group, replica) in member.replicas() {
-            let unled = replica.group.leading().is_err() && replica.group.status().leader.is_none();
-            if unled && preferred.get(&group) == Some(&member.id) {
-                replica.group.campaign().await;
-            }
+        let unled = replica.group.leading().is_err() && replica.group.status().leader.is_none();
+        if unled && preferred(&member, group) == Some(member.id) {
+            replica.group.campaign().await;
         }
         sleep(CAMPAIGN_PAUSE).await;
     }
+}
+
+/// Runs for as long as the node does.
+pub(crate) async fn keep_spread(member: &Member) {
     let mut watches = HashMap::<_, Watch>::new();
     loop {
+        let mut former = std::mem::take(&mut watches);
         for (group, replica) in member.replicas() {
-            let (watch, status) = (watches.entry(group).or_default(), replica.group.status());
-            if let Some(heir) = watch.heir(&status, preferred.get(&group).copied(), Instant::now())
-            {
+            let watch = watches.entry(group).or_insert(former.remove(&group).unwrap_or_default());
+            let status = replica.group.status();
+            if let Some(heir) = watch.heir(&status, preferred(member, group), Instant::now()) {
                 replica.group.transfer_leadership(heir).await;
             }
         }

@@ -6,30 +6,43 @@
 //! must hear of, and its leader replies to a change only when they have (see
 //! [`terse_model::lease`]).
 //!
-//! A node is one thread for sockets and consensus, one that syncs the log, and a pool for all else
-//! that touches RocksDB. A node on an empty folder waits until [`admin::init`] gives it a plan.
+//! The meta group's leader also runs placement, which decides where replicas belong and records
+//! each step in the directory. Every node makes and deletes its own replicas to match its copy of
+//! that.
 //!
-//! Left out: HTTP, and any judgement of users' input, which routers have already parsed. Ranges
-//! stay where the plan put them, although keys, commands and the map allow them to split and move.
+//! A node is one thread for sockets and consensus, one that syncs the log, and a pool for all else
+//! that touches RocksDB. A node on an empty folder waits until [`admin::init`] gives it a plan, or
+//! until it finds a cluster to join.
+//!
+//! Left out: HTTP, any judgement of users' input, which routers have already parsed, and the
+//! merging of ranges.
 
 pub mod admin;
+mod desk;
 mod error;
 mod folder;
+mod gauges;
+mod ids;
+mod joining;
 mod keys;
 mod leadership;
 mod member;
 mod meta;
 mod node;
+mod placement;
 mod plan;
 mod publisher;
 mod range;
 mod replica;
+mod report;
 mod roster;
 mod server;
 mod service;
+mod tenancy;
 
 pub use error::Error;
 pub use node::{Config, Node, Probe};
+pub use report::Wishes;
 
 #[cfg(test)]
 mod golden;

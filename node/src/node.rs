@@ -12,13 +12,16 @@ use std::{
     time::Duration,
 };
 
+use terse_raft::Limits;
 use terse_wire::{Credentials, Secret};
 use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
-    Error,
+    Error, Wishes,
     folder::Folder,
+    gauges,
+    replica::Replica,
     server::{Server, Settings},
 };
 
@@ -31,13 +34,16 @@ pub struct Config {
     /// Where other processes reach the listener.
     pub advertise: String,
     pub zone: String,
-    /// Other nodes, to find the cluster by if its addresses have changed.
+    /// Other nodes, by which to join their cluster, and to find it if its addresses have changed.
     pub join: Vec<String>,
     pub secret: Secret,
     /// For RocksDB's caches and write buffers.
     pub memory: u64,
     /// Each replica keeps between this and twice this many bytes of its Raft log.
     pub log_size: u64,
+    /// Bytes a second that the node may send to new replicas.
+    pub move_rate: u64,
+    pub wishes: Wishes,
 }
 
 /// A running node. Dropping it stops it too, without waiting.
@@ -51,11 +57,12 @@ pub struct Node {
 impl Node {
     /// Opens the data folder and starts the node's threads.
     pub async fn start(config: Config) -> Result<Self, Error> {
-        let Config { data, listener, advertise, zone, join, secret, memory, log_size } = config;
+        let Config { data, listener, advertise, zone, join, secret, memory, wishes, .. } = config;
+        let limits = Limits { log_size: config.log_size, snapshot_rate: config.move_rate };
         let opened = tokio::task::spawn_blocking(move || Folder::open(&data, memory));
         let (folder, identity) = opened.await.map_err(io::Error::other)??;
         let credentials = Credentials::new(&secret);
-        let settings = Settings { advertise, zone, join, credentials, log_size };
+        let settings = Settings { advertise, zone, join, credentials, limits, wishes };
         let server = Arc::new(Server::new(settings, folder, identity));
         let probe = Probe { server: Arc::downgrade(&server), caught_up: Arc::default() };
 
@@ -73,7 +80,8 @@ impl Node {
         self.probe.clone()
     }
 
-    /// Returns if the node stops by itself. [`Self::stop`] then gives the cause.
+    /// Returns if the node stops by itself. [`Self::stop`] then gives the cause, which is none if
+    /// it was removed from its cluster.
     pub async fn failed(&self) {
         self.ended.cancelled().await;
     }
@@ -112,8 +120,14 @@ impl Probe {
     /// so that an election elsewhere does not take it out of service.
     pub fn is_ready(&self) -> bool {
         let Some(server) = self.server.upgrade() else { return false };
-        let Some(service) = server.service.get() else { return !server.is_started() };
-        if service.member.replicas().all(|(_, replica)| replica.group.status().caught_up) {
+        let Some(running) = server.running.get() else { return server.is_waiting() };
+        // A replica that is still being filled serves nobody yet, and may take hours.
+        let is_caught_up = |(_, replica): &(_, Replica)| {
+            let voters = replica.group.membership().1.voters;
+            let votes = voters.iter().any(|set| set.contains(&replica.group.replica()));
+            !votes || replica.group.status().caught_up
+        };
+        if running.member.replicas().iter().all(is_caught_up) {
             self.caught_up.store(true, Relaxed);
         }
         self.caught_up.load(Relaxed)
@@ -121,16 +135,8 @@ impl Probe {
 
     /// Sets the gauges. Call it before each scrape.
     pub fn publish_metrics(&self) {
-        let Some(server) = self.server.upgrade() else { return };
-        let Some(service) = server.service.get() else { return };
-        let report = service.member.report();
-        let set = |name, value: u64| {
-            metrics::gauge!(name, "node" => report.node.to_string()).set(value as f64)
-        };
-        set("terse_replicas", report.groups.len() as u64);
-        set("terse_leaders", report.groups.iter().filter(|group| group.leads).count() as u64);
-        set("terse_links", report.groups.iter().map(|group| group.links).sum());
-        set("terse_state_bytes", report.bytes);
-        set("terse_storage_memory_bytes", server.folder.storage.memory_used());
+        if let Some(running) = self.server.upgrade().as_ref().and_then(|s| s.running.get()) {
+            gauges::publish(&running.member);
+        }
     }
 }

@@ -1,26 +1,20 @@
 //! A new cluster, decided once and stored on every node before any group starts.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 use terse_model::{
-    ApiKey, Catalog, CipherKey, Counters, Directory, GroupId, Interval, KeyHash, Node, NodeId,
-    OwnerId, Range, Role,
+    Catalog, Directory, Epoch, GroupId, Interval, Ledger, Node, NodeId, Phase, Policy, Range, Seat,
+    Standing, StoreId, Unused,
 };
-use terse_raft::{ReplicaId, Seed};
+use terse_raft::Seed;
 use terse_wire::{ClusterId, codec};
 
-use crate::{meta, range};
-
-/// Names a data folder. A node whose disk was wiped has a new one, so no plan takes it for its
-/// former self, whose votes it has forgotten.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct StoreId(pub [u8; 16]);
+use crate::{ids, meta, range};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Plan {
     pub cluster: ClusterId,
-    pub stores: BTreeMap<StoreId, NodeId>,
     pub catalog: Catalog,
 }
 
@@ -33,45 +27,63 @@ pub(crate) struct Founder {
 
 impl Plan {
     /// There must be a range, a replica, and at least as many founders as replicas.
-    pub fn new(founders: Vec<Founder>, ranges: u32, replicas: u8, admin_key: KeyHash) -> Self {
-        let ids = || (1..).map(NodeId);
-        let stores = founders.iter().map(|founder| founder.store).zip(ids()).collect();
-        let node = |(Founder { address, zone, .. }, id)| Node { id, address, zone, revision: 0 };
-        let nodes: Vec<Node> = founders.into_iter().zip(ids()).map(node).collect();
+    pub fn new(
+        founders: Vec<Founder>,
+        ranges: u32,
+        replicas: u8,
+        ledger: Ledger,
+        phase: Phase,
+    ) -> Self {
+        let node = |(Founder { store, address, zone }, id)| Node {
+            id: NodeId(id),
+            store,
+            address,
+            zone,
+            revision: 0,
+            standing: Standing::Active,
+        };
+        let nodes: Vec<Node> = founders.into_iter().zip(1..).map(node).collect();
+        let unused = Unused {
+            node: NodeId(nodes.len() as u32 + 1),
+            group: GroupId(u64::from(ranges) + 1),
+            serial: 1,
+        };
+        let policy = Policy { replicas, min_ranges: ranges, paused: false };
+        let epoch = Epoch { era: 0, count: 1 };
 
         let mut spread = Spread { nodes: &nodes, replicas, held: HashMap::new(), groups: 0 };
-        let range =
-            |(interval, id)| Range { id: GroupId(id), interval, epoch: 0, replicas: spread.next() };
-        let ranges: Vec<_> = Interval::tiles(ranges).zip(1..).map(range).collect();
-        let meta = spread.next();
+        let mut group =
+            |(interval, id)| Range { id: GroupId(id), interval, epoch, replicas: spread.next() };
+        let ranges: Vec<_> = Interval::tiles(ranges).zip(1..).map(&mut group).collect();
+        let meta = group((Interval::RING, GroupId::META.0));
         let ranges = ranges.try_into().expect("tiles tile the ring");
-        let catalog = Catalog {
-            directory: Directory { nodes, meta, ranges, replicas },
-            cipher_key: CipherKey(rand::random()),
-            counters: Counters::default(),
-            keys: vec![ApiKey { hash: admin_key, owner: OwnerId::ADMIN, role: Role::Admin }],
-        };
-        Self { cluster: ClusterId::random(), stores, catalog }
+        let (dead, steps) = Default::default();
+        let directory =
+            Directory { epoch, phase, policy, nodes, dead, meta, ranges, steps, unused };
+        Self { cluster: ClusterId::random(), catalog: Catalog { directory, ledger } }
+    }
+
+    pub fn node(&self, store: StoreId) -> Option<&Node> {
+        self.catalog.directory.nodes.iter().find(|node| node.store == store)
     }
 
     /// The replicas that `node` starts with.
     pub fn seeds(&self, node: NodeId) -> Vec<Seed> {
-        let Directory { meta, ranges, .. } = &self.catalog.directory;
-        let replica = |node: &NodeId| ReplicaId { node: node.0, serial: 0 };
-        let seed = |group: GroupId, members: &[NodeId], summary| {
-            members.contains(&node).then(|| Seed {
-                group: terse_raft::GroupId(group.0),
-                replica: replica(&node),
-                voters: members.iter().map(replica).collect(),
-                summary,
-            })
+        let seed = |group: &Range| {
+            let voters = group.replicas.iter().copied().map(ids::replica_id).collect();
+            Some(Seed { origin: Some((0, voters)), ..empty_replica(group, group.seat(node)?) })
         };
-        let empty = |range: &Range| codec::encode(&range::Summary::empty(range.interval));
-        let ranges =
-            ranges.ranges().iter().map(|range| seed(range.id, &range.replicas, empty(range)));
-        let meta = seed(GroupId::META, meta, codec::encode(&meta::Summary::default()));
-        ranges.chain([meta]).flatten().collect()
+        self.catalog.directory.groups().filter_map(seed).collect()
     }
+}
+
+/// A replica with no state, which lays claim to its group's interval.
+pub(crate) fn empty_replica(group: &Range, seat: Seat) -> Seed {
+    let summary = match group.id {
+        GroupId::META => codec::encode(&meta::Summary::default()),
+        _ => codec::encode(&range::Summary::empty(group.interval)),
+    };
+    Seed { group: ids::raft_group(group.id), replica: ids::replica_id(seat), origin: None, summary }
 }
 
 /// Deals out groups: leaders in turn, and each other replica to a zone that the group lacks, on
@@ -84,7 +96,7 @@ struct Spread<'a> {
 }
 
 impl Spread<'_> {
-    fn next(&mut self) -> Vec<NodeId> {
+    fn next(&mut self) -> Vec<Seat> {
         let turn = self.groups % self.nodes.len();
         self.groups += 1;
         let mut chosen = vec![&self.nodes[turn]];
@@ -97,7 +109,23 @@ impl Spread<'_> {
             chosen.push(best.expect("no fewer nodes than replicas"));
         }
         chosen.iter().for_each(|node| *self.held.entry(node.id).or_default() += 1);
-        chosen.iter().map(|node| node.id).collect()
+        chosen.iter().map(|node| Seat { node: node.id, serial: 0 }).collect()
+    }
+}
+
+#[cfg(test)]
+impl Plan {
+    /// A node in each of `zones`, and no secrets.
+    pub fn sample(zones: &[&str], ranges: u32, replicas: u8) -> Self {
+        let founder = |(zone, n): (&&str, u8)| Founder {
+            store: StoreId([n; 16]),
+            address: format!("n{n}:1"),
+            zone: (*zone).to_owned(),
+        };
+        let cipher_key = terse_model::CipherKey([4; 32]);
+        let ledger = Ledger { cipher_key, counters: Default::default(), keys: Vec::new() };
+        let founders = zones.iter().zip(1..).map(founder).collect();
+        Self::new(founders, ranges, replicas, ledger, Phase::Serving)
     }
 }
 
@@ -116,24 +144,20 @@ mod tests {
             per_zone in 3..6u8,
             ranges in 1..200u32,
         ) {
-            let founder = |n: u8| Founder {
-                store: StoreId([n; 16]),
-                address: format!("node-{n}:1"),
-                zone: format!("zone-{}", n / per_zone),
-            };
-            let plan = Plan::new((0..zones * per_zone).map(founder).collect(), ranges, 3, KeyHash([0; 32]));
+            let nodes = (0..zones * per_zone).map(|n| ["a", "b", "c"][usize::from(n / per_zone)]);
+            let plan = Plan::sample(&nodes.collect::<Vec<_>>(), ranges, 3);
             let directory = &plan.catalog.directory;
             let ranges = directory.ranges.ranges();
             for range in ranges {
-                prop_assert_eq!(range.replicas.iter().collect::<HashSet<_>>().len(), 3);
-                let zone = |id: &NodeId| &directory.node(*id).unwrap().zone;
-                prop_assert_eq!(range.replicas.iter().map(zone).collect::<HashSet<_>>().len(), zones as usize);
+                prop_assert_eq!(range.nodes().collect::<HashSet<_>>().len(), 3);
+                let zone = |id: NodeId| &directory.node(id).unwrap().zone;
+                prop_assert_eq!(range.nodes().map(zone).collect::<HashSet<_>>().len(), zones as usize);
             }
             let spread = |count: &dyn Fn(NodeId) -> usize| {
                 let counts = || directory.nodes.iter().map(|node| count(node.id));
                 counts().max().unwrap() - counts().min().unwrap()
             };
-            let leaders = |node| ranges.iter().filter(|range| range.replicas[0] == node).count();
+            let leaders = |node| ranges.iter().filter(|range| range.replicas[0].node == node).count();
             prop_assert!(spread(&leaders) <= 1);
             if zones != 2 {
                 let replicas = |node| plan.seeds(node).len();

@@ -75,6 +75,10 @@ impl Publisher {
         leases.record(router, position, contact.clone(), feed, now())
     }
 
+    pub fn holders(&self) -> usize {
+        self.state.lock().leadership.iter().flat_map(|(_, leases)| leases.contacts(now())).count()
+    }
+
     pub fn catch_up(&self, position: Option<Index>) -> CatchUp {
         let feed = &self.state.lock().feed;
         let restart = CatchUp::Restart { position: feed.head(), catalog: None };

@@ -1,17 +1,20 @@
 //! What ranges and the meta group have in common: a Raft group whose feed routers follow.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use serde::Serialize;
 use terse_model::{
-    Index, NodeId, RouterId,
+    Index, NodeId, RouterId, Seat,
     message::{CatchUp, Refusal},
 };
 use terse_raft::{Group, Rejected, Term};
 use terse_wire::{Connection, codec};
 use tokio::time::timeout;
 
-use crate::publisher::Publisher;
+use crate::{ids, publisher::Publisher};
 
 /// A router's renewals for all groups of this node share one reply, so one slow barrier must not
 /// hold up the rest for long. Reads are better tried elsewhere by then, too.
@@ -24,7 +27,11 @@ pub(crate) struct Replica {
 }
 
 impl Replica {
-    fn refusal(&self, rejected: Rejected) -> Refusal {
+    pub fn seat(&self) -> Seat {
+        ids::seat(self.group.replica())
+    }
+
+    pub fn refusal(&self, rejected: Rejected) -> Refusal {
         match rejected {
             Rejected::NotLeader(_) if self.group.is_disk_full() => Refusal::DiskFull,
             Rejected::NotLeader(leader) => {
@@ -45,12 +52,23 @@ impl Replica {
 
     /// Runs until the replica stops, so that the wait of a new leader starts with its election.
     pub async fn follow_elections(self) -> Result<(), terse_raft::Error> {
-        self.group.watch(|| _ = self.leading()).await
+        let mut last_won = None;
+        let on_change = || {
+            let term = self.leading().ok();
+            if term > last_won {
+                last_won = term;
+                metrics::counter!("terse_raft_elections_total").increment(1);
+            }
+        };
+        self.group.watch(on_change).await
     }
 
     pub async fn propose<T: 'static>(&self, command: impl Serialize) -> Result<(Term, T), Refusal> {
-        let command = codec::encode(&command).into();
-        self.group.propose(command).await.map_err(|rejected| self.refusal(rejected))
+        let (command, began) = (codec::encode(&command).into(), Instant::now());
+        let applied = self.group.propose(command).await;
+        let applied = applied.map_err(|rejected| self.refusal(rejected))?;
+        metrics::histogram!("terse_raft_commit_seconds").record(began.elapsed());
+        Ok(applied)
     }
 
     pub async fn barrier(&self) -> Result<Term, Refusal> {
@@ -61,7 +79,10 @@ impl Replica {
     /// Returns once every router knows of all that was applied here in `term`.
     pub async fn settle(&self, term: Term) -> Result<(), Refusal> {
         self.leading().map_err(|_| Refusal::Unknown)?;
-        self.publisher.settle(term).await
+        let began = Instant::now();
+        self.publisher.settle(term).await?;
+        metrics::histogram!("terse_lease_wait_seconds").record(began.elapsed());
+        Ok(())
     }
 
     /// Records the holder, passes a barrier, and only then reads the feed. Also returns whether the

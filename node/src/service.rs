@@ -10,7 +10,7 @@ use std::{
 
 use futures_util::future::join_all;
 use terse_model::{
-    GroupId, Index, RouterId,
+    GroupId, Index, Interval, Phase, RouterId,
     message::{Ack, Digest, FilterReply, Read, ReadReply, Refusal, Renewal, Request, Source},
 };
 use terse_raft::{Error, blocking};
@@ -20,7 +20,7 @@ use tokio::{
     task::JoinSet,
 };
 
-use crate::{member::Member, meta::Meta, range::Range};
+use crate::{admin::Page, member::Member};
 
 /// The memory that calls under way may take, as their size plus [`CALL_OVERHEAD`] each.
 const MAX_CALL_BYTES: u32 = 64 << 20;
@@ -29,11 +29,11 @@ const CALL_OVERHEAD: u32 = 2048;
 /// Batches of reads that may be in RocksDB at once: enough to keep a fast disk busy.
 const MAX_READERS: usize = 32;
 
-/// Filters and digests that may be made at once, since each scans much of a range.
+/// Filters, digests and pages that may be made at once, since each scans much of a range.
 const MAX_SCANNERS: usize = 2;
 
 pub(crate) struct Service {
-    pub member: Arc<Member>,
+    member: Arc<Member>,
     room: Arc<Semaphore>,
     draining: AtomicBool,
     readers: Semaphore,
@@ -66,7 +66,7 @@ impl Service {
         let handle = |incoming| match incoming {
             Incoming::Note(body) => {
                 if let Ok(Ack::Feed { router, group, position }) = codec::decode(&body)
-                    && let Some(replica) = self.member.replica(group)
+                    && let Ok(replica) = self.member.replica(group)
                 {
                     replica.publisher.acknowledge(router, position);
                 }
@@ -100,7 +100,7 @@ impl Service {
         match request {
             Request::Read(reads) => responder.reply(&self.read(reads).await),
             Request::Write { range, writes } => {
-                responder.reply(&async { self.range(range)?.write(writes).await }.await);
+                responder.reply(&async { self.member.range(range)?.write(writes).await }.await);
             }
             Request::Renew { router, positions } => {
                 let renew = |(group, position)| self.renew(router, group, position, connection);
@@ -110,22 +110,18 @@ impl Service {
                 responder.reply(&self.filter(range, position, max_bytes).await);
             }
             Request::Grant { length, size } => {
-                responder.reply(&Box::pin(async { self.meta()?.grant(length, size).await }).await);
+                responder.reply(
+                    &Box::pin(async { self.member.meta()?.grant(length, size).await }).await,
+                );
             }
-            Request::Announce(node) => {
-                responder.reply(&Box::pin(async { self.meta()?.announce(node).await }).await);
-            }
+            Request::Locate(position) => responder.reply(&self.member.locate(position)),
             Request::Digest(group) => responder.reply(&Box::pin(self.digest(group)).await),
-            Request::Catalog => responder.reply(&Some(self.member.roster.catalog())),
+            Request::Catalog => {
+                let catalog = self.member.roster.catalog();
+                let is_whole = !matches!(catalog.directory.phase, Phase::Restoring { .. });
+                responder.reply(&is_whole.then_some(catalog));
+            }
         }
-    }
-
-    fn range(&self, id: GroupId) -> Result<&Range, Refusal> {
-        self.member.ranges.get(&id).ok_or(Refusal::NotOwned)
-    }
-
-    fn meta(&self) -> Result<&Meta, Refusal> {
-        self.member.meta.as_ref().ok_or(Refusal::NotOwned)
     }
 
     async fn renew(
@@ -136,8 +132,8 @@ impl Service {
         connection: &Connection,
     ) -> Result<Renewal, Refusal> {
         match group {
-            GroupId::META => self.meta()?.renew(router, position, connection).await,
-            range => self.range(range)?.renew(router, position, connection).await,
+            GroupId::META => self.member.meta()?.renew(router, position, connection).await,
+            range => self.member.range(range)?.renew(router, position, connection).await,
         }
     }
 
@@ -145,7 +141,7 @@ impl Service {
         let linearizable = reads.iter().filter(|read| read.from == Source::Leader);
         let ranges: BTreeSet<_> = linearizable.map(|read| read.range).collect();
         let barrier =
-            async |range| (range, async { self.range(range)?.read_barrier().await }.await);
+            async |range| (range, async { self.member.range(range)?.read_barrier().await }.await);
         let barriers = join_all(ranges.into_iter().map(barrier)).await;
 
         let count = reads.len();
@@ -156,8 +152,10 @@ impl Service {
                 (Source::Leader, Some((_, Err(refusal)))) => return Ok(Err(*refusal)),
                 (Source::Leader, _) => Index(0),
             };
-            let range = member.ranges.get(&range);
-            range.map_or(Ok(Err(Refusal::NotOwned)), |range| range.machine.read(&key, applied))
+            match member.range(range) {
+                Ok(range) => range.machine.read(&key, applied),
+                Err(refusal) => Ok(Err(refusal)),
+            }
         };
         let _turn = self.readers.acquire().await;
         let replies = blocking(move || reads.into_iter().map(read).collect()).await;
@@ -170,15 +168,24 @@ impl Service {
         position: Index,
         max_bytes: u64,
     ) -> Result<FilterReply, Refusal> {
-        let machine = self.range(range)?.machine.clone();
+        let machine = self.member.range(range)?.machine.clone();
         let _turn = self.scanners.acquire().await;
         blocking(move || machine.filter(position, max_bytes))
             .await
             .map_err(|error| self.fail(error))?
     }
 
+    /// A linearizable read of the first items of `interval`.
+    pub async fn page(&self, range: GroupId, interval: Interval) -> Result<Page, Refusal> {
+        let range = self.member.range(range)?;
+        range.read_barrier().await?;
+        let _turn = self.scanners.acquire().await;
+        blocking(move || range.machine.page(interval)).await.map_err(|error| self.fail(error))?
+    }
+
     async fn digest(&self, group: GroupId) -> Result<Digest, Refusal> {
-        let replica = self.member.replica(group).ok_or(Refusal::NotOwned)?;
+        let replica = self.member.replica(group)?;
+        replica.group.last_entry().ok_or(Refusal::Behind)?;
         let _turn = self.scanners.acquire().await;
         let (index, hash) = replica.group.digest().await.map_err(|error| self.fail(error))?;
         Ok(Digest { index: Index(index), hash })

@@ -10,7 +10,9 @@ use std::{
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use rocksdb::{DB, WriteBatch, WriteOptions};
+use serde::{Deserialize, Serialize};
 
 use crate::Error;
 
@@ -20,15 +22,29 @@ const RESERVE: u64 = 256 << 20;
 /// How often a write that met a full disk is tried again.
 const PAUSE: Duration = Duration::from_millis(200);
 
+/// Of the file system that holds the data, in bytes.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Space {
+    pub free: u64,
+    pub size: u64,
+}
+
 pub(crate) struct Disk {
     folder: PathBuf,
+    space: Mutex<Space>,
     full: AtomicBool,
     stopping: AtomicBool,
 }
 
 impl Disk {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, full: AtomicBool::new(false), stopping: AtomicBool::new(false) }
+        let (space, full, stopping) = Default::default();
+        Self { folder, space, full, stopping }
+    }
+
+    /// As of the last [`Self::measure`].
+    pub fn space(&self) -> Space {
+        *self.space.lock()
     }
 
     /// As of the last [`Self::measure`].
@@ -76,8 +92,13 @@ impl Disk {
     /// May block.
     pub fn measure(&self) {
         let Ok(space) = nix::sys::statvfs::statvfs(&self.folder) else { return };
-        let free = u128::from(space.blocks_available()) * u128::from(space.fragment_size());
-        let full = free < u128::from(RESERVE);
+        let bytes = |blocks| {
+            u64::try_from(u128::from(blocks) * u128::from(space.fragment_size()))
+                .unwrap_or(u64::MAX)
+        };
+        let free = bytes(space.blocks_available());
+        *self.space.lock() = Space { free, size: bytes(space.blocks()) };
+        let full = free < RESERVE;
         match (self.full.swap(full, Relaxed), full) {
             (false, true) => {
                 tracing::error!(

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{GroupId, ReplicaId, types};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct LogId {
+/// Names a log entry. Of two logs, the one that ends on the greater is the more complete.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct LogId {
     pub term: u64,
     pub leader: ReplicaId,
     pub index: u64,
@@ -24,7 +25,7 @@ pub(crate) struct Vote {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Membership {
+pub struct Membership {
     /// Two sets during a joint change, otherwise one.
     pub voters: Vec<BTreeSet<ReplicaId>>,
     pub learners: Vec<ReplicaId>,
@@ -51,6 +52,14 @@ pub(crate) struct Checkpoint {
     pub membership: Membership,
     /// The machine's own description of its state.
     pub summary: Bytes,
+}
+
+/// What a node keeps of each group that it has a replica of.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Tenure {
+    Held(ReplicaId),
+    /// Its state is gone, and its log is yet to go.
+    Ended,
 }
 
 /// A call on the Raft lane. The reply is a [`Receipt`].
@@ -99,12 +108,14 @@ pub(crate) enum Transfer {
 /// Keys and their values, in order.
 pub(crate) type Chunk = Vec<(Bytes, Bytes)>;
 
+#[expect(private_interfaces, reason = "only this crate converts")]
 impl From<types::LogId> for LogId {
     fn from(id: types::LogId) -> Self {
         Self { term: id.leader_id.term, leader: id.leader_id.node_id, index: id.index }
     }
 }
 
+#[expect(private_interfaces, reason = "only this crate converts")]
 impl From<LogId> for types::LogId {
     fn from(id: LogId) -> Self {
         Self::new(LeaderId { term: id.term, node_id: id.leader }, id.index)
@@ -159,7 +170,20 @@ impl From<Entry> for types::Entry {
     }
 }
 
+impl Membership {
+    pub(crate) fn of(voters: impl IntoIterator<Item = ReplicaId>) -> Self {
+        Self { voters: vec![voters.into_iter().collect()], learners: Vec::new() }
+    }
+}
+
 impl Checkpoint {
+    /// For a group that begins with state instead of a log. Term 0 precedes every election, and
+    /// no log holds the entries up to `index`, so any later member will need a snapshot.
+    pub fn origin(index: u64, membership: Membership, summary: Bytes) -> Self {
+        let origin = Some(LogId { index, ..LogId::default() });
+        Self { applied: origin, membership_id: origin, membership, summary }
+    }
+
     pub fn meta(&self) -> types::SnapshotMeta {
         types::SnapshotMeta {
             last_log_id: self.applied.map(Into::into),

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use openraft::{
-    Config, ReadPolicy, SnapshotPolicy, TokioInstant,
+    Config, EntryPayload, Precondition, ReadPolicy, SnapshotPolicy, TokioInstant,
     async_runtime::WatchReceiver,
     errors::{ClientWriteError, LinearizableReadError, RaftError},
     metrics::SerdeInstant,
@@ -16,7 +16,7 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    Error, ReplicaId,
+    Error, LogId, Membership, ReplicaId,
     disk::Disk,
     log::Log,
     machine::Applier,
@@ -70,7 +70,7 @@ pub struct Status {
     /// The index applied, if there are committed entries after it.
     pub applying_after: Option<u64>,
     pub disk_full: bool,
-    /// On a leader: the replicas, itself too, that answer and have nearly all of its log.
+    /// On a leader: the members, itself and learners too, that answer and have nearly all its log.
     pub in_step: Vec<ReplicaId>,
     /// Those of them that could lead instead.
     pub heirs: Vec<ReplicaId>,
@@ -85,6 +85,7 @@ pub struct Group {
     pub(crate) receiving: Mutex<()>,
     disk: Arc<Disk>,
     peers: Arc<Peers>,
+    log: Log,
     barriers: mpsc::Sender<BarrierWaiter>,
     _tasks: [AbortOnDropHandle<()>; 2],
 }
@@ -105,10 +106,10 @@ impl Group {
         let (barriers, waiters) = mpsc::channel(MAX_BARRIER_WAITERS);
         let tasks = [
             tokio::spawn(pass_barriers(raft.clone(), waiters)),
-            tokio::spawn(purge(raft.clone(), log, catch_up)),
+            tokio::spawn(purge(raft.clone(), log.clone(), catch_up)),
         ];
         let _tasks = tasks.map(AbortOnDropHandle::new);
-        Ok(Self { raft, applier, receiving: Mutex::new(()), disk, peers, barriers, _tasks })
+        Ok(Self { raft, applier, receiving: Mutex::new(()), disk, peers, log, barriers, _tasks })
     }
 
     pub fn replica(&self) -> ReplicaId {
@@ -193,10 +194,39 @@ impl Group {
         self.raft.trigger().transfer_leader(heir).await.ok();
     }
 
+    /// The last membership in this replica's log, which may be uncommitted, and its entry.
+    pub fn membership(&self) -> (Option<LogId>, Membership) {
+        let stored = self.raft.server_metrics().borrow_watched().membership_config.clone();
+        (stored.log_id().map(Into::into), stored.membership().into())
+    }
+
+    /// Commits `new` if the membership is still that of the entry `expected`. The two must share
+    /// a set of voters.
+    pub async fn change_membership(
+        &self,
+        expected: Option<LogId>,
+        new: Membership,
+    ) -> Result<(), Rejected> {
+        let unchanged =
+            Precondition::LastMembershipLogId { last_membership_log_id: expected.map(Into::into) };
+        let change = self.raft.append_membership(new.into(), EntryPayload::Blank, [unchanged]);
+        match timeout(2 * MAX_SILENCE, change).await {
+            Ok(Ok(_)) => Ok(()),
+            _ => Err(Rejected::Unknown),
+        }
+    }
+
+    pub fn last_entry(&self) -> Option<LogId> {
+        self.log.last()
+    }
+
     pub fn status(&self) -> Status {
         let metrics = self.raft.metrics();
         let metrics = metrics.borrow_watched();
-        let leads = metrics.last_quorum_acked.as_ref().is_some_and(is_recent);
+        let members = &metrics.membership_config;
+        // Nobody answers a sole voter.
+        let is_alone = metrics.state.is_leader() && members.voter_ids().all(|id| id == metrics.id);
+        let leads = is_alone || metrics.last_quorum_acked.as_ref().is_some_and(is_recent);
         let near = |index: u64, end: u64| index + MAX_LAG >= end;
         let in_step = |replica: &ReplicaId| {
             let answered = metrics.heartbeat.as_ref()?.get(replica)?.as_ref()?;
@@ -204,8 +234,10 @@ impl Group {
             Some(is_recent(answered) && near(matched.index, metrics.last_log_index?))
         };
         let in_step = |id: &ReplicaId| leads && (*id == metrics.id || in_step(id) == Some(true));
-        let in_step: Vec<_> = metrics.membership_config.voter_ids().filter(in_step).collect();
-        let could_lead = |id: &ReplicaId| *id != metrics.id && self.has_room(*id);
+        let in_step: Vec<_> = members.nodes().map(|(id, ())| *id).filter(in_step).collect();
+        let could_lead = |id: &ReplicaId| {
+            *id != metrics.id && members.voter_ids().any(|voter| voter == *id) && self.has_room(*id)
+        };
         let applied = metrics.last_applied.map(|id| id.index);
         let progress = applied.zip(metrics.cluster_committed);
         Status {

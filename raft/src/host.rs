@@ -2,22 +2,34 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use bytes::Bytes;
+use futures_util::TryStreamExt;
+use openraft::{RaftLogReader, storage::RaftStateMachine};
 use parking_lot::Mutex;
 use terse_wire::{ClusterId, Credentials, Driver, Incoming, codec};
 use tokio::task::JoinSet;
 
 use crate::{
-    Error, Group, GroupId, Machine, ReplicaId, Storage,
-    format::{Envelope, Receipt},
-    log::Log,
+    Error, Group, GroupId, Machine, ReplicaId, Span, Storage, blocking,
+    format::{Envelope, Receipt, Tenure},
+    log::{self, Log},
     machine::Applier,
     network::{self, Network},
     peers::Peers,
     snapshot,
+    state::tenure_record,
 };
 
 /// Calls from one peer that may be under way. Each group has only a few unless it is stuck.
 const MAX_CALLS: usize = 8192;
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// Each group keeps between this many and twice as many bytes of its log.
+    pub log_size: u64,
+    /// Bytes a second, for all the snapshots that this node sends.
+    pub snapshot_rate: u64,
+}
 
 pub struct Host {
     storage: Storage,
@@ -27,23 +39,28 @@ pub struct Host {
 }
 
 impl Host {
-    /// Each group keeps between `log_size` and twice as many bytes of its log.
-    pub fn new(
+    /// Also finishes any removal that a crash cut short.
+    pub async fn open(
         storage: Storage,
         credentials: Credentials,
         cluster: ClusterId,
-        log_size: u64,
-    ) -> Self {
-        let peers = Arc::new(Peers::new(credentials, cluster));
-        Self { storage, peers, groups: Mutex::default(), log_size }
+        limits: Limits,
+    ) -> Result<Self, Error> {
+        let peers = Arc::new(Peers::new(credentials, cluster, limits.snapshot_rate));
+        let state = storage.state.clone();
+        let host = Self { storage, peers, groups: Mutex::default(), log_size: limits.log_size };
+        for group in blocking(move || state.ended_tenures()).await? {
+            host.finish_removal(group).await?;
+        }
+        Ok(host)
     }
 
-    /// Says where the replicas with this [`ReplicaId::node`] are.
-    pub fn set_address(&self, node: u32, address: &str) {
-        self.peers.set_address(node, address);
+    /// Says which nodes there are, by [`ReplicaId::node`], and where.
+    pub fn set_addresses(&self, addresses: HashMap<u32, String>) {
+        self.peers.set_addresses(addresses);
     }
 
-    /// Starts one of [`State::replicas`](crate::State::replicas).
+    /// Starts one of [`State::residents`](crate::State::residents).
     pub async fn start(
         &self,
         id: GroupId,
@@ -62,6 +79,64 @@ impl Host {
             Arc::new(Group::start(replica, network, applier, self.storage.disk.clone()).await?);
         self.groups.lock().insert(id, group.clone());
         Ok(group)
+    }
+
+    /// Stops a replica, and deletes its state, log and vote. Its ID must never be used again.
+    /// Returns the spans that it held.
+    pub async fn remove(&self, group: &Group) -> Result<Vec<Span>, Error> {
+        let applier = self.halt(group).await?;
+        let spans = blocking(move || {
+            let spans = applier.spans(&applier.state.checkpoint(applier.group)?)?;
+            applier.state.end_tenure(applier.group, &spans)?;
+            Ok(spans)
+        });
+        let spans = spans.await?;
+        self.finish_removal(group.applier.group).await?;
+        Ok(spans)
+    }
+
+    async fn finish_removal(&self, group: GroupId) -> Result<(), Error> {
+        log::delete(&self.storage.log, group).await?;
+        let state = self.storage.state.clone();
+        blocking(move || state.forget(group)).await
+    }
+
+    /// Stops a replica that has lost its majority, and makes it a group of its own, as `voter`, to
+    /// be started again. All that its log holds is applied, since any of it may have been
+    /// acknowledged. Then `command` is, at `index`.
+    pub async fn secede(
+        &self,
+        group: &Group,
+        voter: ReplicaId,
+        index: u64,
+        command: Bytes,
+    ) -> Result<(), Error> {
+        let Applier { group: id, state, machine, .. } = self.halt(group).await?;
+        // First, so that the old ID never answers again once its log is gone.
+        let (renamed, record) = (state.clone(), tenure_record(id, Tenure::Held(voter)));
+        blocking(move || renamed.store(vec![record], vec![])).await?;
+        // What the old replica had queued for the disk comes before this, and so is read below.
+        self.storage.log.flush().await?;
+
+        let mut applier = Applier::open(id, state.clone(), machine).await?;
+        let mut log = Log::open(id, self.storage.clone(), self.log_size).await?;
+        let unapplied = log.entries_stream(applier.applied().map_or(0, |last| last + 1)..).await;
+        applier.apply(Box::pin(unapplied.map_ok(|entry| (entry, None)))).await?;
+        blocking(move || state.sync()).await?;
+        log::delete(&self.storage.log, id).await?;
+        applier.begin_again(voter, index, command).await
+    }
+
+    /// Returns once the replica can write no more.
+    async fn halt(&self, group: &Group) -> Result<Applier, Error> {
+        self.groups.lock().remove(&group.applier.group);
+        group.raft.shutdown().await.ok();
+        let applier = group.applier.clone();
+        blocking(move || {
+            applier.close();
+            Ok(applier)
+        })
+        .await
     }
 
     pub async fn stop(&self) {

@@ -16,6 +16,7 @@
 //! Left out: links, and deciding where replicas belong. No openraft type is stored, sent or
 //! exported.
 
+mod batch;
 mod disk;
 mod error;
 mod format;
@@ -30,11 +31,14 @@ mod state;
 mod storage;
 mod types;
 
+pub use batch::Batch;
+pub use disk::Space;
 pub use error::{Error, blocking};
+pub use format::{LogId, Membership};
 pub use group::{Group, Rejected, Status, Term};
-pub use host::Host;
+pub use host::{Host, Limits};
 pub use machine::{Committed, Machine, Reply};
-pub use state::{Batch, Seed, Span, State};
+pub use state::{Resident, Seed, Span, State};
 pub use storage::Storage;
 pub use types::{GroupId, ReplicaId};
 

@@ -8,11 +8,12 @@ use openraft::{
     EntryPayload, RaftSnapshotBuilder,
     storage::{EntryResponder, RaftStateMachine},
 };
+use parking_lot::Mutex;
 
 use crate::{
-    Batch, Error, GroupId, Span, State,
+    Batch, Error, GroupId, ReplicaId, Span, State,
     error::blocking,
-    format::Checkpoint,
+    format::{Checkpoint, Membership},
     snapshot::{Contents, Source, Staged},
     types::{self, LogId, Snapshot, SnapshotMeta, StoredMembership, Types},
 };
@@ -38,6 +39,9 @@ pub trait Machine: Send + Sync + 'static {
     /// The keys that make up the state with this summary, in order.
     fn spans(&self, summary: &[u8]) -> Result<Vec<Span>, Error>;
 
+    /// Whether a snapshot with this summary keeps to the keys that this replica may write.
+    fn admits(&self, summary: &[u8]) -> bool;
+
     /// Calls `replace`, which swaps the whole state for a snapshot, and then reloads itself.
     fn install(&self, replace: &dyn Fn() -> Result<(), Error>) -> Result<(), Error>;
 }
@@ -48,6 +52,8 @@ pub(crate) struct Applier {
     pub state: State,
     pub machine: Arc<dyn Machine>,
     checkpoint: Checkpoint,
+    /// Held for each write, and false once the replica may write no more.
+    open: Arc<Mutex<bool>>,
 }
 
 impl Applier {
@@ -56,8 +62,46 @@ impl Applier {
         state: State,
         machine: Arc<dyn Machine>,
     ) -> Result<Self, Error> {
-        blocking(move || Ok(Self { checkpoint: state.checkpoint(group)?, group, state, machine }))
-            .await
+        let open = Arc::new(Mutex::new(true));
+        blocking(move || {
+            Ok(Self { checkpoint: state.checkpoint(group)?, group, state, machine, open })
+        })
+        .await
+    }
+
+    /// Waits for a write under way, which can outlive openraft's shutdown, and allows no other.
+    /// It blocks.
+    pub fn close(&self) {
+        *self.open.lock() = false;
+    }
+
+    /// Runs a write off the runtime's thread.
+    async fn write<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let applier = self.clone();
+        blocking(move || match applier.open.lock() {
+            open if *open => work(&applier),
+            _ => Err(io::Error::other("the replica has stopped").into()),
+        })
+        .await
+    }
+
+    /// Applies one command as the first act of a group with only `voter`, which begins at `index`.
+    pub async fn begin_again(
+        &self,
+        voter: ReplicaId,
+        index: u64,
+        command: Bytes,
+    ) -> Result<(), Error> {
+        self.write(move |applier| {
+            let mut checkpoint = Checkpoint::origin(index, Membership::of([voter]), Bytes::new());
+            let batch = Batch::new(&applier.state, applier.group, &mut checkpoint);
+            applier.machine.apply(vec![Committed { index, command }], batch)?;
+            applier.state.sync()
+        })
+        .await
     }
 
     pub fn applied(&self) -> Option<u64> {
@@ -87,13 +131,12 @@ impl Applier {
                 }
             }
         }
-        let (group, state, machine) = (self.group, self.state.clone(), self.machine.clone());
+        let write = self.write(move |applier| {
+            let batch = Batch::new(&applier.state, applier.group, &mut checkpoint);
+            Ok((applier.machine.apply(commands, batch)?, checkpoint))
+        });
         let replies;
-        (replies, self.checkpoint) = blocking(move || {
-            let replies = machine.apply(commands, Batch::new(&state, group, &mut checkpoint))?;
-            Ok((replies, checkpoint))
-        })
-        .await?;
+        (replies, self.checkpoint) = write.await?;
         let mut replies = replies.into_iter();
         for (responder, is_command) in responders {
             let reply = is_command.then(|| replies.next().expect("a reply for each command"));
@@ -128,6 +171,10 @@ impl RaftStateMachine<Types> for Applier {
             while bytes < MAX_BATCH_BYTES
                 && let Some(entry) = entries.next().await.transpose()?
             {
+                // A command must see the membership of its own place in the log.
+                if matches!(entry.0.payload, EntryPayload::Membership(_)) && !batch.is_empty() {
+                    self.apply_batch(mem::take(&mut batch)).await?;
+                }
                 bytes += types::weight(&entry.0);
                 batch.push(entry);
             }
@@ -149,12 +196,11 @@ impl RaftStateMachine<Types> for Applier {
             Contents::Received(staged) => staged,
             Contents::Local(source) => Staged::copy(self, source).await?,
         };
-        let applier = self.clone();
-        let install = move || {
-            applier.machine.install(&|| staged.ingest(&applier, &applier.checkpoint))?;
+        let install = self.write(move |applier| {
+            applier.machine.install(&|| staged.ingest(applier, &applier.checkpoint))?;
             applier.state.checkpoint(applier.group)
-        };
-        self.checkpoint = blocking(install).await?;
+        });
+        self.checkpoint = install.await?;
         metrics::counter!("terse_snapshots_installed_total").increment(1);
         tracing::info!(group = %self.group, index = self.applied(), "installed a snapshot");
         Ok(())

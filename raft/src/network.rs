@@ -94,7 +94,8 @@ impl Link {
         let (driver, _turn) = self.network.peers.dial_for_snapshot(self.to.node).await?;
         let _under_way = self.network.catch_up.begin();
         let header = (self.network.group, self.to, vote.into());
-        driver.run_during(|connection| snapshot::send(connection, header, source)).await
+        let throttle = &self.network.peers.throttle;
+        driver.run_during(|connection| snapshot::send(connection, header, source, throttle)).await
     }
 }
 

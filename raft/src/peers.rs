@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use terse_wire::{ClusterId, Credentials, Driver, Lane, Peer};
 use tokio::sync::{Semaphore, SemaphorePermit, watch};
 
-use crate::snapshot::TransferError;
+use crate::snapshot::{Throttle, TransferError};
 
 /// Snapshots that a node sends at once.
 const MAX_SNAPSHOTS: usize = 2;
@@ -16,6 +16,7 @@ pub(crate) struct Peers {
     cluster: ClusterId,
     nodes: Mutex<HashMap<u32, Contact>>,
     snapshots: Semaphore,
+    pub throttle: Throttle,
 }
 
 #[derive(Default)]
@@ -28,18 +29,22 @@ struct Contact {
 }
 
 impl Peers {
-    pub fn new(credentials: Credentials, cluster: ClusterId) -> Self {
+    pub fn new(credentials: Credentials, cluster: ClusterId, snapshot_rate: u64) -> Self {
         Self {
             credentials,
             cluster,
             nodes: Mutex::default(),
             snapshots: Semaphore::new(MAX_SNAPSHOTS),
+            throttle: Throttle::new(snapshot_rate),
         }
     }
 
-    pub fn set_address(&self, node: u32, address: &str) {
+    pub fn set_addresses(&self, addresses: HashMap<u32, String>) {
         let mut nodes = self.nodes.lock();
-        nodes.entry(node).or_default().address.send_replace(address.to_owned());
+        nodes.retain(|node, _| addresses.contains_key(node));
+        for (node, address) in addresses {
+            nodes.entry(node).or_default().address.send_replace(address);
+        }
     }
 
     pub fn peer(&self, node: u32) -> Option<Arc<Peer>> {
@@ -76,7 +81,8 @@ impl Peers {
             return Err(TransferError::Refused("the node is down or full"));
         }
         let turn = self.snapshots.try_acquire().map_err(|_| TransferError::Refused("not now"))?;
-        let address = self.nodes.lock()[&node].address.borrow().clone();
+        let address = self.nodes.lock().get(&node).map(|node| node.address.borrow().clone());
+        let address = address.ok_or(TransferError::Refused("the node has left"))?;
         let dial =
             terse_wire::connect(&self.credentials, &address, Some(self.cluster), Lane::Snapshot);
         Ok((dial.await?.0, turn))

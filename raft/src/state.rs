@@ -10,19 +10,20 @@ use std::{
     sync::Arc,
 };
 
-use rocksdb::{DB, Options, ReadOptions};
-use serde::{Serialize, de::DeserializeOwned};
+use bytes::Bytes;
+use rocksdb::{CompactOptions, DB, Options, ReadOptions};
+use serde::de::DeserializeOwned;
 use terse_wire::codec;
 
 use crate::{
     Error, GroupId, ReplicaId,
     disk::Disk,
-    format::{Checkpoint, LogId, Membership},
+    format::{Checkpoint, Membership, Tenure},
     storage,
 };
 
 const CHECKPOINTS: u8 = 0;
-const REPLICAS: u8 = 1;
+pub(crate) const REPLICAS: u8 = 1;
 
 /// Consecutive keys.
 pub type Span = Range<Vec<u8>>;
@@ -38,12 +39,26 @@ struct Inner {
     disk: Arc<Disk>,
 }
 
-/// A replica that begins with state instead of a log, as all of a new cluster's do.
+/// A replica to be made.
 pub struct Seed {
     pub group: GroupId,
     pub replica: ReplicaId,
-    pub voters: Vec<ReplicaId>,
+    /// The index that it starts at, and the voters then. Without them it is empty, and waits for a
+    /// leader's snapshot.
+    pub origin: Option<(u64, Vec<ReplicaId>)>,
     pub summary: Vec<u8>,
+}
+
+/// A replica that lives on this node.
+#[derive(Debug, PartialEq)]
+pub struct Resident {
+    pub group: GroupId,
+    pub replica: ReplicaId,
+    pub summary: Bytes,
+}
+
+pub(crate) fn tenure_record(group: GroupId, tenure: Tenure) -> (Vec<u8>, Vec<u8>) {
+    (group_key(REPLICAS, group), codec::encode(&(group, tenure)))
 }
 
 pub(crate) fn checkpoint_key(group: GroupId) -> Vec<u8> {
@@ -110,39 +125,71 @@ impl State {
         mut records: Vec<(Vec<u8>, Vec<u8>)>,
         seeds: Vec<Seed>,
     ) -> Result<(), Error> {
-        for Seed { group, replica, voters, summary } in seeds {
-            // Term 0 precedes every election, so any later member will need a snapshot.
-            let origin = Some(LogId::default());
-            let checkpoint = Checkpoint {
-                applied: origin,
-                membership_id: origin,
-                membership: Membership {
-                    voters: vec![voters.into_iter().collect()],
-                    learners: vec![],
-                },
-                summary: summary.into(),
+        for Seed { group, replica, origin, summary } in seeds {
+            let summary = summary.into();
+            let checkpoint = match origin {
+                Some((index, voters)) => Checkpoint::origin(index, Membership::of(voters), summary),
+                None => Checkpoint { summary, ..Checkpoint::default() },
             };
             records.push((checkpoint_key(group), codec::encode(&checkpoint)));
-            records.push((group_key(REPLICAS, group), codec::encode(&(group, replica))));
+            records.push(tenure_record(group, Tenure::Held(replica)));
         }
         self.disk()
             .write(self.db(), true, |batch| records.iter().for_each(|(k, v)| batch.put(k, v)))
     }
 
-    /// The replicas that live here.
-    pub fn replicas(&self) -> Result<Vec<(GroupId, ReplicaId)>, Error> {
-        let mut replicas = Vec::new();
-        self.scan(vec![REPLICAS]..vec![REPLICAS + 1], |_, value| {
-            replicas.push(codec::decode(value)?);
+    /// The replicas that live here, all as of one moment.
+    pub fn residents(&self) -> Result<Vec<Resident>, Error> {
+        let (mut summaries, mut residents) = (BTreeMap::new(), Vec::new());
+        self.scan(vec![CHECKPOINTS]..vec![REPLICAS + 1], |key, value| {
+            if key[0] == CHECKPOINTS {
+                summaries.insert(key.to_vec(), codec::decode::<Checkpoint>(value)?.summary);
+            } else if let (group, Tenure::Held(replica)) = codec::decode(value)? {
+                let summary = summaries.remove(&checkpoint_key(group));
+                let summary = summary.ok_or(Error::Damaged("a replica has no checkpoint"))?;
+                residents.push(Resident { group, replica, summary });
+            }
             Ok(ControlFlow::Continue(()))
         })?;
-        Ok(replicas)
+        Ok(residents)
     }
 
-    /// The index that a group has applied, and its machine's summary at that index.
-    pub fn summary<T: DeserializeOwned>(&self, group: GroupId) -> Result<(u64, T), Error> {
+    /// Durably deletes a replica's state, and notes that its log is to follow.
+    pub(crate) fn end_tenure(&self, group: GroupId, spans: &[Span]) -> Result<(), Error> {
+        let (key, ended) = tenure_record(group, Tenure::Ended);
+        self.disk().write(self.db(), true, |batch| {
+            batch.put(&key, &ended);
+            batch.delete(checkpoint_key(group));
+            spans.iter().for_each(|span| batch.delete_range(&span.start, &span.end));
+        })
+    }
+
+    /// The groups whose logs are yet to be deleted.
+    pub(crate) fn ended_tenures(&self) -> Result<Vec<GroupId>, Error> {
+        let mut ended = Vec::new();
+        self.scan(vec![REPLICAS]..vec![REPLICAS + 1], |_, value| {
+            let (group, tenure): (GroupId, Tenure) = codec::decode(value)?;
+            ended.extend((tenure == Tenure::Ended).then_some(group));
+            Ok(ControlFlow::Continue(()))
+        })?;
+        Ok(ended)
+    }
+
+    pub(crate) fn forget(&self, group: GroupId) -> Result<(), Error> {
+        self.disk().write(self.db(), true, |batch| batch.delete(group_key(REPLICAS, group)))
+    }
+
+    /// Gives the disk back the room of a deleted span now, and not whenever compaction passes by.
+    pub fn reclaim(&self, span: &Span) {
+        let mut options = CompactOptions::default();
+        options.set_exclusive_manual_compaction(false);
+        self.db().compact_range_opt(Some(&span.start), Some(&span.end), &options);
+    }
+
+    /// The index that a group has applied, unless it is empty, and its machine's summary.
+    pub fn summary<T: DeserializeOwned>(&self, group: GroupId) -> Result<(Option<u64>, T), Error> {
         let Checkpoint { applied, summary, .. } = self.checkpoint(group)?;
-        Ok((applied.map_or(0, |id| id.index), codec::decode(&summary)?))
+        Ok((applied.map(|id| id.index), codec::decode(&summary)?))
     }
 
     pub(crate) fn checkpoint(&self, group: GroupId) -> Result<Checkpoint, Error> {
@@ -154,45 +201,5 @@ impl State {
         // A synced write, of a key that is never there. Syncing the log directly while the disk is
         // full fails with an error that RocksDB does not recover from.
         self.disk().write(self.db(), true, |batch| batch.delete([CHECKPOINTS]))
-    }
-}
-
-/// The effects of some log entries, which reach the state together with their checkpoint.
-pub struct Batch<'a> {
-    state: &'a State,
-    group: GroupId,
-    checkpoint: &'a mut Checkpoint,
-    writes: BTreeMap<Vec<u8>, Vec<u8>>,
-}
-
-impl<'a> Batch<'a> {
-    pub(crate) fn new(state: &'a State, group: GroupId, checkpoint: &'a mut Checkpoint) -> Self {
-        Self { state, group, checkpoint, writes: BTreeMap::new() }
-    }
-
-    /// The index of the last entry in the batch, which need not be a command.
-    pub fn last_index(&self) -> u64 {
-        self.checkpoint.applied.map_or(0, |id| id.index)
-    }
-
-    /// Sees the batch's own writes.
-    pub fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>, Error> {
-        match self.writes.get(key) {
-            Some(value) => Ok(Some(codec::decode(value)?)),
-            None => self.state.get(key),
-        }
-    }
-
-    pub fn put(&mut self, key: Vec<u8>, value: &impl Serialize) {
-        assert!(key[0] > REPLICAS, "the key is reserved");
-        self.writes.insert(key, codec::encode(value));
-    }
-
-    pub fn commit(self, summary: &impl Serialize) -> Result<(), Error> {
-        self.checkpoint.summary = codec::encode(summary).into();
-        self.state.disk().write(self.state.db(), false, |batch| {
-            batch.put(checkpoint_key(self.group), codec::encode(self.checkpoint));
-            self.writes.iter().for_each(|(key, value)| batch.put(key, value));
-        })
     }
 }

@@ -15,7 +15,7 @@ use rocksdb::{
 use serde::de::DeserializeOwned;
 use terse_wire::codec;
 
-use crate::{Error, State, disk::Disk, log::LogDb};
+use crate::{Error, Space, State, disk::Disk, log::LogDb};
 
 /// Files this old are compacted down to the last level, which drops the values that newer ones
 /// replaced. It bounds how long a deleted link's destination stays on disk.
@@ -73,6 +73,7 @@ impl Storage {
         state.set_memtable_whole_key_filtering(true);
 
         let disk = Arc::new(Disk::new(folder.to_owned()));
+        disk.measure();
         let staging = folder.join("incoming");
         if staging.exists() {
             fs::remove_dir_all(&staging)?;
@@ -102,14 +103,33 @@ impl Storage {
         self.disk.stop_waiting();
     }
 
-    /// The size of the state's files and write buffers.
-    pub fn state_bytes(&self) -> u64 {
-        let property = |name| self.state.db().property_int_value(name).ok().flatten().unwrap_or(0);
-        property("rocksdb.live-sst-files-size") + property("rocksdb.cur-size-all-mem-tables")
+    /// As of the last [`Self::measure_disk`].
+    pub fn space(&self) -> Space {
+        self.disk.space()
     }
 
-    pub fn memory_used(&self) -> u64 {
-        self.cache.get_usage() as u64
+    /// The size of the state's files and write buffers.
+    pub fn state_bytes(&self) -> u64 {
+        self.property("rocksdb.live-sst-files-size")
+            + self.property("rocksdb.cur-size-all-mem-tables")
+    }
+
+    /// RocksDB's figures, each with the name of its metric.
+    pub fn gauges(&self) -> [(&'static str, u64); 5] {
+        let stalled = self.property("rocksdb.is-write-stopped")
+            + self.property("rocksdb.actual-delayed-write-rate");
+        let pending = self.property("rocksdb.estimate-pending-compaction-bytes");
+        [
+            ("terse_state_bytes", self.state_bytes()),
+            ("terse_storage_memory_bytes", self.cache.get_usage() as u64),
+            ("terse_rocksdb_pending_compaction_bytes", pending),
+            ("terse_rocksdb_level0_files", self.property("rocksdb.num-files-at-level0")),
+            ("terse_rocksdb_write_stalled", u64::from(stalled > 0)),
+        ]
+    }
+
+    fn property(&self, name: &str) -> u64 {
+        self.state.db().property_int_value(name).ok().flatten().unwrap_or(0)
     }
 }
 

@@ -114,6 +114,30 @@ impl Cluster {
         Ok(())
     }
 
+    /// Starts a node on an empty folder, and returns its index once it has joined.
+    pub async fn add_node(&mut self, flags: &[&str]) -> Result<usize> {
+        let index = self.nodes.len();
+        let launch = self.node(index).flag("--join", self.join()).args(flags);
+        self.nodes.push(Server::spawn(&self.yard, &node_name(index), launch)?);
+        let address = self.nodes[index].address.to_string();
+        let has_joined = async || {
+            let status = self.status().await?;
+            ensure!(status.nodes.iter().any(|node| node.addr == address), "{status:?}");
+            Ok(index)
+        };
+        until("the node to join", has_joined).await
+    }
+
+    /// `terse cluster` with these arguments.
+    pub fn command(&self, arguments: &[&str]) -> Launch {
+        self.terse().args(["cluster"]).args(arguments).flag("--join", self.join())
+    }
+
+    /// Runs `terse cluster`, which must succeed, and returns what it printed.
+    pub async fn operate(&self, arguments: &[&str]) -> Result<String> {
+        self.stdout(&self.command(arguments)).await
+    }
+
     /// The `terse` command, knowing this cluster's secret.
     pub fn terse(&self) -> Launch {
         Launch::new(&self.spec.binary).env("TERSE_SECRET", &self.spec.secret)
@@ -146,14 +170,14 @@ impl Cluster {
     }
 
     pub async fn status(&self) -> Result<Status> {
-        let status = self.terse().args(["cluster", "status", "--json"]).flag("--join", self.join());
+        let status = self.command(&["status", "--json"]);
         let json = self.stdout(&status).await?;
         serde_json::from_str(&json).with_context(|| format!("`{status}` printed {json}"))
     }
 
     /// Runs `terse cluster verify`. Replicas that differ are not an error here.
     pub async fn verify(&self) -> Result<Comparison> {
-        let verify = self.terse().args(["cluster", "verify", "--json"]).flag("--join", self.join());
+        let verify = self.command(&["verify", "--json"]);
         let output = self.yard.run(&verify).await?;
         serde_json::from_slice(&output.stdout).with_context(|| {
             format!("`{verify}`: {}: {}", output.status, String::from_utf8_lossy(&output.stderr))
@@ -165,6 +189,11 @@ impl Cluster {
         for node in &mut self.nodes {
             node.ready().await?;
         }
+        self.settled().await
+    }
+
+    /// Waits until the cluster calls itself settled, which it can with nodes that are gone.
+    pub async fn settled(&self) -> Result<Status> {
         until("the cluster to settle", async || {
             let status = self.status().await?;
             ensure!(status.settled, "{status:?}");

@@ -24,6 +24,8 @@ pub use cluster::{Cluster, Spec};
 pub use metrics::Metrics;
 pub use process::{Launch, Process};
 pub use server::Server;
-pub use status::{Comparison, GroupDigests, NodeStatus, RangeStatus, ReplicaDigest, Status};
+pub use status::{
+    Comparison, GroupDigests, NodeStatus, RangeStatus, ReplicaDigest, Status, StepStatus,
+};
 pub use wait::{PATIENCE, until};
 pub use yard::Yard;

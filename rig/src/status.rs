@@ -8,6 +8,8 @@ pub struct Status {
     pub settled: bool,
     /// Why it is not settled.
     pub problems: Vec<String>,
+    /// The moves and splits under way.
+    pub steps: Vec<StepStatus>,
     pub nodes: Vec<NodeStatus>,
     pub meta: RangeStatus,
     pub ranges: Vec<RangeStatus>,
@@ -21,15 +23,29 @@ impl Status {
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq)]
+pub struct StepStatus {
+    pub range: u64,
+    pub kind: String,
+    pub from: Option<String>,
+    pub to: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq)]
 pub struct NodeStatus {
+    pub id: u32,
     pub addr: String,
+    pub zone: String,
     pub state: String,
     pub replicas: usize,
     pub leaders: usize,
+    pub bytes: u64,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 pub struct RangeStatus {
+    /// The meta group has none.
+    #[serde(default)]
+    pub links: Option<u64>,
     pub leader: Option<String>,
     pub replicas: Vec<String>,
 }

@@ -41,10 +41,12 @@ impl Control {
         let cluster =
             Arc::new(Cluster::new(id, catalog, self.credentials.clone(), self.cache_size));
         self.shared.cluster.set(cluster.clone()).ok();
-        let nodes = Nodes::dial(cluster.clone(), Cluster::on_push);
+        let nodes = Nodes::new(cluster.clone(), Cluster::on_push);
         let upkeep = async {
             tokio::join!(
+                nodes.keep_dialled(),
                 cluster::keep_leases(&nodes),
+                cluster::keep_located(&nodes),
                 cluster::keep_filters(&nodes, self.filter_size),
                 cluster::keep_in_touch(&cluster, &self.join),
                 cluster.blocks.keep_stocked(&nodes, self.max_id_block),
@@ -59,8 +61,8 @@ impl Control {
 
     async fn warm_up(&self, cluster: &Cluster) {
         let is_warm = || {
-            let filtered = cluster.ranges.iter().all(|range| range.holder.filter_bytes() > 0);
-            cluster.groups().all(|group| group.is_leased(clock::now()))
+            let filtered = cluster.ranges.all().iter().all(|range| range.holder.filter_bytes() > 0);
+            cluster.groups().iter().all(|group| group.is_leased(clock::now()))
                 && (filtered || self.filter_size == 0)
                 && cluster.blocks.has_ids(Length::DEFAULT)
         };

@@ -1,6 +1,6 @@
 //! The read path: cache, miss filter, replica.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use terse_model::{
     Index, Key, Moment, Record,
@@ -33,16 +33,31 @@ impl Session {
     /// The link, if it is cached and a lease vouches for it.
     pub fn cached(&self, key: &Key) -> Option<Target> {
         let (cluster, position) = (self.cluster(), key.position());
-        let holder = &cluster.range(position).holder;
-        let leased = holder.covers(position, clock::now());
-        leased.then(|| self.front.lock().get(key, position, &cluster.cache, holder))?
+        cluster.ranges.with(position, |range| {
+            let leased = range.holder.covers(position, clock::now());
+            leased.then(|| self.front.lock().get(key, position, &cluster.cache, &range.holder))?
+        })
     }
 
     /// With `chosen_only`, a generated link may be reported as absent.
     pub async fn look_up(&self, key: &Key, chosen_only: bool) -> Result<Found, Cause> {
-        let (cluster, position) = (self.cluster(), key.position());
-        let range = cluster.range(position);
-        let holder = &range.holder;
+        let (ranges, position) = (&self.cluster().ranges, key.position());
+        loop {
+            let range = ranges.get(position);
+            match self.look_up_in(&range, key, chosen_only).await {
+                Err(Cause::NoLeader) if ranges.has_moved(position, &range) => {}
+                found => return found,
+            }
+        }
+    }
+
+    async fn look_up_in(
+        &self,
+        range: &Arc<Group>,
+        key: &Key,
+        chosen_only: bool,
+    ) -> Result<Found, Cause> {
+        let (cluster, position, holder) = (self.cluster(), key.position(), &range.holder);
         let mut now = clock::now();
         if !holder.covers(position, now) {
             range.wait_for_lease(LEASE_PATIENCE).await;
@@ -51,7 +66,7 @@ impl Session {
         // The lease is checked before anything is looked at. What it vouched for then is recent
         // enough for this visit, however long the rest takes.
         let leased = holder.covers(position, now);
-        let last_fresh = holder.leased_until().max(cluster.found_at);
+        let last_fresh = holder.leased_until().max(range.found_at);
         let may_be_stale = holder.owns(position) && now < last_fresh + self.stale_for;
 
         let cached = self.front.lock().get(key, position, &cluster.cache, holder);
@@ -83,6 +98,9 @@ impl Session {
             if let Some(answer) = self.ask_leader(range, key).await? {
                 return found(answer, Origin::Replica);
             }
+            if cluster.ranges.has_moved(position, range) {
+                return Err(Cause::NoLeader);
+            }
             if (leased || may_be_stale)
                 && let Some(record) = self.ask_replicas(range, key, applied, true).await?
             {
@@ -101,12 +119,12 @@ impl Session {
 
     /// A linearizable read.
     pub async fn read(&self, key: &Key, deadline: Moment) -> Result<Option<Record>, Cause> {
-        let range = self.cluster().range(key.position());
         loop {
-            if let Some(answer) = self.ask_leader(range, key).await? {
+            let range = self.cluster().ranges.get(key.position());
+            if let Some(answer) = self.ask_leader(&range, key).await? {
                 return Ok(answer);
             }
-            self.nodes.wait_for_election(range, true, deadline).await?;
+            self.nodes.wait_for_election(&range, true, deadline).await?;
         }
     }
 
@@ -132,12 +150,16 @@ impl Session {
 
     /// One round of looking for the leader. `None` if it found none.
     async fn ask_leader(&self, range: &Group, key: &Key) -> Result<Option<Option<Record>>, Cause> {
-        for _ in &range.replicas {
+        for _ in 0..range.replica_count() {
             let node = range.leader();
             let read = Read { range: range.id, key: key.clone(), from: Source::Leader };
             let refusal = match self.reads.read(node, read).await {
                 Ok(answer) => return Ok(Some(answer)),
                 Err(Refusal::Busy) => return Err(Cause::Overloaded),
+                Err(Refusal::NotOwned) => {
+                    self.cluster().note_split(range, key.position());
+                    break;
+                }
                 Err(refusal) => refusal,
             };
             self.cluster().look_elsewhere(range, node, Some(refusal));

@@ -18,7 +18,7 @@ use terse_model::{
 use terse_wire::planted;
 use tokio::sync::{Notify, SetOnce};
 
-use crate::cluster::Nodes;
+use crate::cluster::{KnownNode, Nodes};
 
 /// The reply stays within a few megabytes even if every destination is as long as can be.
 const MAX_BATCH: usize = 512;
@@ -51,28 +51,40 @@ struct Lane {
 }
 
 /// Two lanes a node, so that reads from its state do not wait behind barriers.
-pub(crate) struct Reads(BTreeMap<(NodeId, bool), Lane>);
+#[derive(Default)]
+pub(crate) struct Reads(Mutex<BTreeMap<NodeId, Arc<[Lane; 2]>>>);
 
 impl Reads {
-    pub fn new(nodes: impl Iterator<Item = NodeId>) -> Self {
-        let lanes = nodes.flat_map(|node| [(node, false), (node, true)]);
-        Self(lanes.map(|lane| (lane, Lane::default())).collect())
-    }
-
     /// A node that does not answer counts as [`Refusal::Unknown`].
     pub async fn read(&self, node: NodeId, read: Read) -> ReadReply {
-        let lane = self.0.get(&(node, read.from == Source::Leader)).ok_or(Refusal::NotOwned)?;
-        let (replies, place) = lane.join(read).ok_or(Refusal::Busy)?;
+        let (replies, place) = {
+            let nodes = self.0.lock();
+            let lanes = nodes.get(&node).ok_or(Refusal::NoReplica)?;
+            lanes[usize::from(read.from == Source::Leader)].join(read).ok_or(Refusal::Busy)?
+        };
         replies.wait().await.get(place).cloned().unwrap_or(Err(Refusal::Unknown))
     }
 
     /// Runs for as long as the worker does.
     pub async fn send(&self, nodes: &Nodes) {
-        let senders = self.0.iter().flat_map(|((node, to_leader), lane)| {
-            let patience = if *to_leader { LEADER_PATIENCE } else { REPLICA_PATIENCE };
-            (0..MAX_IN_FLIGHT).map(move |_| lane.send(nodes, *node, patience))
-        });
-        senders.collect::<FuturesUnordered<_>>().count().await;
+        nodes.cluster.nodes.for_each(|node| self.send_to(nodes, node)).await;
+    }
+
+    async fn send_to(&self, nodes: &Nodes, node: Arc<KnownNode>) {
+        let lanes = self.0.lock().entry(node.id).or_default().clone();
+        let mut senders = FuturesUnordered::new();
+        for (lane, patience) in lanes.iter().zip([REPLICA_PATIENCE, LEADER_PATIENCE]) {
+            senders.extend((0..MAX_IN_FLIGHT).map(|_| lane.send(nodes, &node, patience)));
+        }
+        let close = async {
+            node.departed.cancelled().await;
+            self.0.lock().remove(&node.id);
+        };
+        tokio::join!(close, senders.count());
+        // Whatever joined after the senders had gone.
+        while let Some((_, replies)) = lanes.iter().find_map(Lane::take) {
+            replies.set(Vec::new()).ok();
+        }
     }
 }
 
@@ -109,11 +121,17 @@ impl Lane {
         Some((reads.into_iter().map(|(read, _)| read).collect(), replies))
     }
 
-    async fn send(&self, nodes: &Nodes, node: NodeId, patience: Duration) {
+    async fn send(&self, nodes: &Nodes, node: &KnownNode, patience: Duration) {
+        let mut departed = std::pin::pin!(node.departed.cancelled());
         loop {
-            self.filled.notified().await;
+            tokio::select! {
+                biased;
+                () = self.filled.notified() => {}
+                () = &mut departed => return,
+            }
             while let Some((reads, replies)) = self.take() {
-                let call = async { nodes.peer(node)?.call(&Request::Read(reads), patience).await };
+                let call =
+                    async { nodes.peer(node.id)?.call(&Request::Read(reads), patience).await };
                 replies.set(call.await.unwrap_or_default()).ok();
             }
         }

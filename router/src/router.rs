@@ -227,12 +227,13 @@ impl Probe {
             tls.publish_metrics();
         }
         let Some(cluster) = self.0.cluster.get() else { return };
-        let lapsed = cluster.groups().filter(|group| !group.is_leased(clock::now())).count();
-        let filters: u64 = cluster.ranges.iter().map(|range| range.holder.filter_bytes()).sum();
+        let lapsed = cluster.groups().iter().filter(|group| !group.is_leased(clock::now())).count();
+        let ranges = cluster.ranges.all();
+        let filters: u64 = ranges.iter().map(|range| range.holder.filter_bytes()).sum();
         metrics::gauge!("terse_leases_lapsed").set(lapsed as f64);
         metrics::gauge!("terse_filter_bytes").set(filters as f64);
         metrics::gauge!("terse_cache_bytes").set(cluster.cache.bytes() as f64);
-        let unfiltered = cluster.ranges.iter().filter(|range| range.holder.filter_bytes() == 0);
+        let unfiltered = ranges.iter().filter(|range| range.holder.filter_bytes() == 0);
         metrics::gauge!("terse_filters_missing").set(unfiltered.count() as f64);
     }
 }

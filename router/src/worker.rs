@@ -82,13 +82,13 @@ impl Worker {
         let cluster = self.shared.cluster.wait().await;
         let session = self.session.get_or_init(|| Session {
             // Leaders push to the control thread, which holds the leases.
-            nodes: Nodes::dial(cluster.clone(), |_, _, _| ()),
-            reads: Reads::new(cluster.node_ids()),
+            nodes: Nodes::new(cluster.clone(), |_, _, _| ()),
+            reads: Reads::default(),
             front: Mutex::default(),
             stale_for: self.shared.stale_for,
             last_request: AtomicU64::new(rand::random()),
         });
-        session.reads.send(&session.nodes).await;
+        tokio::join!(session.reads.send(&session.nodes), session.nodes.keep_dialled());
     }
 
     pub fn session(&self) -> Result<&Session, Cause> {

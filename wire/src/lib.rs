@@ -12,6 +12,7 @@
 //! Left out: retries. Only the caller knows whether a call may be repeated, so [`CallError`]
 //! tells it whether the call can have arrived.
 
+mod ask;
 pub mod clock;
 pub mod codec;
 mod connection;
@@ -21,6 +22,7 @@ pub mod planted;
 mod secret;
 mod tls;
 
+pub use ask::{AskError, ask};
 pub use connection::{CallError, Connection, Driver, Incoming, Responder};
 pub use greeting::{ClusterId, ConnectError, Lane, accept, connect};
 pub use peer::Peer;

@@ -11,22 +11,15 @@ use crate::output::{self, Output};
 use crate::server::StopSignal;
 use crate::settings::{Address, SecretArg, WrongCall};
 
-/// Enough to spread leaders evenly over a first handful of nodes.
-pub const DEFAULT_RANGES: u32 = 16;
-
-/// The fewest that survive the loss of one.
-const DEFAULT_REPLICAS: u8 = 3;
-
 #[derive(clap::Args)]
 pub struct Args {
     /// The first nodes, each running and on an empty folder
     #[arg(long, value_name = "A,B,C", required = true, value_delimiter = ',', value_parser = Address::peer)]
     nodes: Vec<Address>,
 
-    /// How many ranges to divide the links into
-    #[arg(long, value_name = "N", default_value_t = DEFAULT_RANGES)]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
-    ranges: u32,
+    /// How many ranges to begin with; they split as needed [default: 16, or more for many nodes]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    ranges: Option<u32>,
 
     /// Copies of each range [default: 3, or the number of nodes if that is less]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
@@ -56,10 +49,6 @@ impl Args {
     }
 }
 
-pub fn default_replicas(nodes: usize) -> u8 {
-    u8::try_from(nodes).map_or(DEFAULT_REPLICAS, |nodes| nodes.min(DEFAULT_REPLICAS))
-}
-
 pub async fn run(args: Args, output: Output) -> Result<()> {
     args.check()?;
     let secret = args.secret.get()?;
@@ -69,7 +58,7 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
     let options = InitOptions {
         nodes: Address::strings(&args.nodes),
         ranges: args.ranges,
-        replicas: args.replicas.unwrap_or_else(|| default_replicas(args.nodes.len())),
+        replicas: args.replicas,
         admin_key: key.hash(),
     };
 
@@ -82,7 +71,7 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
 
     match outcome {
         Ok(done) => {
-            let has_our_key = done.admin_key == key.hash();
+            let has_our_key = done.admin_keys.contains(&key.hash());
             if !has_our_key && (given.is_some() || done.changed) {
                 output::warn("the cluster keeps the admin key of the first `terse init`");
             }

@@ -12,17 +12,42 @@ use crate::settings::{Address, size};
 /// Succeeds whenever the cluster could be asked, whether or not it is settled.
 pub async fn run(args: Args, output: Output) -> Result<()> {
     let status = admin::status(&args.secret.get()?, &Address::strings(&args.join)).await?;
-    output.result(&status, [summary(&status), nodes(&status), ranges(&status)].join("\n\n"))
+    let parts = [summary(&status), steps(&status), nodes(&status), ranges(&status)];
+    let parts: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
+    output.result(&status, parts.join("\n\n"))
 }
 
 fn summary(status: &Status) -> String {
-    let verdict = if status.settled { "settled" } else { "not settled" };
+    let verdict = match status {
+        Status { settled: true, .. } => "settled",
+        Status { problems, .. } if problems.is_empty() => "settling",
+        _ => "not settled",
+    };
+    let paused = if status.paused { " Placement is paused." } else { "" };
     let problems: String = status.problems.iter().flat_map(|problem| ["\n  ", problem]).collect();
-    format!("Cluster {} is {verdict}.{problems}", status.cluster)
+    format!(
+        "Cluster {} is {verdict} (replicas: {}).{paused}{problems}",
+        status.cluster, status.replicas
+    )
+}
+
+fn steps(status: &Status) -> String {
+    let heading = ["UNDER WAY", "RANGE", "FROM", "TO"].map(String::from);
+    let rows = status.steps.iter().map(|step| {
+        let range = if step.range == 0 { "meta".to_owned() } else { step.range.to_string() };
+        let [from, to] = [&step.from, &step.to].map(|node| node.clone().unwrap_or_default());
+        [step.kind.to_owned(), range, from, to]
+    });
+    if status.steps.is_empty() { String::new() } else { table(once(heading).chain(rows)) }
+}
+
+fn known_size(bytes: Option<u64>) -> String {
+    bytes.map_or_else(|| "?".into(), size::show)
 }
 
 fn nodes(status: &Status) -> String {
-    let heading = ["NODE", "ADDRESS", "ZONE", "STATE", "REPLICAS", "LEADERS", "SIZE"];
+    let heading =
+        ["NODE", "ADDRESS", "ZONE", "STATE", "REPLICAS", "LEADERS", "SIZE", "ON DISK", "FREE"];
     let rows = status.nodes.iter().map(|node| {
         [
             node.id.to_string(),
@@ -31,23 +56,27 @@ fn nodes(status: &Status) -> String {
             node.state.to_string(),
             node.replicas.to_string(),
             node.leaders.to_string(),
-            size::show(node.bytes),
+            known_size(node.disk_used.map(|_| node.bytes)),
+            known_size(node.disk_used),
+            known_size(node.disk_free),
         ]
     });
     table(once(heading.map(String::from)).chain(rows))
 }
 
 fn ranges(status: &Status) -> String {
-    let heading = ["RANGE", "START", "END", "LINKS", "LEADER", "REPLICAS"];
+    let heading = ["RANGE", "START", "END", "LINKS", "SIZE", "LEADER", "REPLICAS"];
     let leader = |leader: &Option<String>| leader.clone().unwrap_or_else(|| "none".into());
-    let meta = ["meta", "", "", "", &leader(&status.meta.leader), &status.meta.replicas.join(",")]
-        .map(String::from);
+    let meta =
+        ["meta", "", "", "", "", &leader(&status.meta.leader), &status.meta.replicas.join(",")]
+            .map(String::from);
     let rows = status.ranges.iter().map(|range| {
         [
             range.id.to_string(),
             range.start.clone(),
             range.end.clone(),
             range.links.map_or_else(|| "?".into(), |links| links.to_string()),
+            known_size(range.bytes),
             leader(&range.leader),
             range.replicas.join(","),
         ]

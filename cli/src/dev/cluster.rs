@@ -2,16 +2,15 @@
 
 use std::net::{Ipv4Addr, TcpListener};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures_util::future::{join_all, select_all};
-use terse_node::Node;
 use terse_node::admin::{self, InitOptions};
+use terse_node::{Node, Wishes};
 use terse_router::Router;
 use terse_wire::Secret;
 
 use super::folder::Folder;
 use crate::admin_key::AdminKey;
-use crate::cluster::init::{DEFAULT_RANGES, default_replicas};
 use crate::output;
 use crate::server::Probe;
 use crate::server::node::{Budgets, DEFAULT_ZONE};
@@ -50,6 +49,8 @@ impl Cluster {
                 secret: self.secret.clone(),
                 memory: budgets.memory,
                 log_size: budgets.log_size,
+                move_rate: budgets.move_rate,
+                wishes: Wishes { range_size: budgets.range_size, dead_after: None },
             };
             self.nodes.push(Node::start(config).await?);
         }
@@ -66,13 +67,19 @@ impl Cluster {
         }
         let options = InitOptions {
             nodes: self.addresses.clone(),
-            ranges: DEFAULT_RANGES,
-            replicas: default_replicas(self.nodes.len()),
+            ranges: None,
+            replicas: None,
             admin_key: offered.hash(),
         };
-        let actual = admin::init(&self.secret, options).await?.admin_key;
+        let found = admin::init(&self.secret, options).await?;
+        ensure!(
+            found.nodes == self.nodes.len(),
+            "{} has become part of a cluster of {} nodes; run it with `terse node`",
+            folder.path().display(),
+            found.nodes
+        );
 
-        if offered.hash() == actual {
+        if found.admin_keys.contains(&offered.hash()) {
             if given.is_some_and(|given| given != offered) {
                 output::warn(
                     "TERSE_ADMIN_KEY is ignored: this folder keeps the key of its first start",
@@ -81,7 +88,7 @@ impl Cluster {
             return Ok(Some(offered));
         }
         // The key file was lost or changed. That is no reason to stop redirecting.
-        let recovered = given.filter(|given| given.hash() == actual);
+        let recovered = given.filter(|given| found.admin_keys.contains(&given.hash()));
         match &recovered {
             Some(key) => folder.store_key(key)?,
             None => {

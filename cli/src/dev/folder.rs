@@ -80,6 +80,23 @@ impl Folder {
     }
 }
 
+/// The folder that `terse node --data` means: a `terse dev` folder stands for its one node's.
+pub fn node_folder(path: PathBuf) -> Result<PathBuf> {
+    let manifest = path.join(MANIFEST_FILE);
+    if !manifest.is_file() {
+        return Ok(path);
+    }
+    let text = files::read(&manifest)?.unwrap_or_default();
+    let nodes = read_manifest(&text).with_context(|| manifest.display().to_string())?;
+    ensure!(
+        nodes == 1,
+        "{} holds {nodes} nodes of `terse dev`; start one on each of its folders node-1 to \
+         node-{nodes}, with all their addresses in --join",
+        path.display()
+    );
+    Ok(path.join("node-1"))
+}
+
 /// Reads the key of a folder that another process may be running on.
 pub fn key_in(folder: &Path) -> Result<Option<AdminKey>> {
     let path = folder.join(KEY_FILE);

@@ -1,15 +1,22 @@
 //! `terse node`.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use terse_node::{Config, Node};
+use terse_node::{Config, Node, Wishes};
 
 use super::ProcessArgs;
 use crate::settings::{Address, SecretArg, WrongCall, size};
 
 /// The zone of every node that is not given one.
 pub const DEFAULT_ZONE: &str = "default";
+
+/// It is stored in every copy of the directory.
+const MAX_ZONE_CHARS: usize = 64;
+
+/// Any less, and a node would be given up during an ordinary election.
+const MIN_DEAD_AFTER: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,13 +32,17 @@ pub struct Args {
     #[arg(long, value_name = "ADDR", value_parser = Address::peer)]
     advertise: Option<Address>,
 
-    /// Nodes of the cluster; the list may include this one
+    /// Nodes of the cluster, which a node on an empty folder joins; the list may include this one
     #[arg(long, value_name = "A,B,C", value_delimiter = ',', value_parser = Address::peer)]
     join: Vec<Address>,
 
     /// The rack or availability zone; a range's replicas are spread over zones
-    #[arg(long, default_value = DEFAULT_ZONE)]
+    #[arg(long, default_value = DEFAULT_ZONE, value_parser = parse_zone)]
     zone: String,
+
+    /// Rebuild the replicas of a node that has been silent for this long [default: 10m]
+    #[arg(long, value_name = "DURATION", value_parser = parse_dead_after)]
+    dead_after: Option<Duration>,
 
     #[command(flatten)]
     budgets: Budgets,
@@ -51,6 +62,27 @@ pub struct Budgets {
     /// The Raft log kept for each range; a replica that is further behind gets a snapshot
     #[arg(long, value_name = "SIZE", default_value = "32MiB", value_parser = size::parse_positive)]
     pub log_size: u64,
+
+    /// Split a range that holds more than this, before compression [default: 64GiB]
+    #[arg(long, value_name = "SIZE", value_parser = size::parse_positive)]
+    pub range_size: Option<u64>,
+
+    /// What a node may send to new replicas each second
+    #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = size::parse_positive)]
+    pub move_rate: u64,
+}
+
+fn parse_zone(text: &str) -> Result<String, String> {
+    let is_plain =
+        (1..=MAX_ZONE_CHARS).contains(&text.chars().count()) && !text.contains(char::is_control);
+    is_plain
+        .then(|| text.to_owned())
+        .ok_or(format!("give 1 to {MAX_ZONE_CHARS} visible characters"))
+}
+
+fn parse_dead_after(text: &str) -> Result<Duration, String> {
+    let span = terse_model::api::parse_duration(text).map_err(|error| error.to_string())?;
+    (span >= MIN_DEAD_AFTER).then_some(span).ok_or(format!("give at least {MIN_DEAD_AFTER:?}"))
 }
 
 pub async fn run(args: Args) -> Result<()> {
@@ -59,11 +91,12 @@ pub async fn run(args: Args) -> Result<()> {
         let message = format!("--advertise is needed: others cannot connect to {}", args.listen);
         return Err(WrongCall::new(message).into());
     }
+    let data = crate::dev::node_folder(args.data)?;
     let (stop, monitor) = args.process.set_up()?;
     let listener = super::listen("node", &args.listen)?;
     let bound = args.listen.with_port(listener.local_addr()?.port());
     let node = Node::start(Config {
-        data: args.data,
+        data,
         listener,
         advertise: args.advertise.unwrap_or(bound).to_string(),
         zone: args.zone,
@@ -71,6 +104,8 @@ pub async fn run(args: Args) -> Result<()> {
         secret,
         memory: args.budgets.memory,
         log_size: args.budgets.log_size,
+        move_rate: args.budgets.move_rate,
+        wishes: Wishes { range_size: args.budgets.range_size, dead_after: args.dead_after },
     })
     .await?;
 

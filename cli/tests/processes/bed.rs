@@ -39,6 +39,23 @@ impl Bed {
         Client::new(self.routers[router].url(), &self.spec.admin_key).unwrap()
     }
 
+    /// Runs a `terse cluster` command that must fail, and returns what it said.
+    pub async fn refusal(&self, arguments: &[&str]) -> String {
+        let output = self.yard.run(&self.command(arguments)).await.unwrap();
+        assert_eq!(output.status.code(), Some(1), "{output:?}");
+        String::from_utf8(output.stderr).unwrap()
+    }
+
+    /// Waits until the replicas of every group hold the same.
+    pub async fn await_identical(&self) {
+        let identical = async || {
+            let comparison = self.verify().await?;
+            ensure!(comparison.identical, "{comparison:?}");
+            Ok(())
+        };
+        until("the replicas to be identical", identical).await.unwrap();
+    }
+
     /// How many visits a router has answered from `source`.
     pub async fn visits(&self, router: usize, source: &str) -> usize {
         self.routers[router].metrics().await.unwrap().visits(source) as usize

@@ -11,7 +11,7 @@ use terse_model::{
     message::{Read, ReadReply, Refusal, Request, Source},
 };
 use terse_rig::Spec;
-use terse_wire::{Connection, Credentials, Lane, connect};
+use terse_wire::{Credentials, Lane, connect};
 
 use crate::bed::{Bed, create_all, create_links, new_url, spec, visit_all};
 
@@ -27,9 +27,10 @@ async fn ask<A: DeserializeOwned>(bed: &Bed, request: Request) -> A {
     let credentials = Credentials::new(&bed.spec.secret.parse().unwrap());
     let address = bed.nodes[0].address.to_string();
     let (_, cluster) = connect(&credentials, &address, None, Lane::Admin).await.unwrap();
-    let (driver, _) = connect(&credentials, &address, cluster, Lane::Service).await.unwrap();
-    let call = async |node: Connection| node.call(&request, Duration::from_secs(60)).await;
-    driver.run_during(call).await.unwrap()
+    let patience = Duration::from_secs(60);
+    terse_wire::ask(&credentials, &address, cluster, Lane::Service, &request, patience)
+        .await
+        .unwrap()
 }
 
 async fn catalog(bed: &Bed) -> Catalog {
@@ -39,7 +40,7 @@ async fn catalog(bed: &Bed) -> Catalog {
 #[tokio::test]
 async fn generated_codes_step_over_aliases() {
     let bed = Bed::start(one_node()).await;
-    let (client, cipher) = (bed.client(0), Cipher::new(&catalog(&bed).await.cipher_key));
+    let (client, cipher) = (bed.client(0), Cipher::new(&catalog(&bed).await.ledger.cipher_key));
     let code = |id| cipher.code(Length::DEFAULT, Id(id)).to_string();
     let aliases = create_all(&client, &[0, 1, 2].map(|id| aliased(&code(id)))).await;
     client.delete(&code(2), None).await.unwrap();

@@ -11,6 +11,8 @@ mod codes;
 mod curl;
 mod failover;
 mod freshness;
+mod growth;
+mod healing;
 mod limits;
 mod load;
 mod logs;

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Id, Index, Key, Length, Moment, Node, Position};
+use crate::{ApiKey, Directory, Id, Index, Key, Length, Moment, Node, NodeId, Position, Range};
 
 /// Changes kept for routers that are behind: at most a few megabytes, and several seconds of the
 /// heaviest load on one range.
@@ -22,9 +22,18 @@ pub enum Change {
     /// A chosen code was created, so a filter that lacks it is wrong.
     Chosen(Position),
     /// A block was granted, so IDs below `next` may name links.
-    Granted { length: Length, next: Id },
-    /// A node has a new address.
+    Granted {
+        length: Length,
+        next: Id,
+    },
+    /// A node has joined, or has a new address.
     Announced(Node),
+    Departed(NodeId),
+    /// A group is new, or has another interval or other replicas.
+    Placed(Range),
+    /// A recovery has drawn the map anew.
+    Redrawn(Box<Directory>),
+    KeyAdded(ApiKey),
 }
 
 /// The changes made by one log entry.

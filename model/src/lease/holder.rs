@@ -66,11 +66,14 @@ pub struct Load {
 
 impl Holder {
     pub fn new(interval: Interval) -> Self {
+        // A key's holder changes when its range splits, and the new one must not honour the old
+        // one's tickets.
+        static HOLDERS: AtomicU64 = AtomicU64::new(0);
         Self {
             until: AtomicU64::new(0),
             first: interval.first,
             last: AtomicU64::new(interval.last.0),
-            generation: AtomicU64::new(0),
+            generation: AtomicU64::new(HOLDERS.fetch_add(1, Release) << 32),
             marks: [const { AtomicU64::new(0) }; MARKS],
             state: RwLock::default(),
         }
@@ -86,9 +89,13 @@ impl Holder {
         now < self.leased_until() && self.owns(position)
     }
 
-    /// Whether `position` was in the range when its leader last spoke.
+    /// What the range held when its leader last spoke.
+    pub fn interval(&self) -> Interval {
+        Interval { first: self.first, last: Position(self.last.load(Acquire)) }
+    }
+
     pub fn owns(&self, position: Position) -> bool {
-        self.first <= position && position.0 <= self.last.load(Acquire)
+        self.interval().contains(position)
     }
 
     pub fn ticket(&self) -> Option<Ticket> {
@@ -169,7 +176,7 @@ impl Holder {
             match change {
                 Change::Replaced(key) => self.mark(key.position()).store(entry.index.0, Release),
                 Change::Chosen(position) => state.filter.insert(*position),
-                Change::Granted { .. } | Change::Announced(_) => {}
+                _ => {}
             }
         }
         state.position = Some(entry.index);

@@ -8,15 +8,25 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use serde::de::DeserializeOwned;
-use terse_model::KeyHash;
-use terse_wire::{ClusterId, ConnectError, Credentials, Lane, Secret};
+use terse_model::{ApiKey, Catalog, CipherKey, KeyHash, Ledger, OwnerId, Phase, Role};
+use terse_wire::{AskError, ClusterId, ConnectError, Credentials, Lane, Secret, ask};
 use tokio::time::{Instant, sleep};
 
 use super::{
-    AskError, Error,
-    protocol::{Hello, Request, ask},
+    Contact, Error,
+    contact::CALL_PATIENCE,
+    protocol::{Hello, Request},
 };
-use crate::plan::{Founder, Plan};
+use crate::{
+    meta::edit::RANGES_PER_NODE,
+    plan::{Founder, Plan},
+};
+
+/// Enough to spread leaders evenly over a first handful of nodes.
+const MIN_DEFAULT_RANGES: u32 = 16;
+
+/// The fewest that survive the loss of one.
+const DEFAULT_REPLICAS: usize = 3;
 
 /// Ten years of links need about a thousand.
 pub(super) const MAX_RANGES: u32 = 1024;
@@ -27,89 +37,162 @@ const PAUSE: Duration = Duration::from_millis(50);
 
 pub struct InitOptions {
     pub nodes: Vec<String>,
-    pub ranges: u32,
-    pub replicas: u8,
+    pub ranges: Option<u32>,
+    pub replicas: Option<u8>,
     pub admin_key: KeyHash,
 }
 
-/// The cluster as it was first planned, perhaps by an earlier run.
+/// The cluster as it is, perhaps from an earlier run.
 #[derive(Debug)]
 pub struct Initialized {
     pub cluster: ClusterId,
     /// False if an earlier run had done everything.
     pub changed: bool,
-    pub admin_key: KeyHash,
+    pub admin_keys: Vec<KeyHash>,
     pub nodes: usize,
     pub ranges: usize,
     pub replicas: u8,
 }
 
+/// A cluster to be made.
+pub(super) struct Founding {
+    pub nodes: Vec<String>,
+    pub ranges: u32,
+    pub replicas: Option<u8>,
+    pub ledger: Ledger,
+    pub phase: Phase,
+}
+
+/// A power of two, as splits would have left it.
+pub(super) fn default_ranges(nodes: usize, at_least: u64) -> u32 {
+    let wanted = (nodes as u64 * u64::from(RANGES_PER_NODE)).max(at_least);
+    (wanted.clamp(MIN_DEFAULT_RANGES.into(), MAX_RANGES.into()) as u32).next_power_of_two()
+}
+
 pub async fn init(secret: &Secret, options: InitOptions) -> Result<Initialized, Error> {
-    check_options(&options)?;
-    let credentials = &Credentials::new(secret);
-    let hello = async |address: &String| {
-        Ok::<_, Error>((
-            address.clone(),
-            call::<Hello>(credentials, address, &Request::Hello).await?,
-        ))
+    let InitOptions { nodes, ranges, replicas, admin_key } = options;
+    let ledger = Ledger {
+        cipher_key: CipherKey(rand::random()),
+        counters: Default::default(),
+        keys: vec![ApiKey { hash: admin_key, owner: OwnerId::ADMIN, role: Role::Admin }],
     };
-    let mut nodes = try_join_all(options.nodes.iter().map(hello)).await?;
+    let ranges = ranges.unwrap_or_else(|| default_ranges(nodes.len(), 0));
+    let founding = Founding { nodes, ranges, replicas, ledger, phase: Phase::Serving };
+    let (contact, changed) = found(secret, founding).await?;
+    let Catalog { directory, ledger } = &*contact.catalog();
+    Ok(Initialized {
+        cluster: contact.cluster,
+        changed,
+        admin_keys: ledger.keys.iter().map(|key| key.hash).collect(),
+        nodes: directory.nodes.len(),
+        ranges: directory.ranges.ranges().len(),
+        replicas: directory.policy.replicas,
+    })
+}
+
+/// Also returns whether anything was left to do.
+pub(super) async fn found(secret: &Secret, founding: Founding) -> Result<(Contact, bool), Error> {
+    let Founding { nodes: addresses, ranges, replicas, ledger, phase } = founding;
+    let replicas = replicas.unwrap_or(addresses.len().min(DEFAULT_REPLICAS) as u8);
+    check_options(&addresses, ranges, replicas)?;
+    let credentials = &Credentials::new(secret);
+    let mut nodes = greet(credentials, &addresses).await?;
     check_distinct(&nodes)?;
     let founder = |(_, hello): &(String, Hello)| Founder {
         store: hello.store,
         address: hello.address.clone(),
         zone: hello.zone.clone(),
     };
-    let founders = nodes.iter().map(founder).collect();
-    let fresh = Plan::new(founders, options.ranges, options.replicas, options.admin_key);
+    let fresh = Plan::new(nodes.iter().map(founder).collect(), ranges, replicas, ledger, phase);
 
     // A node that has a plan already goes first, so that nothing is stored before it is checked.
-    nodes.sort_by_key(|(_, hello)| (hello.cluster.is_none(), hello.store));
+    nodes.sort_by_key(|(_, hello)| (!hello.is_founder, hello.cluster.is_none(), hello.store));
+    let (first, hello) = &nodes[0];
+    let changed = if nodes.iter().all(|(_, hello)| hello.is_member) {
+        let cluster = hello.cluster.ok_or_else(|| Error::NotInitialized(first.clone()))?;
+        let stranger = nodes.iter().find(|(_, other)| other.cluster != hello.cluster);
+        stranger.map_or(Ok(false), |(other, _)| Err(other_cluster(first, cluster, other)))?
+    } else {
+        install(credentials, &nodes, &fresh).await?
+    };
+    let contact = wait_for_leaders(credentials, &addresses, phase).await?;
+    Ok((contact, changed))
+}
+
+/// Waits while an empty node is about to join the others' cluster, as after its disk was replaced.
+async fn greet(credentials: &Credentials, nodes: &[String]) -> Result<Vec<(String, Hello)>, Error> {
+    let hello = async |address: &String| {
+        let hello = call::<Hello>(credentials, address, &Request::Hello).await?;
+        Ok::<_, Error>((address.clone(), hello))
+    };
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        let nodes = try_join_all(nodes.iter().map(hello)).await?;
+        let is_joining = nodes.iter().any(|(_, hello)| hello.is_member)
+            && nodes.iter().any(|(_, hello)| hello.cluster.is_none() && hello.has_join);
+        if !is_joining || Instant::now() >= deadline {
+            return Ok(nodes);
+        }
+        sleep(PAUSE).await;
+    }
+}
+
+/// Gives all nodes the first one's plan, or else `fresh`, and starts them.
+async fn install(
+    credentials: &Credentials,
+    nodes: &[(String, Hello)],
+    fresh: &Plan,
+) -> Result<bool, Error> {
     let offer = async |address: &String, plan: &Plan| {
-        call::<Option<Plan>>(credentials, address, &Request::Plan(Some(Box::new(plan.clone()))))
-            .await
+        call::<Option<Plan>>(credentials, address, &Request::Plan(Box::new(plan.clone()))).await
     };
-    let first = &nodes[0].0;
-    let plan = offer(first, &fresh).await?.ok_or_else(|| Error::NotInitialized(first.clone()))?;
-    let stranger = |other: &String| Error::OtherCluster {
-        member: first.clone(),
-        cluster: plan.cluster,
-        other: other.clone(),
+    let (first, hello) = &nodes[0];
+    let Some(plan) = offer(first, fresh).await? else {
+        let outsider = nodes.iter().find(|(_, other)| !other.is_member).unwrap_or(&nodes[0]);
+        return Err(match hello.cluster {
+            Some(cluster) => other_cluster(first, cluster, &outsider.0),
+            None => Error::NotEmpty(first.clone()),
+        });
     };
-    if let Some((other, _)) =
-        nodes.iter().find(|(_, hello)| !plan.stores.contains_key(&hello.store))
-    {
+    let stranger = |other: &String| other_cluster(first, plan.cluster, other);
+    let has_joined = |hello: &Hello| hello.cluster == Some(plan.cluster) && !hello.is_founder;
+    let founders: Vec<_> = nodes.iter().filter(|(_, hello)| !has_joined(hello)).collect();
+    if let Some((other, _)) = founders.iter().find(|(_, hello)| plan.node(hello.store).is_none()) {
         return Err(stranger(other));
     }
-    check_complete(&plan, &nodes)?;
-    for (address, _) in &nodes[1..] {
+    check_phase(plan.catalog.directory.phase, fresh.catalog.directory.phase, first)?;
+    check_complete(&plan, nodes)?;
+    for (address, _) in &founders[1..] {
         if offer(address, &plan).await?.is_none_or(|theirs| theirs.cluster != plan.cluster) {
             return Err(stranger(address));
         }
     }
-
     let start = Request::Start(plan.cluster);
-    let starts = nodes.iter().map(|(address, _)| call::<bool>(credentials, address, &start));
-    let changed = try_join_all(starts).await?.contains(&true);
-    wait_for_leaders(secret, &options.nodes).await?;
-    let directory = &plan.catalog.directory;
-    Ok(Initialized {
-        cluster: plan.cluster,
-        changed,
-        admin_key: plan.catalog.keys[0].hash,
-        nodes: directory.nodes.len(),
-        ranges: directory.ranges.ranges().len(),
-        replicas: directory.replicas,
-    })
+    let starts = founders.iter().map(|(address, _)| call::<bool>(credentials, address, &start));
+    Ok(try_join_all(starts).await?.contains(&true))
 }
 
-fn check_options(InitOptions { nodes, ranges, replicas, .. }: &InitOptions) -> Result<(), Error> {
+fn other_cluster(member: &str, cluster: ClusterId, other: &str) -> Error {
+    Error::OtherCluster { member: member.to_owned(), cluster, other: other.to_owned() }
+}
+
+/// `init` must not open a half-restored cluster, nor a restore load into any but its own.
+fn check_phase(found: Phase, wanted: Phase, address: &str) -> Result<(), Error> {
+    match (found, wanted) {
+        _ if found == wanted => Ok(()),
+        (Phase::Restoring { .. }, _) => Err(Error::Restoring),
+        (_, Phase::Restoring { .. }) => Err(Error::NotEmpty(address.to_owned())),
+        _ => Err(Error::Recovering),
+    }
+}
+
+fn check_options(nodes: &[String], ranges: u32, replicas: u8) -> Result<(), Error> {
     if nodes.is_empty() {
         Err(Error::NoNodes)
-    } else if !(1..=MAX_RANGES).contains(ranges) {
-        Err(Error::Ranges(*ranges))
-    } else if !(1..=nodes.len()).contains(&usize::from(*replicas)) {
-        Err(Error::Replicas { replicas: *replicas, nodes: nodes.len() })
+    } else if !(1..=MAX_RANGES).contains(&ranges) {
+        Err(Error::Ranges(ranges))
+    } else if !(1..=nodes.len()).contains(&usize::from(replicas)) {
+        Err(Error::Replicas { replicas, nodes: nodes.len() })
     } else {
         Ok(())
     }
@@ -131,12 +214,9 @@ fn check_distinct(nodes: &[(String, Hello)]) -> Result<(), Error> {
 
 /// No node may start while another of the plan may still lack it.
 fn check_complete(plan: &Plan, nodes: &[(String, Hello)]) -> Result<(), Error> {
-    let begun = nodes.iter().any(|(_, hello)| hello.node.is_some());
-    let mut unnamed = plan
-        .stores
-        .iter()
-        .filter(|(store, _)| nodes.iter().all(|(_, hello)| hello.store != **store));
-    match unnamed.next().and_then(|(_, id)| plan.catalog.directory.node(*id)) {
+    let begun = nodes.iter().any(|(_, hello)| hello.is_member);
+    let mut planned = plan.catalog.directory.nodes.iter();
+    match planned.find(|node| nodes.iter().all(|(_, hello)| hello.store != node.store)) {
         Some(node) if !begun => Err(Error::Unfinished(node.address.clone())),
         _ => Ok(()),
     }
@@ -150,7 +230,8 @@ async fn call<A: DeserializeOwned>(
 ) -> Result<A, Error> {
     let deadline = Instant::now() + PATIENCE;
     loop {
-        let cause = match ask(credentials, address, None, Lane::Admin, request).await {
+        let cause = match ask(credentials, address, None, Lane::Admin, request, CALL_PATIENCE).await
+        {
             Ok(answer) => return Ok(answer),
             Err(cause) => cause,
         };
@@ -168,14 +249,22 @@ async fn call<A: DeserializeOwned>(
     }
 }
 
-async fn wait_for_leaders(secret: &Secret, nodes: &[String]) -> Result<(), Error> {
+/// A cluster that has grown past the nodes named has begun long ago, and is not waited for.
+async fn wait_for_leaders(
+    credentials: &Credentials,
+    nodes: &[String],
+    phase: Phase,
+) -> Result<Contact, Error> {
     let deadline = Instant::now() + PATIENCE;
     while Instant::now() < deadline {
-        if let Ok(status) = super::status(secret, nodes).await
-            && status.meta.leader.is_some()
-            && status.ranges.iter().all(|range| range.leader.is_some())
-        {
-            return Ok(());
+        if let Ok(contact) = Contact::find(credentials.clone(), nodes).await {
+            let (survey, _) = contact.survey().await;
+            let directory = &survey.directory;
+            check_phase(directory.phase, phase, &nodes[0])?;
+            let has_grown = directory.nodes.len() > nodes.len();
+            if has_grown || directory.groups().all(|group| survey.leader(group.id).is_some()) {
+                return Ok(contact);
+            }
         }
         sleep(PAUSE).await;
     }

@@ -1,20 +1,37 @@
 //! What an operator asks of nodes directly, with the cluster's secret.
 
+mod contact;
+mod copy;
 mod init;
+mod operator;
 pub(crate) mod protocol;
+mod recover;
 mod status;
 mod verify;
 
+pub(crate) use contact::Contact;
+pub use copy::{Export, Restore, RestoreOptions};
 pub use init::{InitOptions, Initialized, init};
-pub use protocol::AskError;
-pub use status::{GroupStatus, NodeState, NodeStatus, RangeStatus, Status, status};
-use terse_wire::ClusterId;
+pub use operator::{Departure, Operator};
+pub use protocol::Page;
+pub use recover::{Loss, LostRange, Recovered};
+pub use status::{GroupStatus, NodeState, NodeStatus, RangeStatus, Status, StepStatus, status};
+use terse_model::{GroupId, message::Refusal};
+use terse_wire::{AskError, ClusterId};
 pub use verify::{GroupDigests, ReplicaDigest, SilentReplica, Verification, verify};
+
+pub use crate::meta::EditError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot reach the node at {address}: {cause}")]
     Unreachable { address: String, cause: AskError },
+    #[error("the node at {address} declined: {refusal}")]
+    Declined { address: String, refusal: Refusal },
+    #[error("{} has no leader in reach; see `terse cluster status`", name(*.0))]
+    NoLeader(GroupId),
+    #[error(transparent)]
+    Refused(#[from] EditError),
     #[error("no node is given")]
     NoNodes,
     #[error("{0} and {1} are the same node")]
@@ -35,4 +52,32 @@ pub enum Error {
     NoLeaders,
     #[error("the node at {0} belongs to no cluster yet; run `terse init`")]
     NotInitialized(String),
+    #[error("the node at {0} already belongs to a cluster; a restore needs empty nodes")]
+    NotEmpty(String),
+    #[error("a backup is half restored on these nodes; run `terse restore` of it again to finish")]
+    Restoring,
+    #[error("a recovery is unfinished; run `terse cluster recover` again")]
+    Recovering,
+    #[error("the cluster has no node with the address or ID {0}")]
+    NoSuchNode(String),
+    #[error(
+        "{} needs the node at {address} for its majority, since another replica is down or behind; \
+         mend that first",
+        name(*group)
+    )]
+    Needed { address: String, group: GroupId },
+    #[error(
+        "{} has a majority of its nodes in reach, and yet no leader; see their logs, and try again",
+        name(*.0)
+    )]
+    Unsettled(GroupId),
+    #[error("other nodes are out of reach now than when the loss was assessed; try again")]
+    LossChanged,
+}
+
+fn name(group: GroupId) -> String {
+    match group {
+        GroupId::META => "the meta group".to_owned(),
+        range => format!("range {range}"),
+    }
 }

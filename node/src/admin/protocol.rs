@@ -1,29 +1,76 @@
 //! The messages of the admin lane.
 
-use std::time::Duration;
+use serde::{Deserialize, Serialize};
+use terse_model::{Catalog, Epoch, GroupId, Interval, Item, Position, Seat, StoreId};
+use terse_raft::LogId;
+use terse_wire::ClusterId;
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use terse_model::{GroupId, Node, NodeId};
-use terse_wire::{CallError, ClusterId, ConnectError, Credentials, Lane};
-
-use crate::plan::{Plan, StoreId};
-
-/// Starting a thousand replicas takes the longest.
-const PATIENCE: Duration = Duration::from_secs(15);
+use crate::{meta::Edit, plan::Plan, report::Members};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Request {
     /// Reply: [`Hello`].
     Hello,
-    /// Offers a plan, which a node takes if it has none and is named in it. Reply: the
+    /// Offers a plan, which a node takes if it has no cluster and is named in it. Reply: the
     /// `Option<Plan>` that the node then has.
-    Plan(Option<Box<Plan>>),
+    Plan(Box<Plan>),
     /// Every node has this cluster's plan. Reply: `bool`, whether that was news.
     Start(ClusterId),
-    /// Reply: `Option<(ClusterId, Directory)>`.
-    Directory,
-    /// Reply: `Option<Report>`.
-    Report,
+    /// Reply: `Option<(ClusterId, Catalog)>`, as this node has it.
+    Catalog,
+    Member(Call),
+}
+
+/// For a node whose replicas run. Each reply is a `Result<_, Refusal>`, of `()` unless one is named.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Call {
+    /// `polled` if it is the meta group's leader that asks. Reply: `Report`.
+    Report {
+        polled: bool,
+    },
+    Learn(Box<Catalog>),
+    /// For the meta group's leader. Reply: `Result<Catalog, EditError>`.
+    Edit {
+        expected: Option<Epoch>,
+        edits: Vec<Edit>,
+    },
+    /// For a group's leader.
+    Order {
+        era: u32,
+        group: GroupId,
+        order: Order,
+    },
+    /// For a range's leader. Reply: [`Page`].
+    Page {
+        range: GroupId,
+        interval: Interval,
+    },
+    /// For a range's leader.
+    Load {
+        range: GroupId,
+        items: Vec<Item>,
+    },
+    /// In a recovery: the replica here is to be the range's only one, and own nothing after `last`.
+    Secede {
+        range: GroupId,
+        last: Position,
+    },
+    /// In a recovery: this node alone is to be the meta group, with this catalog.
+    Refound(Box<Catalog>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Order {
+    /// Only if the members are still those of the entry `since`.
+    Change {
+        since: Option<LogId>,
+        members: Members,
+    },
+    HandOver(Seat),
+    Split {
+        interval: Interval,
+        child: GroupId,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -31,48 +78,19 @@ pub(crate) struct Hello {
     pub store: StoreId,
     pub address: String,
     pub zone: String,
-    /// Once it has a plan.
+    /// Once it has a plan, or has joined.
     pub cluster: Option<ClusterId>,
-    /// Once its replicas run.
-    pub node: Option<Node>,
+    /// Whether it has a plan.
+    pub is_founder: bool,
+    /// Whether its cluster has begun.
+    pub is_member: bool,
+    /// Whether it was given `--join`, and so will join a cluster by itself.
+    pub has_join: bool,
 }
 
+/// All items from the first position that was asked for to `last`, in order.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Report {
-    pub node: NodeId,
-    pub bytes: u64,
-    pub groups: Vec<GroupReport>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct GroupReport {
-    pub id: GroupId,
-    /// Whether the node leads the group, and a majority answers it.
-    pub leads: bool,
-    /// From the leader: the nodes whose replicas answer and are nearly up to date.
-    pub in_step: Vec<NodeId>,
-    pub links: u64,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum AskError {
-    #[error(transparent)]
-    Connect(#[from] ConnectError),
-    #[error(transparent)]
-    Call(#[from] CallError),
-}
-
-/// One call, on a connection of its own.
-pub(crate) async fn ask<A: DeserializeOwned>(
-    credentials: &Credentials,
-    address: &str,
-    cluster: Option<ClusterId>,
-    lane: Lane,
-    request: &(impl Serialize + Sync),
-) -> Result<A, AskError> {
-    let (driver, _) = terse_wire::connect(credentials, address, cluster, lane).await?;
-    let call = |connection: terse_wire::Connection| async move {
-        connection.call(request, PATIENCE).await
-    };
-    Ok(driver.run_during(call).await?)
+pub struct Page {
+    pub last: Position,
+    pub items: Vec<Item>,
 }

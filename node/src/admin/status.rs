@@ -2,23 +2,25 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use futures_util::future::join_all;
 use serde::Serialize;
-use terse_model::{Directory, GroupId, Node, NodeId};
-use terse_wire::{ClusterId, Credentials, Lane, Secret};
+use terse_model::{GroupId, Node, NodeId, Phase, Range, Seat, Standing, Step};
+use terse_wire::{Credentials, Secret};
 
-use super::{
-    Error,
-    protocol::{GroupReport, Report, Request, ask},
-};
+use super::{Contact, Error, contact::Silences};
+use crate::placement::{Survey, decide};
 
 #[derive(Debug, Serialize)]
 pub struct Status {
     pub cluster: String,
-    /// Every group has all its replicas in step, and its leader where it belongs.
+    /// Every group has its count of replicas in step and its leader where it belongs, and placement
+    /// has nothing left to do.
     pub settled: bool,
-    /// Why the cluster is not settled.
+    /// What is wrong. A node that is down and holds nothing does not unsettle the cluster.
     pub problems: Vec<String>,
+    /// How many replicas each group should have.
+    pub replicas: u8,
+    pub paused: bool,
+    pub steps: Vec<StepStatus>,
     pub nodes: Vec<NodeStatus>,
     pub meta: GroupStatus,
     pub ranges: Vec<RangeStatus>,
@@ -33,7 +35,10 @@ pub struct NodeStatus {
     pub state: NodeState,
     pub replicas: usize,
     pub leaders: usize,
+    /// Of its ranges' keys and values, before compression.
     pub bytes: u64,
+    pub disk_used: Option<u64>,
+    pub disk_free: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -41,14 +46,15 @@ pub struct NodeStatus {
 pub enum NodeState {
     Up,
     Down,
+    Dead,
+    Draining,
+    Drained,
+    Leaving,
 }
 
 impl fmt::Display for NodeState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Up => "up",
-            Self::Down => "down",
-        })
+        f.pad(&format!("{self:?}").to_lowercase())
     }
 }
 
@@ -67,151 +73,193 @@ pub struct RangeStatus {
     pub leader: Option<String>,
     pub replicas: Vec<String>,
     pub links: Option<u64>,
+    pub bytes: Option<u64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct StepStatus {
+    /// The meta group is 0.
+    pub range: u64,
+    /// `split`, `move`, `add`, `remove`, or `undo` for a move that was given up.
+    pub kind: &'static str,
+    pub from: Option<String>,
+    pub to: Option<String>,
 }
 
 pub async fn status(secret: &Secret, join: &[String]) -> Result<Status, Error> {
-    let credentials = &Credentials::new(secret);
-    let (cluster, directory) = find(credentials, join).await?;
-    let report = async |node: &Node| {
-        let asked = ask::<Option<Report>>(
-            credentials,
-            &node.address,
-            Some(cluster),
-            Lane::Admin,
-            &Request::Report,
-        );
-        let report = match asked.await {
-            Ok(Some(report)) if report.node == node.id => Ok(report),
-            Ok(Some(report)) => Err(format!("node {} answers there", report.node)),
-            Ok(None) => Err("its replicas have not started".to_owned()),
-            Err(cause) => Err(cause.to_string()),
+    let contact = Contact::find(Credentials::new(secret), join).await?;
+    let (mut survey, silences) = contact.survey().await;
+    let paused = std::mem::take(&mut survey.directory.policy.paused);
+    let (directory, view) = (&survey.directory, View(&survey));
+    let troubles = view.troubles();
+    let is_idle = directory.steps.is_empty() && decide(&survey).is_empty();
+    let is_led_well =
+        |group: &Range| survey.leader(group.id).map(|l| l.seat) == Some(group.replicas[0]);
+    let mut problems = view.silences(&silences);
+    let settled = troubles.is_empty() && is_idle && directory.groups().all(is_led_well);
+    problems.extend(troubles);
+    problems
+        .extend((paused && !is_idle).then(|| "placement is paused, with work to do".to_owned()));
+    Ok(Status {
+        cluster: contact.cluster.to_string(),
+        settled,
+        problems,
+        replicas: directory.policy.replicas,
+        paused,
+        steps: directory.steps.iter().map(|(group, step)| view.step(*group, *step)).collect(),
+        nodes: directory.nodes.iter().map(|node| view.node(node)).collect(),
+        meta: view.group(&directory.meta),
+        ranges: directory.ranges.ranges().iter().map(|range| view.range(range)).collect(),
+    })
+}
+
+struct View<'a>(&'a Survey);
+
+impl View<'_> {
+    fn address(&self, id: NodeId) -> String {
+        self.0.directory.node(id).map_or_else(|| format!("node {id}"), |node| node.address.clone())
+    }
+
+    fn silences(&self, silences: &Silences) -> Vec<String> {
+        let line = |node: &Node| {
+            let (cause, state) = (silences.get(&node.id)?, self.state(node));
+            Some(format!("{} (node {}) is {state}: {cause}", node.address, node.id))
         };
-        (node.id, report)
-    };
-    let reports = join_all(directory.nodes.iter().map(report)).await.into_iter().collect();
-    Ok(Survey { directory, reports }.summarize(cluster))
-}
+        self.0.directory.nodes.iter().filter_map(line).collect()
+    }
 
-/// The directory of the first node that has one, with the newest addresses that any knows.
-pub(super) async fn find(
-    credentials: &Credentials,
-    join: &[String],
-) -> Result<(ClusterId, Directory), Error> {
-    let directory = async |address: &String| match ask(
-        credentials,
-        address,
-        None,
-        Lane::Admin,
-        &Request::Directory,
-    )
-    .await
-    {
-        Ok(Some(found)) => Ok::<(ClusterId, Directory), _>(found),
-        Ok(None) => Err(Error::NotInitialized(address.clone())),
-        Err(cause) => Err(Error::Unreachable { address: address.clone(), cause }),
-    };
-    let answers = join_all(join.iter().map(directory)).await.into_iter();
-    let merged = answers.reduce(|first, next| match (first, next) {
-        (Ok((cluster, mut directory)), Ok((same, other))) if cluster == same => {
-            other.nodes.iter().for_each(|node| _ = directory.update_node(node));
-            Ok((cluster, directory))
-        }
-        (Err(_), Ok(next)) => Ok(next),
-        (first, _) => first,
-    });
-    merged.unwrap_or(Err(Error::NoNodes))
-}
-
-struct Survey {
-    directory: Directory,
-    /// Or why a node gave none.
-    reports: BTreeMap<NodeId, Result<Report, String>>,
-}
-
-impl Survey {
-    fn leader(&self, group: GroupId) -> Option<(NodeId, &GroupReport)> {
-        self.reports.values().flatten().find_map(|report| {
-            Some((report.node, report.groups.iter().find(|g| g.id == group && g.leads)?))
+    /// Completes the sentence "the group has …".
+    fn trouble(&self, group: &Range) -> Option<&'static str> {
+        let (survey, wanted) = (self.0, self.0.directory.policy.replicas.into());
+        let stays = |node| survey.directory.node(node).is_some_and(|node| survey.stays(node));
+        let up = group.nodes().filter(|node| survey.is_up(*node)).count();
+        Some(match survey.leader(group.id) {
+            None if up <= group.replicas.len() / 2 => "lost the majority of its replicas",
+            None => "no leader",
+            Some(_) if !survey.is_sound(group) => "a replica that is down or behind",
+            Some(_) if group.replicas.len() < wanted => "too few replicas",
+            Some(_) if !group.nodes().all(stays) => "a replica that is yet to move",
+            Some(_) => return None,
         })
     }
 
-    fn address(&self, id: NodeId) -> String {
-        self.directory.node(id).map_or_else(|| format!("node {id}"), |node| node.address.clone())
-    }
-
-    fn group(&self, id: GroupId, replicas: &[NodeId]) -> GroupStatus {
-        GroupStatus {
-            leader: self.leader(id).map(|(node, _)| self.address(node)),
-            replicas: replicas.iter().map(|node| self.address(*node)).collect(),
+    fn troubles(&self) -> Vec<String> {
+        let (survey, directory) = (self.0, &self.0.directory);
+        let mut lines = Vec::new();
+        match directory.phase {
+            Phase::Serving => {}
+            Phase::Restoring { .. } => lines.push(Error::Restoring.to_string()),
+            Phase::Recovering => lines.push(Error::Recovering.to_string()),
         }
-    }
-
-    fn problem(&self, id: GroupId, replicas: &[NodeId]) -> Option<&'static str> {
-        match self.leader(id) {
-            None => Some("no leader"),
-            Some((_, report)) if replicas.iter().any(|node| !report.in_step.contains(node)) => {
-                Some("a replica that is down or behind")
-            }
-            Some((leader, _)) if replicas.first() != Some(&leader) => {
-                Some("a leader that is yet to move")
-            }
-            Some(_) => None,
-        }
-    }
-
-    fn problems(&self) -> Vec<String> {
-        let down = self.reports.iter().filter_map(|(node, report)| {
-            Some(format!("{} is down: {}", self.address(*node), report.as_ref().err()?))
-        });
-        let meta = self.problem(GroupId::META, &self.directory.meta);
+        lines
+            .extend(self.trouble(&directory.meta).map(|what| format!("the meta group has {what}")));
         let mut counts = BTreeMap::<_, usize>::new();
-        let ranges = self.directory.ranges.ranges().iter();
-        for problem in ranges.filter_map(|range| self.problem(range.id, &range.replicas)) {
-            *counts.entry(problem).or_default() += 1;
+        for trouble in directory.ranges.ranges().iter().filter_map(|range| self.trouble(range)) {
+            *counts.entry(trouble).or_default() += 1;
         }
-        let ranges = counts.into_iter().map(|(problem, count)| match count {
-            1 => format!("1 range has {problem}"),
-            _ => format!("{count} ranges have {problem}"),
-        });
-        down.chain(meta.map(|problem| format!("the meta group has {problem}")))
-            .chain(ranges)
-            .collect()
+        lines.extend(counts.into_iter().map(|(trouble, count)| match count {
+            1 => format!("1 range has {trouble}"),
+            _ => format!("{count} ranges have {}", trouble.replace("its", "their")),
+        }));
+
+        let is_lost = |group: &Range| self.trouble(group).is_some_and(|t| t.starts_with("lost"));
+        if directory.groups().any(is_lost) {
+            lines.push(
+                "a lost majority stops changes, and the meta group's also stops the API and all \
+                 moves; start those nodes again or, if their data is gone, run `terse cluster recover`"
+                    .to_owned(),
+            );
+        }
+        let (nodes, wanted) = (
+            directory.nodes.iter().filter(|node| survey.stays(node)).count(),
+            directory.policy.replicas,
+        );
+        if nodes < wanted.into() {
+            lines.push(format!(
+                "{wanted} replicas need as many nodes, and {nodes} are left; add one"
+            ));
+        } else if self.is_short_of_room() {
+            lines.push("no node has the disk space for the replicas that must move".to_owned());
+        }
+        lines
     }
 
-    fn summarize(&self, cluster: ClusterId) -> Status {
-        let ranges = self.directory.ranges.ranges();
-        let node = |node: &Node| {
-            let report = self.reports[&node.id].as_ref().ok();
-            let leads = |id| self.leader(id).is_some_and(|(leader, _)| leader == node.id);
-            NodeStatus {
-                id: node.id.0,
-                addr: node.address.clone(),
-                zone: node.zone.clone(),
-                state: if report.is_some() { NodeState::Up } else { NodeState::Down },
-                replicas: ranges.iter().filter(|range| range.replicas.contains(&node.id)).count(),
-                leaders: ranges.iter().filter(|range| leads(range.id)).count(),
-                bytes: report.map_or(0, |report| report.bytes),
-            }
+    /// Whether some group needs a new replica, and placement finds nothing to do about it although
+    /// every node that stays is up.
+    fn is_short_of_room(&self) -> bool {
+        let (survey, directory) = (self.0, &self.0.directory);
+        let stays = |node| directory.node(node).is_some_and(|node| survey.stays(node));
+        let is_short = |group: &Range| {
+            let staying = group.nodes().filter(|node| stays(*node)).count();
+            survey.leader(group.id).is_some() && staying < directory.policy.replicas.into()
         };
-        let range = |range: &terse_model::Range| {
-            let GroupStatus { leader, replicas } = self.group(range.id, &range.replicas);
-            RangeStatus {
-                id: range.id.0,
-                start: range.interval.first.to_string(),
-                end: range.interval.last.to_string(),
-                leader,
-                replicas,
-                links: self.leader(range.id).map(|(_, report)| report.links),
-            }
-        };
-        let problems = self.problems();
-        Status {
-            cluster: cluster.to_string(),
-            settled: problems.is_empty(),
-            problems,
-            nodes: self.directory.nodes.iter().map(node).collect(),
-            meta: self.group(GroupId::META, &self.directory.meta),
-            ranges: ranges.iter().map(range).collect(),
+        directory.phase == Phase::Serving
+            && directory.steps.is_empty()
+            && directory.nodes.iter().all(|node| !survey.stays(node) || survey.is_up(node.id))
+            && directory.groups().any(is_short)
+            && decide(survey).is_empty()
+    }
+
+    fn state(&self, node: &Node) -> NodeState {
+        let directory = &self.0.directory;
+        let holds = directory.groups().any(|group| directory.seat(group, node.id).is_some());
+        match node.standing {
+            _ if self.0.is_dead(node) => NodeState::Dead,
+            _ if !self.0.is_up(node.id) => NodeState::Down,
+            Standing::Active => NodeState::Up,
+            Standing::Draining if holds => NodeState::Draining,
+            Standing::Draining => NodeState::Drained,
+            Standing::Leaving => NodeState::Leaving,
         }
+    }
+
+    fn node(&self, node: &Node) -> NodeStatus {
+        let report = self.0.reports.get(&node.id);
+        let ranges = self.0.directory.ranges.ranges();
+        let held = || ranges.iter().filter(|range| range.seat(node.id).is_some());
+        let leaders = ranges.iter().filter_map(|range| self.0.leader(range.id));
+        NodeStatus {
+            id: node.id.0,
+            addr: node.address.clone(),
+            zone: node.zone.clone(),
+            state: self.state(node),
+            replicas: held().count(),
+            leaders: leaders.filter(|leader| leader.seat.node == node.id).count(),
+            bytes: report.iter().flat_map(|report| &report.groups).map(|group| group.bytes).sum(),
+            disk_used: report.map(|report| report.stored_bytes),
+            disk_free: report.map(|report| report.space.free),
+        }
+    }
+
+    fn group(&self, group: &Range) -> GroupStatus {
+        GroupStatus {
+            leader: self.0.leader(group.id).map(|leader| self.address(leader.seat.node)),
+            replicas: group.nodes().map(|node| self.address(node)).collect(),
+        }
+    }
+
+    fn range(&self, range: &Range) -> RangeStatus {
+        let GroupStatus { leader, replicas } = self.group(range);
+        RangeStatus {
+            id: range.id.0,
+            start: range.interval.first.to_string(),
+            end: range.interval.last.to_string(),
+            leader,
+            replicas,
+            links: self.0.leader(range.id).map(|leader| leader.links),
+            bytes: self.0.leader(range.id).map(|leader| leader.bytes),
+        }
+    }
+
+    fn step(&self, group: GroupId, step: Step) -> StepStatus {
+        let (kind, from, to) = match step {
+            Step::Split { .. } => ("split", None, None),
+            Step::Move { from, to, abandoned: true } => ("undo", from, to),
+            Step::Move { from: None, to, .. } => ("add", None, to),
+            Step::Move { from, to: None, .. } => ("remove", from, None),
+            Step::Move { from, to, .. } => ("move", from, to),
+        };
+        let address = |seat: Option<Seat>| seat.map(|seat| self.address(seat.node));
+        StepStatus { range: group.0, kind, from: address(from), to: address(to) }
     }
 }

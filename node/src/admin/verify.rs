@@ -5,12 +5,12 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use serde::Serialize;
 use terse_model::{
-    GroupId, NodeId,
+    NodeId,
     message::{Digest, Refusal, Request},
 };
-use terse_wire::{Connection, Credentials, Lane, Secret};
+use terse_wire::{Credentials, Lane, Secret, ask};
 
-use super::{AskError, Error, status::find};
+use super::{Contact, Error};
 
 /// A node reads its whole replica, which may be tens of gigabytes.
 const PATIENCE: Duration = Duration::from_secs(3600);
@@ -68,17 +68,20 @@ impl GroupDigests {
 
 /// One group at a time, so that the cluster goes on serving.
 pub async fn verify(secret: &Secret, join: &[String]) -> Result<Verification, Error> {
-    let credentials = &Credentials::new(secret);
-    let (cluster, directory) = find(credentials, join).await?;
-    let ask = async |addr: &str, group| -> Result<Result<Digest, Refusal>, AskError> {
-        let (driver, _) =
-            terse_wire::connect(credentials, addr, Some(cluster), Lane::Service).await?;
-        let call = async |node: Connection| node.call(&Request::Digest(group), PATIENCE).await;
-        Ok(driver.run_during(call).await?)
-    };
+    let contact = Contact::find(Credentials::new(secret), join).await?;
+    let directory = contact.survey().await.0.directory;
     let digest = async |group, node: NodeId| {
-        let addr = directory.node(node).map_or_else(String::new, |node| node.address.clone());
-        let (cause, damaged) = match ask(&addr, group).await {
+        let (addr, request) = (contact.address(node), Request::Digest(group));
+        let (credentials, cluster) = (&contact.credentials, Some(contact.cluster));
+        let asked = ask::<Result<Digest, Refusal>>(
+            credentials,
+            &addr,
+            cluster,
+            Lane::Service,
+            &request,
+            PATIENCE,
+        );
+        let (cause, damaged) = match asked.await {
             Ok(Ok(Digest { index, hash })) => {
                 return Ok(ReplicaDigest { addr, index: index.0, digest: format!("{hash:032x}") });
             }
@@ -87,11 +90,10 @@ pub async fn verify(secret: &Secret, join: &[String]) -> Result<Verification, Er
         };
         Err(SilentReplica { addr, cause, damaged })
     };
-    let ranges = directory.ranges.ranges().iter().map(|range| (range.id, &range.replicas));
     let mut groups = Vec::new();
-    for (group, nodes) in [(GroupId::META, &directory.meta)].into_iter().chain(ranges) {
-        let mut digests = GroupDigests { id: group.0, replicas: Vec::new(), silent: Vec::new() };
-        for answer in join_all(nodes.iter().map(|node| digest(group, *node))).await {
+    for group in directory.groups() {
+        let mut digests = GroupDigests { id: group.id.0, replicas: Vec::new(), silent: Vec::new() };
+        for answer in join_all(group.nodes().map(|node| digest(group.id, node))).await {
             match answer {
                 Ok(replica) => digests.replicas.push(replica),
                 Err(replica) => digests.silent.push(replica),

@@ -2,73 +2,83 @@
 
 use std::{ops::ControlFlow, sync::Arc};
 
-use parking_lot::{Mutex, RwLock};
-use serde::{Deserialize, Serialize};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use terse_model::{
-    Action, Bloom, Body, Effect, GroupId, Index, Interval, Key, Outcome, Record, Write,
-    lease::Change,
+    Bloom, GroupId, Index, Interval, Item, Key, NodeId, Position,
     message::{FilterReply, ReadReply, Refusal},
 };
 use terse_raft::{Batch, Committed, Error, Reply, Span, State};
-use terse_wire::{codec, planted};
+use terse_wire::codec;
+use tokio::sync::Notify;
 
-use crate::{keys, publisher::Publisher};
+use super::commands::{Execution, Summary};
+use crate::{admin::Page, ids, keys, publisher::Publisher};
 
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Command {
-    /// Replies with a `Vec<Outcome>`.
-    Write(Vec<Write>),
-}
-
-/// What a range knows of itself. It is stored with the applied index.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Summary {
-    pub interval: Interval,
-    /// As in [`terse_model::Range`].
-    pub epoch: u64,
-    /// The index of the feed's last entry.
-    pub last_change: Index,
-    /// Tombstones are not counted.
-    pub links: u64,
-    /// Tombstones are counted, since they are in the filter.
-    pub chosen: u64,
-}
-
-impl Summary {
-    pub fn empty(interval: Interval) -> Self {
-        Self { interval, epoch: 0, last_change: Index(0), links: 0, chosen: 0 }
-    }
-}
+/// A page of a backup ends with the position at which it reaches this size.
+const PAGE_BYTES: usize = 1 << 20;
 
 pub(crate) struct Machine {
-    group: terse_raft::GroupId,
+    group: GroupId,
+    node: NodeId,
     state: State,
     pub publisher: Arc<Publisher>,
-    /// The applied index and summary. They are set after the state, which is never older.
-    current: Mutex<(Index, Summary)>,
-    /// Held for writing while a snapshot is installed, when `current` may not describe the state.
-    installing: RwLock<()>,
+    /// The applied index, unless the replica is empty, and the summary. They are set after the
+    /// state, which is never older.
+    current: Mutex<(Option<Index>, Summary)>,
+    /// False once the replica is being deleted. Held for writing while a snapshot is installed,
+    /// when `current` may not describe the state.
+    readable: RwLock<bool>,
+    /// Told when the interval has shrunk, which may give this node a replica or room for one.
+    shrunk: Arc<Notify>,
+}
+
+fn read_current(state: &State, group: GroupId) -> Result<(Option<Index>, Summary), Error> {
+    let (applied, summary) = state.summary(ids::raft_group(group))?;
+    Ok((applied.map(Index), summary))
 }
 
 impl Machine {
-    pub fn load(id: GroupId, state: State) -> Result<Self, Error> {
-        let group = terse_raft::GroupId(id.0);
-        let (applied, summary) = state.summary::<Summary>(group)?;
-        let publisher = Arc::new(Publisher::new(id, summary.last_change));
-        let current = Mutex::new((Index(applied), summary));
-        Ok(Self { group, state, publisher, current, installing: RwLock::new(()) })
+    pub fn load(
+        group: GroupId,
+        node: NodeId,
+        state: State,
+        shrunk: Arc<Notify>,
+    ) -> Result<Self, Error> {
+        let current = read_current(&state, group)?;
+        let publisher = Arc::new(Publisher::new(group, current.1.last_change));
+        let (current, readable) = (Mutex::new(current), RwLock::new(true));
+        Ok(Self { group, node, state, publisher, current, readable, shrunk })
     }
 
+    /// The interval of an empty replica is only the room that it claims.
     pub fn summary(&self) -> Summary {
         self.current.lock().1
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.current.lock().0.is_none()
+    }
+
+    /// Ends all reads, which would otherwise take deleted keys for absent links.
+    pub fn retire(&self) {
+        *self.readable.write() = false;
+    }
+
+    /// While it is held, the state is whole and has reached `applied`.
+    fn reading(&self, applied: Index) -> Result<RwLockReadGuard<'_, bool>, Refusal> {
+        match self.readable.try_read() {
+            Some(readable) if !*readable => Err(Refusal::NoReplica),
+            Some(readable) if self.current.lock().0 >= Some(applied) => Ok(readable),
+            _ => Err(Refusal::Behind),
+        }
+    }
+
     pub fn read(&self, key: &Key, applied: Index) -> Result<ReadReply, Error> {
         let position = key.position();
-        let Some(_whole) = self.installing.try_read() else { return Ok(Err(Refusal::Behind)) };
-        if self.current.lock().0 < applied {
-            return Ok(Err(Refusal::Behind));
-        }
+        let _whole = match self.reading(applied) {
+            Ok(whole) => whole,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
         let record = self.state.get(&keys::link(position, key))?;
         // Checked last: an interval only shrinks, so the key was owned while it was read.
         Ok(self.summary().interval.contains(position).then_some(record).ok_or(Refusal::NotOwned))
@@ -79,78 +89,86 @@ impl Machine {
         applied: Index,
         max_bytes: u64,
     ) -> Result<Result<FilterReply, Refusal>, Error> {
-        let Some(_whole) = self.installing.try_read() else { return Ok(Err(Refusal::Behind)) };
-        let (index, summary) = *self.current.lock();
-        if index < applied {
-            return Ok(Err(Refusal::Behind));
-        }
+        let _whole = match self.reading(applied) {
+            Ok(whole) => whole,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        let mut codes = self.summary().chosen;
         // Encoded, a word of the filter can take 9 bytes.
-        if Bloom::bytes_for(summary.chosen) > max_bytes.min(codec::MAX_BYTES as u64 * 7 / 8) {
-            return Ok(Ok(FilterReply::TooLarge));
+        while Bloom::bytes_for(codes) <= max_bytes.min(codec::MAX_BYTES as u64 * 7 / 8) {
+            let mut bloom = Bloom::for_codes(std::mem::take(&mut codes));
+            self.state.scan(keys::chosen_span(self.summary().interval), |key, _| {
+                bloom.insert(position_of(key)?);
+                codes += 1;
+                Ok(ControlFlow::Continue(()))
+            })?;
+            // After a split, the count in the summary may have been too low.
+            if !bloom.is_full() {
+                return Ok(Ok(FilterReply::Filter { bloom, interval: self.summary().interval }));
+            }
         }
-        let mut bloom = Bloom::for_codes(summary.chosen);
-        self.state.scan(keys::chosen_span(summary.interval), |key, _| {
-            bloom.insert(keys::position_of(key).ok_or(Error::Damaged("a key is too short"))?);
+        Ok(Ok(FilterReply::TooLarge))
+    }
+
+    /// The first items of `wanted`.
+    pub fn page(&self, wanted: Interval) -> Result<Result<Page, Refusal>, Error> {
+        let _whole = match self.reading(Index(0)) {
+            Ok(whole) => whole,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        let last = wanted.last.min(self.summary().interval.last).max(wanted.first);
+        let (mut page, mut bytes) = (Page { last, items: Vec::new() }, 0);
+        self.state.scan(keys::link_span(Interval { last, ..wanted }), |key, value| {
+            let position = position_of(key)?;
+            if position > page.last {
+                return Ok(ControlFlow::Break(()));
+            }
+            bytes += key.len() + value.len();
+            if bytes >= PAGE_BYTES {
+                page.last = position;
+            }
+            let key = keys::key_of(key).ok_or(Error::Damaged("a link's key is malformed"))?;
+            page.items.push(Item::Record(key, codec::decode(value)?));
             Ok(ControlFlow::Continue(()))
         })?;
-        Ok(Ok(FilterReply::Filter { bloom, interval: self.summary().interval }))
+        let owned = self.summary().interval.covers(Interval { last: page.last, ..wanted });
+        Ok(owned.then_some(page).ok_or(Refusal::NotOwned))
     }
 }
 
-fn execute(
-    Write { key, request, mut action }: Write,
-    batch: &mut Batch<'_>,
-    summary: &mut Summary,
-    changes: &mut Vec<Change>,
-) -> Result<Outcome, Error> {
-    let position = key.position();
-    if !summary.interval.contains(position) {
-        return Ok(Outcome::NotOwned);
-    }
-    let stored_key = keys::link(position, &key);
-    let mut found: Option<Record> = batch.get(&stored_key)?;
-    let links = |record: &Record| u64::from(matches!(record.body, Body::Link(_)));
-    let links_before = found.as_ref().map(links);
-    if planted::is_on("retry-applied-twice")
-        && let (Action::Replace { expected, .. }, Some(found)) = (&mut action, &mut found)
-        && found.changed_by.take_if(|earlier| *earlier == request).is_some()
-    {
-        *expected = found.version;
-    }
-    let record = match action.effect(request, found) {
-        Effect::Keep(outcome) => return Ok(outcome),
-        Effect::Store(record) => record,
-    };
-    summary.links = summary.links + links(&record) - links_before.unwrap_or(0);
-    if links_before.is_some() {
-        changes.push(Change::Replaced(key));
-    } else if record.origin.is_chosen() {
-        summary.chosen += 1;
-        batch.put(keys::chosen(position), &());
-        changes.push(Change::Chosen(position));
-    }
-    batch.put(stored_key, &record);
-    Ok(Outcome::Done(record.version))
+fn position_of(key: &[u8]) -> Result<Position, Error> {
+    keys::position_of(key).ok_or(Error::Damaged("a key is too short"))
 }
 
 impl terse_raft::Machine for Machine {
     fn apply(&self, commands: Vec<Committed>, mut batch: Batch<'_>) -> Result<Vec<Reply>, Error> {
-        let mut summary = self.summary();
-        let (mut replies, mut feed) = (Vec::<Reply>::new(), Vec::new());
+        let (Some(_), before) = *self.current.lock() else {
+            return Err(Error::Damaged("an empty replica was given entries"));
+        };
+        let (mut summary, mut replies, mut feed) = (before, Vec::new(), Vec::new());
         for Committed { index, command } in commands {
-            let Command::Write(writes) = codec::decode(&command)?;
-            let mut changes = Vec::new();
-            let run = |write| execute(write, &mut batch, &mut summary, &mut changes);
-            replies.push(Box::new(writes.into_iter().map(run).collect::<Result<Vec<_>, _>>()?));
-            if !changes.is_empty() {
+            let mut execution = Execution {
+                node: self.node,
+                index: Index(index),
+                batch: &mut batch,
+                summary: &mut summary,
+                changes: Vec::new(),
+            };
+            replies.push(execution.run(codec::decode(&command)?)?);
+            if !execution.changes.is_empty() {
+                feed.push((Index(index), execution.changes));
                 summary.last_change = Index(index);
-                feed.push((Index(index), changes));
             }
         }
+        // Given up before the commit, after which those keys are another's to change or delete.
+        self.current.lock().1.interval = summary.interval;
         let applied = Index(batch.last_index());
         batch.commit(&summary)?;
-        *self.current.lock() = (applied, summary);
+        *self.current.lock() = (Some(applied), summary);
         feed.into_iter().for_each(|(index, changes)| self.publisher.publish(index, changes));
+        if summary.interval != before.interval {
+            self.shrunk.notify_one();
+        }
         Ok(replies)
     }
 
@@ -158,12 +176,18 @@ impl terse_raft::Machine for Machine {
         Ok(keys::range_spans(codec::decode::<Summary>(summary)?.interval))
     }
 
+    fn admits(&self, summary: &[u8]) -> bool {
+        let offered = codec::decode::<Summary>(summary);
+        offered.is_ok_and(|offered| self.summary().interval.covers(offered.interval))
+    }
+
     fn install(&self, replace: &dyn Fn() -> Result<(), Error>) -> Result<(), Error> {
-        let _no_reads = self.installing.write();
+        let _no_reads = self.readable.write();
         replace()?;
-        let (applied, summary) = self.state.summary::<Summary>(self.group)?;
-        *self.current.lock() = (Index(applied), summary);
-        self.publisher.restart(summary.last_change);
+        let current = read_current(&self.state, self.group)?;
+        *self.current.lock() = current;
+        self.publisher.restart(current.1.last_change);
+        self.shrunk.notify_one();
         Ok(())
     }
 }

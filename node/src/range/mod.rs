@@ -1,23 +1,24 @@
 //! This node's replica of a range of links.
 
+mod commands;
 mod machine;
 mod proposer;
 
 use std::sync::Arc;
 
-#[cfg(test)]
-pub(crate) use machine::Command;
-pub(crate) use machine::{Machine, Summary};
+pub(crate) use commands::{Command, Summary};
+pub(crate) use machine::Machine;
 use proposer::Proposer;
 pub(crate) use proposer::Turns;
 use terse_model::{
-    GroupId, Index, Outcome, RouterId, Write,
+    GroupId, Index, Interval, Item, NodeId, Outcome, RouterId, Write,
     message::{Refusal, Renewal},
 };
 use terse_raft::{Error, Host, ReplicaId, State, blocking};
 use terse_wire::{Connection, planted};
+use tokio::sync::Notify;
 
-use crate::replica::Replica;
+use crate::{ids, replica::Replica};
 
 pub(crate) struct Range {
     pub replica: Replica,
@@ -32,9 +33,11 @@ impl Range {
         range: GroupId,
         id: ReplicaId,
         turns: Turns,
+        shrunk: Arc<Notify>,
     ) -> Result<Self, Error> {
-        let machine = Arc::new(blocking(move || Machine::load(range, state)).await?);
-        let group = host.start(terse_raft::GroupId(range.0), id, machine.clone()).await?;
+        let load = move || Machine::load(range, NodeId(id.node), state, shrunk);
+        let machine = Arc::new(blocking(load).await?);
+        let group = host.start(ids::raft_group(range), id, machine.clone()).await?;
         let replica = Replica { group, publisher: machine.publisher.clone() };
         Ok(Self { proposer: Proposer::start(replica.clone(), turns), replica, machine })
     }
@@ -48,6 +51,17 @@ impl Range {
             self.replica.settle(term).await?;
         }
         Ok(outcomes)
+    }
+
+    /// Whether it took effect shows in the range's interval.
+    pub async fn split(&self, interval: Interval, child: GroupId) -> Result<(), Refusal> {
+        self.replica.propose::<()>(Command::Split { interval, child }).await.map(drop)
+    }
+
+    pub async fn load(&self, items: Vec<Item>) -> Result<(), Refusal> {
+        self.replica.leading()?;
+        let (_, owned) = self.replica.propose::<bool>(Command::Load(items)).await?;
+        owned.then_some(()).ok_or(Refusal::NotOwned)
     }
 
     /// After this, a read of the state is linearizable.

@@ -10,7 +10,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::machine::Command;
+use super::Command;
 use crate::replica::Replica;
 
 /// An entry is closed at this size, so that it never keeps heartbeats waiting for long.

@@ -13,6 +13,12 @@ pub(crate) use writer::LogDb;
 
 use crate::GroupId;
 
+/// Durably deletes a group's vote and entries.
+pub(crate) async fn delete(log: &LogDb, group: GroupId) -> std::io::Result<()> {
+    let end = [&group.0.to_be_bytes()[..], &[u8::MAX]].concat();
+    log.write(vec![writer::Edit::Delete(vote_key(group)..end)]).await
+}
+
 fn vote_key(group: GroupId) -> Vec<u8> {
     [&group.0.to_be_bytes()[..], &[0]].concat()
 }

@@ -63,6 +63,10 @@ impl Log {
         self.tail.lock().purged.map(|id| id.index)
     }
 
+    pub fn last(&self) -> Option<format::LogId> {
+        self.tail.lock().last.map(Into::into)
+    }
+
     /// Returns once the log has an entry after `index`, or has been appended to.
     pub async fn grows_past(&self, index: u64) {
         let grown = self.grown.notified();

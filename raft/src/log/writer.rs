@@ -4,6 +4,7 @@ use std::{
     io,
     sync::{Arc, mpsc},
     thread::{self, JoinHandle},
+    time::Instant,
 };
 
 use rocksdb::DB;
@@ -59,6 +60,11 @@ impl LogDb {
         self.writer.as_ref().and_then(|(queue, _)| queue.send(job).ok()).ok_or_else(stopped)
     }
 
+    /// Returns once all that is queued is durable.
+    pub async fn flush(&self) -> io::Result<()> {
+        self.write(Vec::new()).await
+    }
+
     /// Returns once `edits` are durable.
     pub(super) async fn write(&self, edits: Vec<Edit>) -> io::Result<()> {
         let (sender, durable) = oneshot::channel();
@@ -82,8 +88,10 @@ impl Drop for LogDb {
 
 fn commit(db: &DB, disk: &Disk, queue: &mpsc::Receiver<Job>) {
     let syncs = metrics::counter!("terse_log_syncs_total");
+    let times = metrics::histogram!("terse_log_sync_seconds");
     while let Ok(first) = queue.recv() {
         let jobs: Vec<Job> = [first].into_iter().chain(queue.try_iter()).collect();
+        let began = Instant::now();
         let written = disk.write(db, !planted::is_on("reply-before-fsync"), |batch| {
             for edit in jobs.iter().flat_map(|job| &job.edits) {
                 match edit {
@@ -94,6 +102,7 @@ fn commit(db: &DB, disk: &Disk, queue: &mpsc::Receiver<Job>) {
         });
         let failure = written.err().map(Arc::new);
         syncs.increment(1);
+        times.record(began.elapsed());
         for job in jobs {
             (job.on_durable)(failure.clone().map_or(Ok(()), |error| Err(io::Error::other(error))));
         }

@@ -8,11 +8,13 @@
 mod catch_up;
 mod source;
 mod staged;
+mod throttle;
 mod transfer;
 
 pub(crate) use catch_up::CatchUp;
 pub(crate) use source::Source;
 pub(crate) use staged::Staged;
+pub(crate) use throttle::Throttle;
 pub(crate) use transfer::{TransferError, receive, send};
 
 pub(crate) enum Contents {

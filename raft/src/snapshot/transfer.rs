@@ -8,15 +8,12 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use super::{Contents, Source, Staged};
+use super::{Contents, Source, Staged, Throttle};
 use crate::{
     Error, GroupId, Host, ReplicaId,
-    format::{Transfer, Vote},
+    format::{Chunk, Transfer, Vote},
     types::Snapshot,
 };
-
-/// For each snapshot, so that it leaves disk and network to visits.
-const BYTES_A_SECOND: f64 = (64 << 20) as f64;
 
 /// A dead receiver ends the connection long before this. It is for one whose disk has stalled.
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -33,19 +30,25 @@ pub(crate) enum TransferError {
     Refused(&'static str),
 }
 
+fn size(chunk: &Chunk) -> usize {
+    chunk.iter().map(|(key, value)| key.len() + value.len()).sum()
+}
+
 /// Returns the receiver's vote once it has installed the snapshot.
 pub(crate) async fn send(
     connection: Connection,
     (group, to, vote): (GroupId, ReplicaId, Vote),
     mut source: Source,
+    throttle: &Throttle,
 ) -> Result<Vote, TransferError> {
     let offer = Transfer::Offer { group, to, vote, checkpoint: source.checkpoint.clone() };
     connection.call::<()>(&offer, PATIENCE).await?;
     let mut chunks = 0;
     while let Some(chunk) = source.next().await? {
-        let bytes: usize = chunk.iter().map(|(key, value)| key.len() + value.len()).sum();
-        let due = Instant::now() + Duration::from_secs_f64(bytes as f64 / BYTES_A_SECOND);
+        let bytes = size(&chunk);
+        let due = throttle.charge(bytes, Instant::now());
         connection.call::<()>(&Transfer::Chunk(chunk), PATIENCE).await?;
+        metrics::counter!("terse_snapshot_sent_bytes_total").increment(bytes as u64);
         chunks += 1;
         sleep_until(due).await;
     }
@@ -82,16 +85,23 @@ async fn install(
     };
     let group = host.replica(group, to).ok_or(Refused("its replica does not live here"))?;
     let _alone = group.receiving.try_lock().map_err(|_| Refused("another is arriving"))?;
+    if !group.applier.machine.admits(&checkpoint.summary) {
+        return Err(Refused("it holds keys that are not its replica's"));
+    }
     responder.reply(&());
 
     let meta = checkpoint.meta();
     let (sender, queue) = mpsc::channel(1);
     let write = async { Ok(Staged::write(&group.applier, checkpoint, queue).await?) };
+    let receiver = &group;
     let read = async move {
         let mut received = 0;
         loop {
             match calls.recv().await {
+                Some(_) if receiver.is_disk_full() => return Err(Refused("the disk is full")),
                 Some((Transfer::Chunk(chunk), responder)) => {
+                    let bytes = size(&chunk) as u64;
+                    metrics::counter!("terse_snapshot_received_bytes_total").increment(bytes);
                     sender.send(chunk).await.ok();
                     received += 1;
                     responder.reply(&());

@@ -48,6 +48,7 @@ fn formats_are_unchanged() {
             ],
         ),
         line("receipt", Receipt { answer: Some(Answer::Conflict), disk_full: true }),
+        line("tenures", [(group, Tenure::Held(to)), (group, Tenure::Ended)]),
     ];
     let actual = lines.concat();
     assert!(actual == include_str!("golden.txt"), "the bytes are now:\n{actual}");

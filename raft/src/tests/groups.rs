@@ -22,13 +22,15 @@ struct Node {
 }
 
 async fn start(node: u64, storage: Storage, credentials: Credentials) -> Node {
-    let host = Arc::new(Host::new(storage.clone(), credentials.clone(), CLUSTER, LOG_SIZE));
+    let limits = Limits { log_size: LOG_SIZE, snapshot_rate: u64::MAX };
+    let host = Host::open(storage.clone(), credentials.clone(), CLUSTER, limits);
+    let host = Arc::new(host.await.unwrap());
     let mut groups = Vec::new();
     for prefix in PREFIXES {
         let (group, replica) = (GroupId(prefix.into()), node.into());
-        if !storage.state.replicas().unwrap().contains(&(group, replica)) {
-            let voters = (0..3).map(ReplicaId::from).collect();
-            let seed = Seed { group, replica, voters, summary: codec::encode(&prefix) };
+        if storage.state.residents().unwrap().iter().all(|resident| resident.group != group) {
+            let origin = Some((0, (0..3).map(ReplicaId::from).collect()));
+            let seed = Seed { group, replica, origin, summary: codec::encode(&prefix) };
             storage.state.store(vec![], vec![seed]).unwrap();
         }
         groups.push(host.start(group, replica, texts(prefix)).await.unwrap());
@@ -54,7 +56,7 @@ async fn start(node: u64, storage: Storage, credentials: Credentials) -> Node {
 
 fn introduce(nodes: &[Node]) {
     for node in nodes {
-        (0..).zip(nodes).for_each(|(id, other)| node.host.set_address(id, &other.address));
+        node.host.set_addresses((0..).zip(nodes.iter().map(|n| n.address.clone())).collect());
     }
 }
 
@@ -141,4 +143,46 @@ async fn only_a_leader_with_a_majority_passes_a_barrier() {
     nodes[2].host.stop().await;
     assert_eq!(heir.barrier().await, Err(Rejected::NotLeader(None)));
     until(async || heir.status().leader.is_none()).await;
+}
+
+#[tokio::test]
+async fn a_removed_replica_leaves_nothing_behind() {
+    let (nodes, _, _folders) = cluster().await;
+    write(&nodes, 0, "key", "value").await;
+    write(&nodes, 1, "neighbour", "value").await;
+    let Node { host, storage, groups, .. } = &nodes[0];
+    let held = || PREFIXES.map(|prefix| contents(&storage.state, prefix).len());
+    until(async || held() == [1, 1]).await;
+
+    host.remove(&groups[0]).await.unwrap();
+    write(&nodes[1..], 0, "later", "value").await;
+    assert_eq!(held(), [0, 1]);
+    assert_eq!(storage.state.residents().unwrap().len(), 1);
+    let log = Log::open(GroupId(PREFIXES[0].into()), storage.clone(), LOG_SIZE).await;
+    assert_eq!(log.unwrap().last(), None);
+}
+
+#[tokio::test]
+async fn a_replica_that_secedes_keeps_all_that_its_log_held() {
+    let (nodes, _, _folders) = cluster().await;
+    write(&nodes, 0, "committed", "value").await;
+    let Node { host, storage, groups, .. } = &nodes[0];
+    until(async || {
+        for node in &nodes {
+            node.groups[0].transfer_leadership(groups[0].replica()).await;
+        }
+        groups[0].barrier().await.is_ok()
+    })
+    .await;
+    nodes[1].host.stop().await;
+    nodes[2].host.stop().await;
+    let lone = groups[0].propose::<Option<String>>(put("only logged", "value")).await;
+    assert_eq!(lone, Err(Rejected::Unknown));
+
+    let voter = ReplicaId { node: 0, serial: 1 };
+    host.secede(&groups[0], voter, 1000, put("first act", "value")).await.unwrap();
+    let alone = host.start(GroupId(PREFIXES[0].into()), voter, texts(PREFIXES[0])).await.unwrap();
+    until(async || alone.propose::<Option<String>>(put("later", "value")).await.is_ok()).await;
+    let keys: Vec<_> = contents(&storage.state, PREFIXES[0]).into_iter().map(|(k, _)| k).collect();
+    assert_eq!(keys, ["committed", "first act", "later", "only logged"]);
 }

@@ -35,6 +35,10 @@ impl Machine for Texts {
         Ok(Vec::from([vec![prefix]..vec![prefix + 1]]))
     }
 
+    fn admits(&self, summary: &[u8]) -> bool {
+        codec::decode::<u8>(summary).is_ok_and(|prefix| prefix == self.0)
+    }
+
     fn install(&self, replace: &dyn Fn() -> Result<(), Error>) -> Result<(), Error> {
         replace()
     }

@@ -108,7 +108,7 @@ async fn a_snapshot_replaces_the_former_spans_and_nothing_else() {
     assert_eq!(contents(&state, b'a'), []);
     assert_eq!(contents(&state, b'b'), [("new".into(), "v".into())]);
     assert_eq!(contents(&state, b'c'), [("neighbour".into(), "v".into())]);
-    assert_eq!(state.summary::<u8>(GroupId(1)).unwrap(), (9, b'b'));
+    assert_eq!(state.summary::<u8>(GroupId(1)).unwrap(), (Some(9), b'b'));
 }
 
 #[test]

@@ -1,25 +1,38 @@
-//! Finds the cluster through the `--join` addresses.
+//! Finds the cluster through the `--join` addresses, and its ranges without the meta group.
 
 use std::time::Duration;
 
 use futures_util::future::{join_all, select_ok};
-use terse_model::{Catalog, message::Request};
-use terse_wire::{CallError, ClusterId, ConnectError, Connection, Credentials, Lane, connect};
+use rand::seq::IndexedRandom;
+use terse_model::{
+    Catalog, Position, Range,
+    message::{Refusal, Request},
+};
+use terse_wire::{AskError, ClusterId, ConnectError, Credentials, Lane, connect};
 use tokio::time::sleep;
 
-use super::Cluster;
+use super::{Cluster, Group, Nodes};
 use crate::clock;
 
 const PATIENCE: Duration = Duration::from_secs(3);
 const FIRST_CONTACT_PAUSE: Duration = Duration::from_millis(100);
 const LOST_CONTACT_PAUSE: Duration = Duration::from_secs(1);
 
+/// Asked for news besides the `--join` addresses, which may all have left the cluster.
+const OTHER_NODES: usize = 3;
+
+/// Visits to the child of a split wait until it is found.
+const LOCATE_PATIENCE: Duration = Duration::from_millis(300);
+const LOCATE_PAUSE: Duration = Duration::from_millis(20);
+
 #[derive(Debug, thiserror::Error)]
 enum ContactError {
     #[error(transparent)]
-    Connect(#[from] ConnectError),
+    Ask(#[from] AskError),
     #[error(transparent)]
-    Call(#[from] CallError),
+    Connect(#[from] ConnectError),
+    #[error("it is stopping, or a backup is still being restored")]
+    Closed,
 }
 
 /// Asks one node for its catalog, which may be out of date.
@@ -35,11 +48,10 @@ async fn ask(
             .1
             .ok_or(ConnectError::NoCluster)?,
     };
-    let (driver, _) = connect(credentials, address, Some(cluster), Lane::Service).await?;
-    let call = |node: Connection| async move {
-        node.call::<Option<Catalog>>(&Request::Catalog, PATIENCE).await
-    };
-    Ok((cluster, driver.run_during(call).await?.ok_or(CallError::Lost)?))
+    let (lane, request) = (Lane::Service, &Request::Catalog);
+    let catalog: Option<Catalog> =
+        terse_wire::ask(credentials, address, Some(cluster), lane, request, PATIENCE).await?;
+    Ok((cluster, catalog.ok_or(ContactError::Closed)?))
 }
 
 /// Tries until a node answers. The router then belongs to that node's cluster for life.
@@ -63,16 +75,46 @@ pub(crate) async fn find(credentials: &Credentials, join: &[String]) -> (Cluster
     }
 }
 
-/// While the meta group is out of reach, looks for new addresses: its nodes may all have moved.
+/// While the meta group is out of reach, asks around: its replicas may all have moved.
 pub(crate) async fn keep_in_touch(cluster: &Cluster, join: &[String]) {
     loop {
         sleep(LOST_CONTACT_PAUSE).await;
         if !cluster.meta.is_leased(clock::now()) {
+            let known = cluster.nodes.all();
+            let others = known.choose_multiple(&mut rand::rng(), OTHER_NODES);
+            let others: Vec<_> = others.map(|node| node.address.borrow().clone()).collect();
+            let addresses = join.iter().chain(&others);
             let asks =
-                join.iter().map(|address| ask(&cluster.credentials, address, Some(cluster.id)));
+                addresses.map(|address| ask(&cluster.credentials, address, Some(cluster.id)));
             for (_, catalog) in join_all(asks).await.into_iter().flatten() {
-                catalog.directory.nodes.iter().for_each(|node| cluster.learn(node));
+                cluster.absorb(&catalog.directory);
             }
+        }
+    }
+}
+
+/// Finds the child of a split from its parent's nodes, which know of it before the directory does.
+pub(crate) async fn keep_located(nodes: &Nodes) {
+    let ranges = &nodes.cluster.ranges;
+    loop {
+        let gaps = ranges.gaps();
+        if gaps.is_empty() {
+            ranges.unsure.notified().await;
+            continue;
+        }
+        join_all(gaps.iter().map(|(parent, position)| locate(nodes, parent, *position))).await;
+        sleep(LOCATE_PAUSE).await;
+    }
+}
+
+async fn locate(nodes: &Nodes, parent: &Group, position: Position) {
+    for node in parent.replicas_from_leader() {
+        let Ok(peer) = nodes.peer(node) else { continue };
+        let request = Request::Locate(position);
+        if let Ok(Ok(range)) = peer.call::<Result<Range, Refusal>>(&request, LOCATE_PATIENCE).await
+            && range.id != parent.id
+        {
+            return nodes.cluster.place(&range);
         }
     }
 }

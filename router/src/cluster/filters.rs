@@ -1,9 +1,9 @@
 //! Loads each range's Bloom filter, within the memory budget.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use terse_model::{
-    Moment,
+    GroupId, Moment,
     message::{FilterReply, Refusal, Request},
 };
 use tokio::time::sleep;
@@ -21,11 +21,12 @@ const TOO_LARGE_PAUSE: Duration = Duration::from_secs(300);
 
 /// Runs for as long as the router does. Visits to a range without a filter go to a replica.
 pub(crate) async fn keep_filters(nodes: &Nodes, budget: u64) {
-    let ranges = &nodes.cluster.ranges;
-    let mut not_before = vec![Moment(0); ranges.len()];
+    let mut not_before = HashMap::<GroupId, Moment>::new();
     loop {
-        for (range, not_before) in ranges.iter().zip(&mut not_before) {
-            if clock::now() < *not_before {
+        let ranges = nodes.cluster.ranges.all();
+        not_before.retain(|_, time| clock::now() < *time);
+        for range in ranges.iter() {
+            if not_before.contains_key(&range.id) {
                 continue;
             }
             let Some(load) = range.holder.begin_load() else { continue };
@@ -37,7 +38,7 @@ pub(crate) async fn keep_filters(nodes: &Nodes, budget: u64) {
                 Some(FilterReply::Filter { bloom, interval }) => Some((bloom, interval)),
                 Some(FilterReply::TooLarge) => {
                     tracing::info!(range = %range.id, "the range's filter does not fit --filter-size");
-                    *not_before = clock::now() + TOO_LARGE_PAUSE;
+                    not_before.insert(range.id, clock::now() + TOO_LARGE_PAUSE);
                     None
                 }
                 None => None,
@@ -50,9 +51,9 @@ pub(crate) async fn keep_filters(nodes: &Nodes, budget: u64) {
 
 async fn fetch(nodes: &Nodes, range: &Group, request: &Request) -> Option<FilterReply> {
     // Followers first: the leader has the most to do.
-    for node in range.replicas_from_leader().skip(1).chain([range.leader()]) {
-        let call = nodes.peer(node).ok()?.call::<Result<FilterReply, Refusal>>(request, PATIENCE);
-        if let Ok(Ok(reply)) = call.await {
+    for node in range.replicas_from_leader().into_iter().rev() {
+        let Ok(peer) = nodes.peer(node) else { continue };
+        if let Ok(Ok(reply)) = peer.call::<Result<FilterReply, Refusal>>(request, PATIENCE).await {
             return Some(reply);
         }
     }

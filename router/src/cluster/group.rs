@@ -5,34 +5,58 @@ use std::{
     time::Duration,
 };
 
-use terse_model::{GroupId, Interval, Moment, NodeId, lease::Holder};
+use parking_lot::Mutex;
+use terse_model::{Epoch, GroupId, Moment, NodeId, Position, Range, lease::Holder};
 use tokio::{sync::Notify, time::timeout};
 
 use crate::clock;
 
 pub(crate) struct Group {
     pub id: GroupId,
+    pub first: Position,
+    /// When this router first heard of the group.
+    pub found_at: Moment,
     pub holder: Holder,
-    pub replicas: Vec<NodeId>,
+    replicas: Mutex<(Epoch, Vec<NodeId>)>,
     leader: AtomicU32,
     /// When renewals began to fail, or `u64::MAX`.
     failing_since: AtomicU64,
-    /// The feed has a gap, so the next renewal should not wait its turn.
+    /// The feed has a gap or the range has split, so the next renewal should not wait its turn.
     pub(super) urgent: AtomicBool,
     renewed: Notify,
 }
 
 impl Group {
-    pub(super) fn new(id: GroupId, interval: Interval, replicas: Vec<NodeId>) -> Self {
+    pub(super) fn new(range: &Range) -> Self {
         Self {
-            id,
-            holder: Holder::new(interval),
-            leader: AtomicU32::new(replicas.first().map_or(0, |node| node.0)),
-            replicas,
+            id: range.id,
+            first: range.interval.first,
+            found_at: clock::now(),
+            holder: Holder::new(range.interval),
+            replicas: Mutex::new((range.epoch, range.nodes().collect())),
+            leader: AtomicU32::new(range.nodes().next().map_or(0, |node| node.0)),
             failing_since: AtomicU64::new(u64::MAX),
             urgent: AtomicBool::new(false),
             renewed: Notify::new(),
         }
+    }
+
+    pub(super) fn update(&self, news: &Range) {
+        let mut replicas = self.replicas.lock();
+        if replicas.0 < news.epoch {
+            *replicas = (news.epoch, news.nodes().collect());
+            if !replicas.1.contains(&self.leader()) {
+                self.leader.store(replicas.1[0].0, Relaxed);
+            }
+        }
+    }
+
+    pub fn replicas(&self) -> Vec<NodeId> {
+        self.replicas.lock().1.clone()
+    }
+
+    pub fn replica_count(&self) -> usize {
+        self.replicas.lock().1.len()
     }
 
     pub fn is_leased(&self, now: Moment) -> bool {
@@ -46,15 +70,19 @@ impl Group {
 
     /// Every replica once, the leader first. Reading each range from one node keeps its blocks in
     /// one cache, and leaders are spread evenly.
-    pub fn replicas_from_leader(&self) -> impl Iterator<Item = NodeId> {
-        let leader = self.leader();
-        let first = self.replicas.iter().position(|node| *node == leader).unwrap_or(0);
-        self.replicas[first..].iter().chain(&self.replicas[..first]).copied()
+    pub fn replicas_from_leader(&self) -> Vec<NodeId> {
+        let (leader, mut replicas) = (self.leader(), self.replicas());
+        match replicas.iter().position(|node| *node == leader) {
+            Some(place) => replicas.rotate_left(place),
+            // A replica has named it before the directory does.
+            None => replicas.insert(0, leader),
+        }
+        replicas
     }
 
     pub(super) fn look_elsewhere(&self, refused_by: NodeId, named: Option<NodeId>) {
-        let named = named.filter(|node| *node != refused_by && self.replicas.contains(node));
-        if let Some(next) = named.or_else(|| self.replicas_from_leader().nth(1)) {
+        let named = named.filter(|node| *node != refused_by);
+        if let Some(next) = named.or_else(|| self.replicas_from_leader().get(1).copied()) {
             // If another caller has found better since, that stands.
             self.leader.compare_exchange(refused_by.0, next.0, Relaxed, Relaxed).ok();
         }

@@ -1,6 +1,9 @@
 //! Renews this router's leases, in one message a node, and follows the feeds.
 
-use std::{sync::atomic::Ordering::Relaxed, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use bytes::Bytes;
 use futures_util::future::join_all;
@@ -12,7 +15,7 @@ use terse_model::{
 use terse_wire::{Connection, codec};
 use tokio::time::{sleep, timeout};
 
-use super::{Cluster, Group, Nodes};
+use super::{Cluster, Group, KnownNode, Nodes};
 use crate::clock;
 
 /// What is left of a lease at its renewal outlasts an election.
@@ -30,13 +33,12 @@ impl Cluster {
     /// Applies and acknowledges what a leader pushes.
     pub fn on_push(&self, body: Bytes, leader: &Connection) {
         let Ok(Push::Feed { group, entry }) = codec::decode(&body) else { return };
-        let Some(group) = self.groups().find(|known| known.id == group) else { return };
+        let ranges = self.ranges.all();
+        let mut groups = [&self.meta].into_iter().chain(ranges.iter());
+        let Some(group) = groups.find(|known| known.id == group) else { return };
         match group.holder.push(&entry, self) {
             Some(position) => self.acknowledge(leader, group.id, position),
-            None => {
-                group.urgent.store(true, Relaxed);
-                self.wake(group);
-            }
+            None => self.hurry(group),
         }
     }
 
@@ -48,24 +50,22 @@ impl Cluster {
 
 /// Runs for as long as the router does.
 pub(crate) async fn keep_leases(nodes: &Nodes) {
-    join_all(nodes.cluster.node_ids().map(|node| keep_leases_from(nodes, node))).await;
+    nodes.cluster.nodes.for_each(|node| keep_leases_from(nodes, node)).await;
 }
 
-async fn keep_leases_from(nodes: &Nodes, node: NodeId) {
-    let cluster = &*nodes.cluster;
+async fn keep_leases_from(nodes: &Nodes, node: Arc<KnownNode>) {
     let mut failed_before = false;
-    loop {
-        let now = clock::now();
-        let led = || cluster.groups().filter(|group| group.leader() == node);
-        let rest = led().map(|group| time_to_renewal(group, now)).min().unwrap_or(RENEW_EVERY);
+    while !node.departed.is_cancelled() {
+        let (now, mut led) = (clock::now(), nodes.cluster.groups());
+        led.retain(|group| group.leader() == node.id);
+        let rest = led.iter().map(|group| time_to_renewal(group, now)).min().unwrap_or(RENEW_EVERY);
         if !rest.is_zero() {
-            timeout(rest, cluster.nodes[&node].wake.notified()).await.ok();
+            timeout(rest, node.wake.notified()).await.ok();
             continue;
         }
         // Those that are nearly due come along, so that a node's groups fall into step.
-        let due: Vec<_> =
-            led().filter(|group| time_to_renewal(group, now) < RENEW_EVERY / 2).collect();
-        let failed = !renew(nodes, node, &due).await;
+        led.retain(|group| time_to_renewal(group, now) < RENEW_EVERY / 2);
+        let failed = !renew(nodes, node.id, &led).await;
         if std::mem::replace(&mut failed_before, failed) && failed {
             sleep(RETRY_PAUSE).await;
         }
@@ -80,9 +80,9 @@ fn time_to_renewal(group: &Group, now: Moment) -> Duration {
 }
 
 /// Returns whether every group got its lease.
-async fn renew(nodes: &Nodes, node: NodeId, groups: &[&Group]) -> bool {
+async fn renew(nodes: &Nodes, node: NodeId, groups: &[Arc<Group>]) -> bool {
     let cluster = &*nodes.cluster;
-    let position = |group: &&Group| {
+    let position = |group: &Arc<Group>| {
         group.urgent.store(false, Relaxed);
         (group.id, group.holder.ticket().map(|ticket| ticket.position))
     };
@@ -95,7 +95,12 @@ async fn renew(nodes: &Nodes, node: NodeId, groups: &[&Group]) -> bool {
     let mut all_leased = true;
     for (group, (_, named)) in groups.iter().zip(positions) {
         let leased = match replies.next() {
-            Some(Ok(renewal)) => group.holder.renew(sent, renewal, cluster),
+            Some(Ok(renewal)) => {
+                if renewal.interval != group.holder.interval() {
+                    cluster.ranges.unsure.notify_one();
+                }
+                group.holder.renew(sent, renewal, cluster)
+            }
             refused => {
                 cluster.look_elsewhere(group, node, refused.and_then(Result::err));
                 None
@@ -122,12 +127,12 @@ pub(crate) async fn give_up_leases(nodes: &Nodes) {
     let cluster = &*nodes.cluster;
     let farewell = async |node| {
         let connection = nodes.peer(node)?.connection()?;
-        for group in cluster.groups().filter(|group| group.replicas.contains(&node)) {
+        for group in cluster.groups().iter().filter(|g| g.replicas_from_leader().contains(&node)) {
             cluster.acknowledge(&connection, group.id, Index(u64::MAX));
         }
         // Its reply shows that the notes before it have arrived.
         let nothing = Request::Renew { router: cluster.router, positions: Vec::new() };
         connection.call::<Vec<Reply>>(&nothing, PATIENCE).await
     };
-    join_all(cluster.node_ids().map(farewell)).await;
+    join_all(cluster.nodes.all().into_iter().map(|node| farewell(node.id))).await;
 }

@@ -4,104 +4,75 @@ mod contact;
 mod filters;
 mod group;
 mod leases;
+mod map;
 mod nodes;
+mod roll;
 
-use std::{
-    collections::BTreeMap,
-    sync::atomic::{
+use std::sync::{
+    Arc,
+    atomic::{
         AtomicU64,
-        Ordering::{Acquire, Release},
+        Ordering::{Acquire, Relaxed, Release},
     },
-    time::Duration,
 };
 
-pub(crate) use contact::{find, keep_in_touch};
+pub(crate) use contact::{find, keep_in_touch, keep_located};
 pub(crate) use filters::keep_filters;
 pub(crate) use group::Group;
 pub(crate) use leases::{give_up_leases, keep_leases};
+use map::Map;
 pub(crate) use nodes::{Answered, Cause, Nodes, Unavailable};
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
+pub(crate) use roll::KnownNode;
+use roll::Roll;
 use terse_model::{
-    ApiKey, Catalog, Cipher, GroupId, Interval, Key, KeyHash, Length, Moment, Node, NodeId,
-    Position, RangeMap, RouterId,
+    ApiKey, Catalog, Cipher, Directory, GroupId, Key, KeyHash, Length, Moment, NodeId, Position,
+    Range, RouterId,
     lease::{Change, Follower},
     message::Refusal,
 };
 use terse_wire::{ClusterId, Credentials};
-use tokio::sync::{Notify, watch};
 
-use crate::{blocks::Blocks, cache::Cache, clock};
-
-/// How long a node's word that its disk is full is believed: longer than a round of its peers takes.
-const FULL_FOR: Duration = Duration::from_millis(1500);
+use crate::{blocks::Blocks, cache::Cache};
 
 pub(crate) struct Cluster {
     pub id: ClusterId,
     pub router: RouterId,
     pub credentials: Credentials,
-    /// When this router first reached the cluster.
-    pub found_at: Moment,
     pub cache: Cache,
     pub cipher: Cipher,
     pub blocks: Blocks,
-    pub meta: Group,
-    /// In the order of `map`.
-    pub ranges: Vec<Group>,
-    map: RangeMap,
-    nodes: BTreeMap<NodeId, KnownNode>,
+    pub meta: Arc<Group>,
+    pub ranges: Map,
+    pub nodes: Roll,
     counters: [AtomicU64; Length::ALL.len()],
     keys: RwLock<Vec<ApiKey>>,
-}
-
-struct KnownNode {
-    address: watch::Sender<String>,
-    revision: Mutex<u64>,
-    /// Some group that the node is thought to lead needs a renewal now.
-    wake: Notify,
-    /// Until this [`Moment`], its disk is taken to be full.
-    full_until: AtomicU64,
 }
 
 impl Cluster {
     /// `catalog` may be out of date. Its counters and keys count only once the meta group's feed
     /// has replaced them, which comes before any lease.
     pub fn new(id: ClusterId, catalog: Catalog, credentials: Credentials, cache_size: u64) -> Self {
-        let directory = catalog.directory;
-        let known = |node: Node| {
-            let (address, revision) = (watch::Sender::new(node.address), Mutex::new(node.revision));
-            (
-                node.id,
-                KnownNode { address, revision, wake: Notify::new(), full_until: AtomicU64::new(0) },
-            )
-        };
-        let ranges = directory.ranges.ranges().iter();
-        Self {
+        let cluster = Self {
             id,
             router: RouterId(rand::random()),
             credentials,
-            found_at: clock::now(),
             cache: Cache::new(cache_size),
-            cipher: Cipher::new(&catalog.cipher_key),
+            cipher: Cipher::new(&catalog.ledger.cipher_key),
             blocks: Blocks::default(),
-            meta: Group::new(GroupId::META, Interval::RING, directory.meta),
-            ranges: ranges.map(|r| Group::new(r.id, r.interval, r.replicas.clone())).collect(),
-            map: directory.ranges,
-            nodes: directory.nodes.into_iter().map(known).collect(),
+            meta: Arc::new(Group::new(&catalog.directory.meta)),
+            ranges: Map::new(&catalog.directory.ranges),
+            nodes: Roll::default(),
             counters: Default::default(),
             keys: RwLock::default(),
-        }
+        };
+        cluster.nodes.absorb(&catalog.directory);
+        cluster
     }
 
-    pub fn range(&self, position: Position) -> &Group {
-        &self.ranges[self.map.locate(position)]
-    }
-
-    pub fn groups(&self) -> impl Iterator<Item = &Group> {
-        [&self.meta].into_iter().chain(&self.ranges)
-    }
-
-    pub fn node_ids(&self) -> impl Iterator<Item = NodeId> {
-        self.nodes.keys().copied()
+    /// The meta group, then the ranges.
+    pub fn groups(&self) -> Vec<Arc<Group>> {
+        [&self.meta].into_iter().chain(self.ranges.all().iter()).cloned().collect()
     }
 
     /// The generated half of the miss filter: whether no block granted so far holds this code.
@@ -116,38 +87,56 @@ impl Cluster {
         self.keys.read().iter().find(|key| key.hash == hash).cloned()
     }
 
-    fn learn(&self, node: &Node) {
-        let Some(known) = self.nodes.get(&node.id) else { return };
-        let mut revision = known.revision.lock();
-        if *revision < node.revision {
-            *revision = node.revision;
-            known.address.send_replace(node.address.clone());
+    /// Takes from a directory of any age whatever is news.
+    fn absorb(&self, directory: &Directory) {
+        self.nodes.absorb(directory);
+        self.ranges.redraw_if_recovered(&directory.ranges);
+        directory.groups().for_each(|group| self.place(group));
+    }
+
+    fn place(&self, news: &Range) {
+        let group = match news.id {
+            GroupId::META => Some(self.meta.clone()),
+            _ => self.ranges.find_or_add(news),
+        };
+        if let Some(group) = group {
+            group.update(news);
+            self.wake(&group);
         }
     }
 
     /// Has the group's lease renewed now, if it is due or was marked as urgent.
     fn wake(&self, group: &Group) {
-        if let Some(node) = self.nodes.get(&group.leader()) {
+        if let Some(node) = self.nodes.get(group.leader()) {
             node.wake.notify_one();
+        }
+    }
+
+    /// Has the group's lease renewed now, which brings its feed and its interval.
+    fn hurry(&self, group: &Group) {
+        group.urgent.store(true, Relaxed);
+        self.wake(group);
+    }
+
+    /// Notes that a range's leader has disowned `position`.
+    pub fn note_split(&self, range: &Group, position: Position) {
+        if range.holder.owns(position) {
+            self.hurry(range);
         }
     }
 
     /// Notes that `node` did not answer as the group's leader, and what it said instead.
     pub fn look_elsewhere(&self, group: &Group, node: NodeId, refusal: Option<Refusal>) {
         let mut named = None;
-        match (refusal, self.nodes.get(&node)) {
-            (Some(Refusal::NotLeader { leader }), _) => named = leader,
-            (Some(Refusal::DiskFull), Some(node)) => {
-                node.full_until.store((clock::now() + FULL_FOR).0, Release)
+        match (refusal, self.nodes.get(node)) {
+            (Some(Refusal::NotLeader { leader }), _) => {
+                named = leader.filter(|leader| self.nodes.get(*leader).is_some());
             }
+            (Some(Refusal::DiskFull), Some(node)) => node.note_disk_full(),
             _ => {}
         }
         group.look_elsewhere(node, named);
         self.wake(group);
-    }
-
-    fn is_disk_full(&self, node: NodeId) -> bool {
-        self.nodes.get(&node).is_some_and(|node| clock::now().0 < node.full_until.load(Acquire))
     }
 }
 
@@ -159,15 +148,19 @@ impl Follower for Cluster {
             Change::Granted { length, next } => {
                 _ = self.counters[length.slot()].fetch_max(next.0, Release)
             }
-            Change::Announced(node) => self.learn(node),
+            Change::Announced(node) => self.nodes.learn(node),
+            Change::Departed(node) => self.nodes.forget(*node),
+            Change::Placed(range) => self.place(range),
+            Change::Redrawn(directory) => self.absorb(directory),
+            Change::KeyAdded(key) => self.keys.write().push(key.clone()),
         }
     }
 
-    fn restart(&self, catalog: Catalog) {
+    fn restart(&self, Catalog { directory, ledger }: Catalog) {
         for length in Length::ALL {
-            self.change(&Change::Granted { length, next: catalog.counters.next(length) });
+            self.change(&Change::Granted { length, next: ledger.counters.next(length) });
         }
-        catalog.directory.nodes.iter().for_each(|node| self.learn(node));
-        *self.keys.write() = catalog.keys;
+        self.absorb(&directory);
+        *self.keys.write() = ledger.keys;
     }
 }

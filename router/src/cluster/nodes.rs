@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use terse_model::{
     Moment, NodeId,
@@ -11,7 +12,7 @@ use terse_model::{
 use terse_wire::{CallError, Connection, Lane, Peer};
 use tokio::time::sleep;
 
-use super::{Cluster, Group};
+use super::{Cluster, Group, KnownNode};
 use crate::clock;
 
 /// Between rounds of a group's replicas, while they elect a leader.
@@ -52,37 +53,51 @@ pub(crate) struct Answered<A> {
 
 pub(crate) struct Nodes {
     pub cluster: Arc<Cluster>,
-    peers: BTreeMap<NodeId, Peer>,
+    on_note: fn(&Cluster, Bytes, &Connection),
+    /// Only this thread takes the lock.
+    peers: Mutex<BTreeMap<NodeId, Arc<Peer>>>,
 }
 
 impl Nodes {
-    /// Dials every node, on the current runtime.
-    pub fn dial(cluster: Arc<Cluster>, on_note: fn(&Cluster, Bytes, &Connection)) -> Self {
-        let dial = |(id, node): (&NodeId, &super::KnownNode)| {
-            let (credentials, address) = (cluster.credentials.clone(), node.address.subscribe());
-            let notified = cluster.clone();
-            let on_note = move |body, connection: &Connection| on_note(&notified, body, connection);
-            (*id, Peer::new(credentials, address, cluster.id, Lane::Service, on_note))
-        };
-        let peers = cluster.nodes.iter().map(dial).collect();
-        Self { cluster, peers }
+    pub fn new(cluster: Arc<Cluster>, on_note: fn(&Cluster, Bytes, &Connection)) -> Self {
+        Self { cluster, on_note, peers: Mutex::default() }
     }
 
-    pub fn peer(&self, node: NodeId) -> Result<&Peer, CallError> {
-        self.peers.get(&node).ok_or(CallError::Disconnected)
+    /// Dials each node before it is needed, and stops when it has left. It never returns.
+    pub async fn keep_dialled(&self) {
+        let keep = |node: Arc<KnownNode>| async move {
+            self.peer(node.id).ok();
+            node.departed.cancelled().await;
+            self.peers.lock().remove(&node.id);
+        };
+        self.cluster.nodes.for_each(keep).await;
+    }
+
+    pub fn peer(&self, node: NodeId) -> Result<Arc<Peer>, CallError> {
+        let mut peers = self.peers.lock();
+        if let Some(peer) = peers.get(&node) {
+            return Ok(peer.clone());
+        }
+        let (cluster, on_note) = (self.cluster.clone(), self.on_note);
+        let address = cluster.nodes.get(node).ok_or(CallError::Disconnected)?.address.subscribe();
+        let (credentials, id) = (cluster.credentials.clone(), cluster.id);
+        let on_note = move |body, connection: &Connection| on_note(&cluster, body, connection);
+        let peer = Arc::new(Peer::new(credentials, address, id, Lane::Service, on_note));
+        peers.insert(node, peer.clone());
+        Ok(peer)
     }
 
     /// Fails if it is vain to wait for the group: a majority of its nodes is out of reach or, for
     /// a caller that `needs_room`, has a full disk.
     pub fn check_majority(&self, group: &Group, needs_room: bool) -> Result<(), Cause> {
+        let replicas = group.replicas();
         let is_up = |node: &&NodeId| self.peer(**node).is_ok_and(|peer| !peer.is_down());
-        let up = || group.replicas.iter().filter(is_up);
-        let minority = group.replicas.len() / 2;
+        let is_full = |node| self.cluster.nodes.get(node).is_some_and(|node| node.is_disk_full());
+        let up = || replicas.iter().filter(is_up);
+        let minority = replicas.len() / 2;
         if up().count() <= minority {
             Err(Cause::NoLeader)
-        } else if needs_room
-            && up().filter(|node| !self.cluster.is_disk_full(**node)).count() <= minority
-        {
+        } else if needs_room && up().filter(|node| !is_full(**node)).count() <= minority {
             Err(Cause::DiskFull)
         } else {
             Ok(())
@@ -98,7 +113,7 @@ impl Nodes {
     ) -> Result<Answered<A>, Unavailable> {
         let mut repeated = false;
         let cause = 'rounds: loop {
-            for _ in &group.replicas {
+            for _ in 0..group.replica_count() {
                 let (node, patience) = (group.leader(), deadline.since(clock::now()));
                 if patience.is_zero() {
                     break 'rounds Cause::NoLeader;

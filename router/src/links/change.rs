@@ -95,7 +95,7 @@ impl Session {
     ) -> Result<Written, Unavailable> {
         let write = Write { key: key.clone(), request: self.next_request(), action };
         let mut results =
-            self.write(self.cluster().range(key.position()), vec![write], deadline).await;
+            self.write(self.cluster().ranges.get(key.position()), vec![write], deadline).await;
         results.pop().expect("a result for each write")
     }
 }

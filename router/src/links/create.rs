@@ -1,6 +1,6 @@
 //! Creates, one or a thousand at a time.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use futures_util::future::join_all;
 use terse_model::{
@@ -34,8 +34,8 @@ enum Naming {
 }
 
 /// The writes for one range that travel together.
-struct Call<'a> {
-    range: &'a Group,
+struct Call {
+    range: Arc<Group>,
     writes: Vec<Write>,
     drafts: Vec<(Draft, Code)>,
     bytes: usize,
@@ -103,7 +103,7 @@ impl Session {
         }
         while !drafts.is_empty() && clock::now() < deadline {
             let calls = self.pack(std::mem::take(&mut drafts), &mut results, deadline).await;
-            let send = async |call: Call<'_>| {
+            let send = async |call: Call| {
                 (call.drafts, self.write(call.range, call.writes, deadline).await)
             };
             for (sent, written) in join_all(calls.into_iter().map(send)).await {
@@ -131,7 +131,7 @@ impl Session {
         drafts: Vec<Draft>,
         results: &mut [Result<Stored, LinkError>],
         deadline: Moment,
-    ) -> Vec<Call<'_>> {
+    ) -> Vec<Call> {
         let (mut closed, mut open) = (Vec::new(), BTreeMap::new());
         for draft in drafts {
             let (code, action) = match self.name(&draft, deadline).await {
@@ -142,8 +142,9 @@ impl Session {
                 }
             };
             let key = Key::on_default_domain(code.clone());
-            let range = self.cluster().range(key.position());
-            let empty = || Call { range, writes: Vec::new(), drafts: Vec::new(), bytes: 0 };
+            let range = self.cluster().ranges.get(key.position());
+            let empty =
+                || Call { range: range.clone(), writes: Vec::new(), drafts: Vec::new(), bytes: 0 };
             let call = open.entry(range.id).or_insert_with(empty);
             if call.bytes >= CALL_BYTES {
                 closed.push(std::mem::replace(call, empty()));

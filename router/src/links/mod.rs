@@ -2,17 +2,19 @@
 
 mod change;
 mod create;
+mod write;
 
 use std::time::Duration;
 
 use terse_model::{
-    Body, Code, Destination, DestinationRules, Key, Length, Link, Moment, Outcome, OwnerId, Record,
-    Version, WallTime, Write, api::FieldError, message::Request,
+    Body, Code, Destination, DestinationRules, Key, Length, Link, OwnerId, Record, Version,
+    WallTime, api::FieldError,
 };
+use write::Written;
 
 use crate::{
     clock,
-    cluster::{Answered, Cause, Group, Unavailable},
+    cluster::{Cause, Unavailable},
     worker::Session,
 };
 
@@ -83,42 +85,9 @@ fn stored(key: &Key, record: Option<Record>) -> Result<Stored, LinkError> {
     }
 }
 
-/// A write's outcome, once it is certain.
-enum Written {
-    Done(Version),
-    /// It took no effect, and this is stored.
-    Refused(Option<Record>),
-}
-
 impl Session {
     pub async fn get(&self, code: Code) -> Result<Stored, LinkError> {
         let key = Key::on_default_domain(code);
         stored(&key, self.read(&key, clock::now() + PATIENCE).await?)
-    }
-
-    /// Returns a result for each write, in order.
-    async fn write(
-        &self,
-        range: &Group,
-        writes: Vec<Write>,
-        deadline: Moment,
-    ) -> Vec<Result<Written, Unavailable>> {
-        let count = writes.len();
-        let request = Request::Write { range: range.id, writes };
-        let Answered { answer, repeated } =
-            match self.nodes.ask_leader::<Vec<Outcome>>(range, &request, deadline).await {
-                Ok(answered) => answered,
-                Err(unavailable) => return (0..count).map(|_| Err(unavailable)).collect(),
-            };
-        assert_eq!(answer.len(), count, "a node gives an outcome for each write");
-        let unknown = |cause| Err(Unavailable { cause, may_have_applied: repeated });
-        let settle = |outcome| match outcome {
-            Outcome::Done(version) => Ok(Written::Done(version)),
-            Outcome::Conflict(found) => Ok(Written::Refused(found.map(|found| *found))),
-            Outcome::Overtaken(found) if !repeated => Ok(Written::Refused(Some(*found))),
-            Outcome::Overtaken(_) => unknown(Cause::Contended),
-            Outcome::NotOwned => unknown(Cause::NoLeader),
-        };
-        answer.into_iter().map(settle).collect()
     }
 }

@@ -1,0 +1,147 @@
+//! What nodes lose is rebuilt: by the cluster while a majority lives, and by `recover` if not.
+
+use std::fs;
+use std::time::Instant;
+
+use anyhow::ensure;
+use terse_client::{Link, LinkPatch, NewLink};
+use terse_rig::{Spec, until};
+
+use crate::bed::{Bed, create_links, new_url, spec, visit_all};
+use crate::failover::assert_nothing_lost;
+use crate::load::Load;
+
+#[tokio::test]
+async fn a_dead_nodes_replicas_are_rebuilt_and_it_can_come_back() {
+    let spec = Spec { nodes: 4, ranges: 8, ..spec() }.with_node_flags(&["--dead-after", "5s"]);
+    let mut bed = Bed::start(spec).await;
+    let mut load = Load::start([bed.client(0), bed.client(1)]);
+    load.await_progress_after(Instant::now()).await;
+
+    let leader = bed.settled().await.unwrap().meta.leader.unwrap();
+    let victim = bed.nodes.iter().position(|node| node.address.to_string() == leader).unwrap();
+    bed.nodes[victim].process.kill().unwrap();
+    let status = bed.settled().await.unwrap();
+    assert_eq!((&*status.nodes[victim].state, status.nodes[victim].replicas), ("dead", 0));
+    assert!(status.groups().all(|g| g.replicas.len() == 3 && !g.replicas.contains(&leader)));
+
+    bed.nodes[victim].process.restart().unwrap();
+    assert_eq!(bed.settle().await.unwrap().nodes[victim].replicas, 6);
+    assert_nothing_lost(&bed.client(0), &load.stop().await).await;
+    bed.await_identical().await;
+}
+
+#[tokio::test]
+async fn a_wiped_node_is_a_new_one_and_takes_the_place_of_its_former_self() {
+    let mut bed = Bed::start(Spec { routers: 1, ..spec() }).await;
+    let links = create_links(&bed.client(0), 500).await;
+
+    bed.nodes[2].process.kill().unwrap();
+    let refused = bed.refusal(&["remove", "3"]).await;
+    assert!(refused.contains("add a node"), "{refused}");
+    fs::remove_dir_all(bed.data(2)).unwrap();
+    let join = bed.join();
+    bed.nodes[2].process.set_env("TERSE_JOIN", &join);
+    bed.nodes[2].process.restart().unwrap();
+    // As a Compose file or a Job would, at every start.
+    bed.init().await.unwrap();
+
+    let ids: Vec<_> = bed.settled().await.unwrap().nodes.iter().map(|node| node.id).collect();
+    assert_eq!(ids, [1, 2, 4]);
+    bed.await_identical().await;
+    visit_all(&bed.client(0), &links).await;
+}
+
+#[tokio::test]
+async fn a_node_that_a_majority_needs_cannot_be_drained() {
+    let mut bed = Bed::start(Spec { nodes: 4, routers: 0, ..spec() }).await;
+    bed.nodes[3].process.kill().unwrap();
+    let has_elected = async || {
+        let status = bed.status().await?;
+        ensure!(status.groups().all(|group| group.leader.is_some()), "{status:?}");
+        Ok(())
+    };
+    until("new leaders", has_elected).await.unwrap();
+    let refused = bed.refusal(&["drain", "1"]).await;
+    assert!(refused.contains("for its majority"), "{refused}");
+
+    bed.operate(&["remove", "4"]).await.unwrap();
+    assert_eq!(bed.settled().await.unwrap().nodes.len(), 3);
+}
+
+/// Creates until every range takes writes again.
+async fn create_again(bed: &Bed, router: usize) -> Vec<Link> {
+    let (client, mut links) = (bed.client(router), Vec::new());
+    while links.len() < 100 {
+        let create = async || Ok(client.create(&NewLink::new(new_url())).await?);
+        links.push(until("a create", create).await.unwrap());
+    }
+    links
+}
+
+#[tokio::test]
+async fn a_lost_majority_is_recovered_from_one_survivor() {
+    let mut bed = Bed::start(Spec { ranges: 4, ..spec() }).await;
+    let mut links = create_links(&bed.client(0), 500).await;
+    bed.await_identical().await;
+    assert!(bed.operate(&["recover"]).await.unwrap().contains("nothing to recover"));
+    visit_all(&bed.client(1), &links).await;
+
+    bed.nodes[..2].iter_mut().for_each(|node| node.process.kill().unwrap());
+    let has_noticed = async || {
+        let status = bed.status().await?;
+        ensure!(status.groups().all(|group| group.leader.is_none()), "{status:?}");
+        Ok(status.problems.join("\n"))
+    };
+    let problems = until("the leaders to go", has_noticed).await.unwrap();
+    assert!(problems.contains("4 ranges have lost") && problems.contains("cluster recover"));
+    let warning = bed.refusal(&["recover"]).await;
+    assert!(warning.contains("lost for good") && warning.contains("--yes"), "{warning}");
+
+    bed.operate(&["recover", "--yes"]).await.unwrap();
+    links.extend(create_again(&bed, 0).await);
+    // The other router has this link in its cache from before.
+    let patch = LinkPatch { url: Some(new_url()), ..LinkPatch::default() };
+    links[0] = bed.client(0).edit(&links[0].code, &patch, None).await.unwrap().link;
+    bed.await_filters(1).await;
+    visit_all(&bed.client(1), &links).await;
+    let left = bed.nodes[2].metrics().await.unwrap();
+    let [left, all] =
+        ["terse_ids_left", "terse_ids_capacity"].map(|m| left.sum(m, &[("length", "7")]));
+    assert!(all - left > 1e10, "the counters were not moved ahead");
+
+    for _ in 0..2 {
+        bed.add_node(&[]).await.unwrap();
+    }
+    let status = bed.settled().await.unwrap();
+    assert!(status.groups().all(|group| group.replicas.len() == 3));
+    bed.await_identical().await;
+
+    // Together the lost nodes are the old majority, yet they find that they have no say.
+    bed.nodes[..2].iter_mut().for_each(|node| node.process.restart().unwrap());
+    for node in &mut bed.nodes[..2] {
+        assert!(node.process.exit().await.unwrap().success());
+    }
+    visit_all(&bed.client(0), &links).await;
+}
+
+#[tokio::test]
+async fn a_recovery_leaves_sound_ranges_alone_and_reports_those_without_a_survivor() {
+    let spec = Spec { nodes: 3, replicas: 1, ranges: 3, routers: 1, ..spec() };
+    let mut bed = Bed::start(spec).await;
+    let links = create_links(&bed.client(0), 100).await;
+
+    // It holds the meta group's only replica, and one range's.
+    bed.nodes[0].process.kill().unwrap();
+    let warning = bed.refusal(&["recover", "--yes"]).await;
+    assert!(warning.contains("1 ranges have no survivor"), "{warning}");
+    let status = bed.status().await.unwrap();
+    assert_eq!(status.groups().filter(|group| group.leader.is_none()).count(), 1, "{status:?}");
+
+    // Nothing was thrown away, so the range is back when its node is. Then it moves off that node.
+    bed.nodes[0].process.restart().unwrap();
+    assert!(bed.nodes[0].process.exit().await.unwrap().success());
+    assert_eq!(bed.settled().await.unwrap().nodes.len(), 2);
+    bed.await_filters(0).await;
+    visit_all(&bed.client(0), &links).await;
+}

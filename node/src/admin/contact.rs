@@ -1,0 +1,228 @@
+//! Calls to a cluster from outside its Raft groups, each on a connection of its own.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use rand::seq::IndexedRandom;
+use serde::de::DeserializeOwned;
+use terse_model::{Catalog, Directory, Epoch, NodeId, Range, message::Refusal};
+use terse_wire::{AskError, ClusterId, Credentials, Lane, ask};
+use tokio::time::{Instant, sleep};
+
+use super::{
+    Error,
+    protocol::{Call, Request},
+};
+use crate::{
+    meta::{Edit, EditError},
+    placement::Survey,
+    report::Report,
+};
+
+/// For one call. A node that is dead or cut off is noticed far sooner.
+pub(super) const CALL_PATIENCE: Duration = Duration::from_secs(60);
+
+/// For a group to have a leader that answers: several elections.
+pub(super) const LEADER_PATIENCE: Duration = Duration::from_secs(15);
+
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// Asked for news besides the seeds and the meta group, all of which may be gone.
+const OTHER_NODES: usize = 3;
+
+/// Surveys are repeated while they show that the directory has moved on, but not for ever.
+const MAX_SURVEYS: usize = 3;
+
+pub(crate) struct Contact {
+    pub credentials: Credentials,
+    pub cluster: ClusterId,
+    seeds: Vec<String>,
+    catalog: Mutex<Arc<Catalog>>,
+}
+
+/// Why each node that gave no report did not.
+pub(super) type Silences = BTreeMap<NodeId, String>;
+
+async fn ask_catalog(
+    credentials: &Credentials,
+    address: &str,
+    cluster: Option<ClusterId>,
+) -> Result<(ClusterId, Catalog), Error> {
+    let asked = ask(credentials, address, cluster, Lane::Admin, &Request::Catalog, CALL_PATIENCE);
+    match asked.await {
+        Ok(Some(found)) => Ok(found),
+        Ok(None) => Err(Error::NotInitialized(address.to_owned())),
+        Err(cause) => Err(Error::Unreachable { address: address.to_owned(), cause }),
+    }
+}
+
+impl Contact {
+    pub fn new(
+        credentials: Credentials,
+        cluster: ClusterId,
+        seeds: &[String],
+        catalog: Catalog,
+    ) -> Self {
+        Self { credentials, cluster, seeds: seeds.to_vec(), catalog: Arc::new(catalog).into() }
+    }
+
+    /// The cluster of the first of `seeds` that has one.
+    pub async fn find(credentials: Credentials, seeds: &[String]) -> Result<Self, Error> {
+        let answers =
+            join_all(seeds.iter().map(|seed| ask_catalog(&credentials, seed, None))).await;
+        let merged = answers.into_iter().reduce(|first, next| match (first, next) {
+            (Ok((cluster, mut catalog)), Ok((same, other))) if cluster == same => {
+                catalog.absorb(other);
+                Ok((cluster, catalog))
+            }
+            (Err(_), Ok(next)) => Ok(next),
+            (first, _) => first,
+        });
+        let (cluster, catalog) = merged.unwrap_or(Err(Error::NoNodes))?;
+        Ok(Self::new(credentials, cluster, seeds, catalog))
+    }
+
+    /// The newest that has been heard of.
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.catalog.lock().clone()
+    }
+
+    fn absorb(&self, news: Catalog) {
+        Arc::make_mut(&mut self.catalog.lock()).absorb(news);
+    }
+
+    pub fn address(&self, node: NodeId) -> String {
+        let catalog = self.catalog();
+        catalog.directory.node(node).map_or_else(|| format!("node {node}"), |n| n.address.clone())
+    }
+
+    pub async fn refresh(&self) {
+        let directory = &self.catalog().directory;
+        let others = directory.nodes.choose_multiple(&mut rand::rng(), OTHER_NODES);
+        let nodes: Vec<_> = directory.meta.nodes().chain(others.map(|node| node.id)).collect();
+        let addresses = nodes.into_iter().map(|node| self.address(node));
+        self.refresh_from(addresses.chain(self.seeds.clone()).collect()).await;
+    }
+
+    pub async fn refresh_from(&self, addresses: BTreeSet<String>) {
+        let ask = |address| ask_catalog(&self.credentials, address, Some(self.cluster));
+        let answers = join_all(addresses.iter().map(|address| ask(address))).await;
+        answers.into_iter().flatten().for_each(|(_, catalog)| self.absorb(catalog));
+    }
+
+    pub async fn call<A: DeserializeOwned>(
+        &self,
+        node: NodeId,
+        call: Call,
+    ) -> Result<Result<A, Refusal>, AskError> {
+        let (address, request) = (self.address(node), Request::Member(call));
+        ask(&self.credentials, &address, Some(self.cluster), Lane::Admin, &request, CALL_PATIENCE)
+            .await
+    }
+
+    /// As [`Self::call`], for a caller that cannot go on without this node.
+    pub async fn tell(&self, node: NodeId, call: Call) -> Result<(), Error> {
+        let address = self.address(node);
+        match self.call(node, call).await {
+            Ok(answer) => answer.map_err(|refusal| Error::Declined { address, refusal }),
+            Err(cause) => Err(Error::Unreachable { address, cause }),
+        }
+    }
+
+    /// Tries each replica of a group once, the leader first if one names it.
+    pub async fn ask_leader_once<A: DeserializeOwned>(
+        &self,
+        group: &Range,
+        call: &Call,
+    ) -> Result<A, Error> {
+        let (mut untried, mut tried) = (Vec::from_iter(group.nodes()), Vec::new());
+        untried.reverse();
+        while let Some(node) = untried.pop() {
+            if tried.contains(&node) {
+                continue;
+            }
+            tried.push(node);
+            match self.call(node, call.clone()).await {
+                Ok(Ok(answer)) => return Ok(answer),
+                Ok(Err(Refusal::NotLeader { leader })) => untried.extend(leader),
+                Ok(Err(refusal @ Refusal::NoRoom)) => {
+                    return Err(Error::Declined { address: self.address(node), refusal });
+                }
+                _ => {}
+            }
+        }
+        Err(Error::NoLeader(group.id))
+    }
+
+    /// Repeats `attempt`, with a fresh directory each time, while it finds no leader.
+    pub async fn persist<A, F: Future<Output = Result<A, Error>>>(
+        &self,
+        patience: Duration,
+        attempt: impl Fn(Arc<Catalog>) -> F,
+    ) -> Result<A, Error> {
+        let deadline = Instant::now() + patience;
+        loop {
+            match attempt(self.catalog()).await {
+                Err(Error::NoLeader(_)) if Instant::now() < deadline => {}
+                done => return done,
+            }
+            sleep(PAUSE).await;
+            self.refresh().await;
+        }
+    }
+
+    /// The edits must be safe to repeat. Afterwards [`Self::catalog`] is up to date.
+    pub async fn edit(&self, edits: Vec<Edit>) -> Result<(), Error> {
+        self.edit_within(LEADER_PATIENCE, None, edits).await
+    }
+
+    pub async fn edit_within(
+        &self,
+        patience: Duration,
+        expected: Option<Epoch>,
+        edits: Vec<Edit>,
+    ) -> Result<(), Error> {
+        let call = &Call::Edit { expected, edits };
+        let attempt = |catalog: Arc<Catalog>| async move {
+            self.ask_leader_once::<Result<Catalog, EditError>>(&catalog.directory.meta, call).await
+        };
+        self.absorb(self.persist(patience, attempt).await??);
+        Ok(())
+    }
+
+    /// Each node's own report. It needs no quorum.
+    pub(super) async fn survey(&self) -> (Survey, Silences) {
+        let mut surveys = 0;
+        loop {
+            let directory = self.catalog().directory.clone();
+            let (reports, silences) = self.reports(&directory).await;
+            let newest = reports.iter().max_by_key(|report| report.epoch);
+            surveys += 1;
+            if let Some(newer) = newest.filter(|report| report.epoch > directory.epoch)
+                && surveys < MAX_SURVEYS
+            {
+                self.refresh_from([self.address(newer.node)].into()).await;
+                continue;
+            }
+            return (Survey::new(directory, reports), silences);
+        }
+    }
+
+    async fn reports(&self, directory: &Directory) -> (Vec<Report>, Silences) {
+        let ask = async |node| match self.call::<Report>(node, Call::Report { polled: false }).await
+        {
+            Ok(Ok(report)) if report.node == node => Ok(report),
+            Ok(Ok(report)) => Err((node, format!("node {} answers there", report.node))),
+            Ok(Err(_)) => Err((node, "its replicas have not started".to_owned())),
+            Err(cause) => Err((node, cause.to_string())),
+        };
+        let answers = join_all(directory.nodes.iter().map(|node| ask(node.id))).await;
+        let silences = answers.iter().filter_map(|answer| answer.as_ref().err().cloned()).collect();
+        (answers.into_iter().flatten().collect(), silences)
+    }
+}

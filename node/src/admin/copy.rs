@@ -1,0 +1,124 @@
+//! Reads all that a cluster holds, and fills a new one. What a backup looks like is not known here.
+
+use std::{sync::Arc, time::Duration};
+
+use terse_model::{Catalog, Interval, Item, Ledger, Phase};
+use terse_wire::{ClusterId, Credentials, Secret, codec};
+
+use super::{
+    Contact, Error, Page,
+    init::{self, Founding},
+    protocol::Call,
+};
+use crate::meta::Edit;
+
+/// A long copy should outlast the restart of a majority.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// A restored range starts at half of the default `--range-size`.
+const RESTORED_RANGE_BYTES: u64 = 32 << 30;
+
+/// Items of one log entry, give or take one.
+const ENTRY_BYTES: usize = 512 << 10;
+
+pub struct Export {
+    contact: Contact,
+    bytes: u64,
+}
+
+impl Export {
+    pub async fn open(secret: &Secret, seeds: &[String]) -> Result<Self, Error> {
+        let contact = Contact::find(Credentials::new(secret), seeds).await?;
+        let (survey, _) = contact.survey().await;
+        match survey.directory.phase {
+            Phase::Serving => {}
+            Phase::Restoring { .. } => return Err(Error::Restoring),
+            Phase::Recovering => return Err(Error::Recovering),
+        }
+        let ranges = survey.directory.ranges.ranges().iter();
+        let bytes = ranges.filter_map(|r| survey.replicas(r.id).map(|r| r.bytes).max()).sum();
+        Ok(Self { contact, bytes })
+    }
+
+    pub fn cluster(&self) -> ClusterId {
+        self.contact.cluster
+    }
+
+    /// About what one copy of all items took, before compression, when it was opened.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// The first megabyte or so of `interval`, with every change acknowledged before the call.
+    pub async fn page(&self, interval: Interval) -> Result<Page, Error> {
+        let attempt = |catalog: Arc<Catalog>| async move {
+            let range = catalog.directory.ranges.locate(interval.first);
+            self.contact.ask_leader_once(range, &Call::Page { range: range.id, interval }).await
+        };
+        self.contact.persist(PATIENCE, attempt).await
+    }
+
+    /// Its counters are past every ID granted before the call.
+    pub async fn ledger(&self) -> Result<Ledger, Error> {
+        self.contact.edit_within(PATIENCE, None, Vec::new()).await?;
+        Ok(self.contact.catalog().ledger.clone())
+    }
+}
+
+pub struct RestoreOptions {
+    pub nodes: Vec<String>,
+    pub ranges: Option<u32>,
+    pub replicas: Option<u8>,
+    /// Names the backup, so that only its own restore can be resumed.
+    pub backup: u128,
+    /// As in [`Export::bytes`].
+    pub bytes: u64,
+    pub ledger: Ledger,
+}
+
+pub struct Restore(Contact);
+
+impl Restore {
+    /// Makes a cluster of empty nodes, or finds the one that an earlier run began.
+    pub async fn begin(secret: &Secret, options: RestoreOptions) -> Result<Self, Error> {
+        let RestoreOptions { nodes, ranges, replicas, backup, bytes, ledger } = options;
+        let default_ranges = || init::default_ranges(nodes.len(), bytes / RESTORED_RANGE_BYTES);
+        let (ranges, phase) = (ranges.unwrap_or_else(default_ranges), Phase::Restoring { backup });
+        let founding = Founding { nodes, ranges, replicas, ledger, phase };
+        Ok(Self(init::found(secret, founding).await?.0))
+    }
+
+    pub fn cluster(&self) -> ClusterId {
+        self.0.cluster
+    }
+
+    /// That of the first run, if this one resumes it.
+    pub fn ledger(&self) -> Ledger {
+        self.0.catalog().ledger.clone()
+    }
+
+    /// Returns once a majority has the items on disk. An item may be loaded twice.
+    pub async fn load(&self, items: Vec<Item>) -> Result<(), Error> {
+        // Nothing splits or moves during a restore.
+        let catalog = self.0.catalog();
+        let mut items = items.into_iter().peekable();
+        while let Some(first) = items.peek() {
+            let range = catalog.directory.ranges.locate(first.position());
+            let mut bytes = 0;
+            let mut fits = |item: &Item| {
+                let fits = bytes < ENTRY_BYTES && range.interval.contains(item.position());
+                bytes += codec::encode(item).len();
+                fits
+            };
+            let entry = std::iter::from_fn(|| items.next_if(&mut fits)).collect();
+            let call = Call::Load { range: range.id, items: entry };
+            self.0.persist(PATIENCE, |_| self.0.ask_leader_once::<()>(range, &call)).await?;
+        }
+        Ok(())
+    }
+
+    /// Opens the cluster to routers.
+    pub async fn finish(&self) -> Result<(), Error> {
+        self.0.edit_within(PATIENCE, None, vec![Edit::EndRestore]).await
+    }
+}

@@ -1,0 +1,95 @@
+//! The commands that change a running cluster.
+
+use terse_model::{ApiKey, KeyHash, Node, NodeId, OwnerId, Role, Standing};
+use terse_wire::{Credentials, Secret};
+
+use super::{Contact, EditError, Error};
+use crate::{meta::Edit, placement::Survey};
+
+pub struct Operator(pub(super) Contact);
+
+/// How far a node is with giving up its replicas.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Departure {
+    /// Whether the cluster still knows the node.
+    pub is_listed: bool,
+    /// False if somebody has called it off.
+    pub is_wanted: bool,
+    pub is_paused: bool,
+    /// The meta group's is counted too.
+    pub replicas: usize,
+    pub moving: usize,
+    pub bytes: u64,
+}
+
+impl Operator {
+    pub async fn connect(secret: &Secret, join: &[String]) -> Result<Self, Error> {
+        Contact::find(Credentials::new(secret), join).await.map(Self)
+    }
+
+    /// Finds a node by its ID, or by its address. Of those that have had one address, that is the
+    /// latest.
+    pub async fn node(&self, name: &str) -> Result<Node, Error> {
+        self.0.edit(Vec::new()).await?;
+        let catalog = self.0.catalog();
+        let mut nodes = catalog.directory.nodes.iter().rev();
+        let node = nodes.find(|node| node.address == name || node.id.to_string() == name);
+        node.cloned().ok_or_else(|| Error::NoSuchNode(name.to_owned()))
+    }
+
+    /// Has a node's replicas moved away, or calls that off.
+    pub async fn set_standing(&self, node: &Node, standing: Standing) -> Result<(), Error> {
+        if node.standing == Standing::Active && standing != Standing::Active {
+            check_dispensable(&self.0.survey().await.0, node)?;
+        }
+        self.0.edit(vec![Edit::Stand { node: node.id, standing }]).await
+    }
+
+    pub async fn departure(&self, node: NodeId) -> Departure {
+        let (survey, _) = self.0.survey().await;
+        let directory = &survey.directory;
+        let held = || directory.groups().filter(|group| directory.seat(group, node).is_some());
+        Departure {
+            is_listed: directory.node(node).is_some(),
+            is_wanted: directory.node(node).is_none_or(|node| node.standing != Standing::Active),
+            is_paused: directory.policy.paused,
+            replicas: held().count(),
+            moving: held().filter(|group| directory.steps.contains_key(&group.id)).count(),
+            bytes: held().filter_map(|group| Some(survey.leader(group.id)?.bytes)).sum(),
+        }
+    }
+
+    /// Steps that are under way still finish.
+    pub async fn set_paused(&self, paused: bool) -> Result<(), Error> {
+        self.0.edit(vec![Edit::Pause(paused)]).await
+    }
+
+    pub async fn set_replicas(&self, replicas: u8) -> Result<(), Error> {
+        self.0.edit(vec![Edit::Replicas(replicas)]).await
+    }
+
+    /// Every router takes the key by the time this returns.
+    pub async fn add_admin_key(&self, hash: KeyHash) -> Result<(), Error> {
+        let key = ApiKey { hash, owner: OwnerId::ADMIN, role: Role::Admin };
+        self.0.edit(vec![Edit::AddKey(key)]).await
+    }
+}
+
+/// Fails if the others could not hold the node's replicas, or if a group leans on it.
+fn check_dispensable(survey: &Survey, node: &Node) -> Result<(), Error> {
+    let directory = &survey.directory;
+    let others = directory.nodes.iter().filter(|other| other.id != node.id && survey.stays(other));
+    let (nodes, replicas) = (others.count() as u32, directory.policy.replicas);
+    if nodes < replicas.into() {
+        return Err(EditError::TooFewNodes { nodes, replicas }.into());
+    }
+    for group in directory.groups().filter(|group| group.seat(node.id).is_some()) {
+        let leader = survey.leader(group.id).ok_or(Error::NoLeader(group.id))?;
+        let others = || group.replicas.iter().filter(|seat| seat.node != node.id);
+        let in_step = others().filter(|seat| leader.in_step.contains(seat)).count();
+        if in_step < others().count() && in_step <= group.replicas.len() / 2 {
+            return Err(Error::Needed { address: node.address.clone(), group: group.id });
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,291 @@
+//! Rebuilds the groups that have lost their majority, from their survivors.
+//!
+//! 1. The directory enters a new era, in which nothing is moved or deleted and no order of the old
+//!    one counts. If the meta group is among the lost, one node founds it anew from the newest copy
+//!    of the catalog, with the counters moved ahead.
+//! 2. Of each lost range, the survivor with the most complete log becomes a group of its own.
+//! 3. Every other group commits a plain membership, which ends any step that was under way.
+//! 4. The directory is drawn again from what the groups then are. Placement does the rest.
+//!
+//! A run that is cut short is simply repeated.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures_util::future::try_join_all;
+use serde::Serialize;
+use terse_model::{GroupId, Interval, NodeId, Phase, Position, Range, RangeMap, Seat};
+use tokio::time::{Instant, sleep};
+
+use super::{
+    EditError, Error, Operator,
+    contact::LEADER_PATIENCE,
+    protocol::{Call, Order},
+};
+use crate::{
+    meta::{Edit, edit},
+    placement::Survey,
+    report::{GroupReport, Members},
+};
+
+const PAUSE: Duration = Duration::from_millis(200);
+
+/// What a recovery would do, and so what it may cost.
+#[derive(Debug, Serialize)]
+pub struct Loss {
+    /// The addresses of the nodes that do not answer. They are given up.
+    pub nodes: Vec<String>,
+    pub meta: bool,
+    pub ranges: Vec<LostRange>,
+    /// An earlier recovery was cut short.
+    pub unfinished: bool,
+    #[serde(skip)]
+    silent: Vec<NodeId>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct LostRange {
+    pub id: u64,
+    pub start: String,
+    pub end: String,
+    /// Without one, the range stays out of service.
+    pub survivor: Option<String>,
+    /// On the survivor.
+    pub links: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Recovered {
+    /// Whether the counters were moved ahead.
+    pub skipped_ids: bool,
+    /// The code lengths that have no IDs left.
+    pub used_up: Vec<String>,
+}
+
+impl Loss {
+    /// Whether a recovery would achieve anything.
+    pub fn is_recoverable(&self) -> bool {
+        self.meta || self.unfinished || self.ranges.iter().any(|range| range.survivor.is_some())
+    }
+}
+
+/// For each group with any state in reach, its leader or else the replica that knows the most.
+fn foremost(survey: &Survey) -> BTreeMap<GroupId, &GroupReport> {
+    let all = survey.reports.values().flat_map(|report| &report.groups);
+    let mut all: Vec<_> = all.filter(|replica| replica.interval.is_some()).collect();
+    // An earlier recovery's replica has the highest index by far, though it began at term 0.
+    all.sort_by_key(|replica| {
+        let era = replica.last_entry.map(|entry| entry.index / crate::tenancy::ERA_ENTRIES);
+        (era, replica.leads, replica.last_entry)
+    });
+    all.into_iter().map(|replica| (replica.id, replica)).collect()
+}
+
+fn is_lost(survey: &Survey, foremost: &GroupReport) -> bool {
+    // A secession that was cut short leaves a replica under a name that its group does not know.
+    let seat = foremost.seat;
+    let is_torn = foremost.members.all_voters().iter().any(|s| s.node == seat.node && *s != seat);
+    !foremost.leads && (is_torn || !foremost.members.has_majority(|seat| survey.is_up(seat.node)))
+}
+
+fn is_meta_lost(survey: &Survey) -> bool {
+    foremost(survey).get(&GroupId::META).is_none_or(|meta| is_lost(survey, meta))
+}
+
+fn silent(survey: &Survey) -> Vec<NodeId> {
+    survey.directory.nodes.iter().map(|node| node.id).filter(|id| !survey.is_up(*id)).collect()
+}
+
+/// The ranges that have any state in reach, in order, each cut off where the next begins. A
+/// survivor may have missed a split whose child survives elsewhere.
+fn surviving(survey: &Survey) -> Vec<(Interval, &GroupReport)> {
+    let directory = &survey.directory;
+    let ranges = foremost(survey).into_values().filter(|replica| replica.id != GroupId::META);
+    let mut ranges: Vec<_> = ranges.filter_map(|range| Some((range.interval?, range))).collect();
+    // Only an earlier recovery can have left two ranges that begin at one position.
+    ranges.sort_by_key(|(held, range)| (held.first, directory.group(range.id).is_none()));
+    ranges.dedup_by_key(|(held, _)| held.first);
+    for next in 1..ranges.len() {
+        let end = Position(ranges[next].0.first.0 - 1);
+        ranges[next - 1].0.last = ranges[next - 1].0.last.min(end);
+    }
+    ranges
+}
+
+/// The ranges that fill the gaps between those that survive, with their former replicas.
+fn vanished(survey: &Survey) -> Vec<Range> {
+    let (directory, surviving) = (&survey.directory, surviving(survey));
+    let (mut vanished, mut next) = (Vec::new(), Some(0));
+    let mut unused = directory.unused.group;
+    while let Some(first) = next.map(Position) {
+        let ahead = surviving.iter().map(|(held, _)| *held).find(|held| held.last >= first);
+        let last = match ahead {
+            Some(held) if held.first == first => held.last,
+            _ => {
+                let listed = directory.ranges.locate(first);
+                let last = ahead.map_or(u64::MAX, |held| held.first.0 - 1);
+                let interval = Interval { first, last: listed.interval.last.min(Position(last)) };
+                let mut range = Range { interval, ..listed.clone() };
+                if listed.interval.first != first {
+                    range.id = unused;
+                    unused.0 += 1;
+                }
+                vanished.push(range);
+                interval.last
+            }
+        };
+        next = last.0.checked_add(1);
+    }
+    vanished
+}
+
+/// The group as its leader has it, with that leader preferred.
+fn as_found(survey: &Survey, interval: Interval, leader: &GroupReport) -> Range {
+    let mut replicas = Vec::from_iter(leader.members.voters.last().into_iter().flatten().copied());
+    replicas.sort_by_key(|seat| *seat != leader.seat);
+    Range { id: leader.id, interval, epoch: survey.directory.epoch, replicas }
+}
+
+impl Operator {
+    /// Changes nothing.
+    pub async fn assess(&self) -> Result<Loss, Error> {
+        let survey = self.full_survey().await;
+        if matches!(survey.directory.phase, Phase::Restoring { .. }) {
+            return Err(Error::Restoring);
+        }
+        let describe = |id: GroupId, held: Interval, survivor: Option<&GroupReport>| LostRange {
+            id: id.0,
+            start: held.first.to_string(),
+            end: held.last.to_string(),
+            survivor: survivor.map(|survivor| self.0.address(survivor.seat.node)),
+            links: survivor.map_or(0, |survivor| survivor.links),
+        };
+        let lost = surviving(&survey).into_iter().filter(|(_, range)| is_lost(&survey, range));
+        let lost = lost.map(|(held, range)| describe(range.id, held, Some(range)));
+        let gone =
+            vanished(&survey).into_iter().map(|range| describe(range.id, range.interval, None));
+        let silent = silent(&survey);
+        Ok(Loss {
+            nodes: silent.iter().map(|node| self.0.address(*node)).collect(),
+            meta: is_meta_lost(&survey),
+            ranges: lost.chain(gone).collect(),
+            unfinished: survey.directory.phase == Phase::Recovering,
+            silent,
+        })
+    }
+
+    /// `skip_ids` must be more than were granted since the survivors last heard of the counters.
+    pub async fn recover(&self, loss: &Loss, skip_ids: u64) -> Result<Recovered, Error> {
+        let survey = self.full_survey().await;
+        if silent(&survey) != loss.silent {
+            return Err(Error::LossChanged);
+        }
+        let skipped_ids = is_meta_lost(&survey);
+        if skipped_ids {
+            self.refound(&survey, skip_ids).await?;
+        } else {
+            self.0.edit(vec![Edit::BeginRecovery]).await?;
+        }
+        self.inform(&survey).await?;
+
+        let mut deadline = Instant::now() + LEADER_PATIENCE;
+        let mut steadied = BTreeSet::new();
+        let survey = loop {
+            let (survey, _) = self.0.survey().await;
+            if silent(&survey) != loss.silent {
+                return Err(Error::LossChanged);
+            }
+            let before = steadied.len();
+            match self.mend(&survey, &mut steadied).await? {
+                None => break survey,
+                Some(_) if steadied.len() > before => deadline = Instant::now() + LEADER_PATIENCE,
+                Some(group) if Instant::now() >= deadline => return Err(Error::Unsettled(group)),
+                Some(_) => sleep(PAUSE).await,
+            }
+        };
+        self.redraw(&survey).await?;
+        self.inform(&survey).await?;
+
+        let counters = &self.0.catalog().ledger.counters;
+        let used_up = terse_model::Length::ALL.into_iter().filter(|l| counters.left(*l) == 0);
+        Ok(Recovered { skipped_ids, used_up: used_up.map(|length| length.to_string()).collect() })
+    }
+
+    /// With the newest catalog and counters that any node in reach has.
+    async fn full_survey(&self) -> Survey {
+        let (survey, _) = self.0.survey().await;
+        self.0
+            .refresh_from(survey.reports.keys().map(|node| self.0.address(*node)).collect())
+            .await;
+        match self.0.catalog().directory == survey.directory {
+            true => survey,
+            false => self.0.survey().await.0,
+        }
+    }
+
+    async fn refound(&self, survey: &Survey, skip_ids: u64) -> Result<(), Error> {
+        let mut catalog = Arc::unwrap_or_clone(self.0.catalog());
+        edit::apply(&mut catalog, None, vec![Edit::BeginRecovery])?;
+        catalog.ledger.counters.skip(skip_ids);
+        let survivor = foremost(survey).get(&GroupId::META).map(|meta| meta.seat.node);
+        let node = survivor.or(survey.reports.keys().next().copied()).ok_or(Error::NoNodes)?;
+        self.0.tell(node, Call::Refound(catalog.into())).await?;
+        self.0.refresh_from([self.0.address(node)].into()).await;
+        self.0.edit(Vec::new()).await
+    }
+
+    async fn inform(&self, survey: &Survey) -> Result<(), Error> {
+        let learn = Call::Learn(Arc::unwrap_or_clone(self.0.catalog()).into());
+        let nodes = survey.reports.keys();
+        try_join_all(nodes.map(|node| self.0.tell(*node, learn.clone()))).await.map(drop)
+    }
+
+    /// Does for each group what it needs next, and returns one that needed anything. A group is
+    /// `steadied` once it has committed a plain membership in this era.
+    async fn mend(
+        &self,
+        survey: &Survey,
+        steadied: &mut BTreeSet<GroupId>,
+    ) -> Result<Option<GroupId>, Error> {
+        let meta = foremost(survey).get(&GroupId::META).copied();
+        let meta = (Interval::RING, meta.ok_or(Error::Unsettled(GroupId::META))?);
+        // The child of a split that was just applied may not have started yet.
+        let is_near =
+            |range: &Range| Members::of(&range.replicas).has_majority(|s| survey.is_up(s.node));
+        let mut unfinished = vanished(survey).into_iter().find(is_near).map(|range| range.id);
+        for (held, replica) in surviving(survey).into_iter().chain([meta]) {
+            let (group, node) = (replica.id, replica.seat.node);
+            // A leader that still holds what a child has taken is yet to apply the split.
+            if replica.leads && steadied.contains(&group) && replica.interval == Some(held) {
+                continue;
+            }
+            unfinished = Some(group);
+            if group != GroupId::META && is_lost(survey, replica) {
+                self.0.tell(node, Call::Secede { range: group, last: held.last }).await?;
+            } else if replica.leads {
+                let voters: Vec<Seat> = as_found(survey, held, replica).replicas;
+                let change =
+                    Order::Change { since: replica.members_since, members: Members::of(&voters) };
+                let order = Call::Order { era: survey.directory.epoch.era, group, order: change };
+                if self.0.tell(node, order).await.is_ok() {
+                    steadied.insert(group);
+                }
+            }
+        }
+        Ok(unfinished)
+    }
+
+    async fn redraw(&self, survey: &Survey) -> Result<(), Error> {
+        let found =
+            surviving(survey).into_iter().map(|(held, range)| as_found(survey, held, range));
+        let ranges = found.chain(vanished(survey)).collect::<Vec<_>>();
+        let ranges = RangeMap::try_from(ranges).map_err(|_| EditError::Outdated)?;
+        let meta = survey.leader(GroupId::META).ok_or(Error::NoLeader(GroupId::META))?;
+        let meta = as_found(survey, Interval::RING, meta);
+        let redraw = vec![Edit::Redraw { meta, ranges, lost: silent(survey) }];
+        self.0.edit_within(LEADER_PATIENCE, Some(survey.directory.epoch), redraw).await
+    }
+}

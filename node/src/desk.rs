@@ -1,0 +1,169 @@
+//! Answers the admin lane: operators, nodes that join, and the meta group's leader.
+
+use std::sync::Arc;
+
+use terse_model::{GroupId, Phase, message::Refusal};
+use terse_raft::Error;
+use terse_wire::{ClusterId, Driver, Incoming, Responder, codec};
+use tokio::task::JoinSet;
+
+use crate::{
+    admin::protocol::{Call, Hello, Order, Request},
+    folder::Identity,
+    ids,
+    member::Member,
+    meta,
+    plan::Plan,
+    roster,
+    server::{Running, Server},
+};
+
+/// Calls of one connection that may be under way. The meta leader sends one for each step.
+const MAX_CALLS: usize = 256;
+
+pub(crate) async fn serve(server: &Arc<Server>, driver: Driver) {
+    let mut calls = JoinSet::new();
+    let handle = |incoming| {
+        while calls.try_join_next().is_some() {}
+        if let Incoming::Call(body, responder) = incoming
+            && let Ok(request) = codec::decode(&body)
+            && calls.len() < MAX_CALLS
+        {
+            let server = server.clone();
+            calls.spawn(async move {
+                if let Err(error) = answer(&server, request, responder).await {
+                    server.failures.try_send(error).ok();
+                }
+            });
+        }
+    };
+    driver.run(handle).await;
+    // A call may be between a write and noting it, so it outlives its caller.
+    while calls.join_next().await.is_some() {}
+}
+
+async fn answer(server: &Server, request: Request, responder: Responder) -> Result<(), Error> {
+    let running = server.running.get();
+    match request {
+        Request::Hello => {
+            let Identity { store, plan, place } = server.identity();
+            responder.reply(&Hello {
+                store,
+                address: server.settings.advertise.clone(),
+                zone: server.settings.zone.clone(),
+                cluster: server.cluster(),
+                is_founder: plan.is_some(),
+                is_member: place.is_some(),
+                has_join: !server.settings.join.is_empty(),
+            });
+        }
+        Request::Plan(offer) => responder.reply(&consider(server, *offer).await?),
+        Request::Start(cluster) => {
+            if let Some(is_news) = start(server, cluster).await? {
+                responder.reply(&is_news);
+            }
+        }
+        Request::Catalog => {
+            responder
+                .reply(&running.map(|running| (running.member.cluster, running.member.catalog())));
+        }
+        Request::Member(call) => match running {
+            Some(running) => answer_member(running, call, responder).await?,
+            None => responder.reply(&Err::<(), _>(Refusal::Behind)),
+        },
+    }
+    Ok(())
+}
+
+async fn consider(server: &Server, offer: Plan) -> Result<Option<Plan>, Error> {
+    let _deciding = server.deciding.lock().await;
+    let identity = server.identity();
+    if identity.cluster().is_none() && offer.node(identity.store).is_some() {
+        server.take_on(Identity { plan: Some(offer), ..identity }, vec![], vec![]).await?;
+    }
+    Ok(server.identity().plan)
+}
+
+/// `None` if the node has no plan for that cluster.
+async fn start(server: &Server, cluster: ClusterId) -> Result<Option<bool>, Error> {
+    let _deciding = server.deciding.lock().await;
+    let identity = server.identity();
+    let plan = identity.plan.as_ref().filter(|plan| plan.cluster == cluster);
+    let Some((plan, own)) = plan.and_then(|plan| Some((plan, plan.node(identity.store)?.id)))
+    else {
+        return Ok(None);
+    };
+    if identity.place.is_some() {
+        return Ok(Some(false));
+    }
+    let (mut records, seeds) = (vec![roster::record(&plan.catalog)], plan.seeds(own));
+    if plan.catalog.directory.meta.seat(own).is_some() {
+        records.extend(meta::records(&plan.catalog));
+    }
+    server.take_on(Identity { place: Some((cluster, own)), ..identity }, records, seeds).await?;
+    Ok(Some(true))
+}
+
+async fn answer_member(running: &Running, call: Call, responder: Responder) -> Result<(), Error> {
+    let Running { member, tenancy, service } = running;
+    let done = Ok::<(), Refusal>(());
+    match call {
+        Call::Report { polled } => {
+            if polled {
+                member.roster.set_polled(true);
+            }
+            responder.reply(&Ok::<_, Refusal>(member.report()));
+        }
+        Call::Learn(catalog) => {
+            member.learn(*catalog).await?;
+            responder.reply(&done);
+        }
+        Call::Edit { expected, edits } => {
+            let edited = async { member.meta()?.edit(expected, edits).await }.await;
+            // So that the caller's next command finds this one's effect.
+            if matches!(edited, Ok(Ok(_))) {
+                member.learn(member.catalog()).await?;
+            }
+            responder.reply(&edited);
+        }
+        Call::Order { era, group, order } => {
+            responder.reply(&obey(member, era, group, order).await)
+        }
+        Call::Page { range, interval } => responder.reply(&service.page(range, interval).await),
+        Call::Load { range, items } => {
+            responder.reply(&async { member.range(range)?.load(items).await }.await);
+        }
+        Call::Secede { range, last }
+            if member.roster.catalog().directory.phase == Phase::Recovering =>
+        {
+            tenancy.secede(range, last).await?;
+            responder.reply(&done);
+        }
+        Call::Secede { .. } => responder.reply(&Err::<(), _>(Refusal::Behind)),
+        Call::Refound(catalog) => {
+            tenancy.refound(*catalog).await?;
+            responder.reply(&done);
+        }
+    }
+    Ok(())
+}
+
+async fn obey(member: &Member, era: u32, group: GroupId, order: Order) -> Result<(), Refusal> {
+    // A meta group that was given up for lost has no say.
+    if era < member.roster.catalog().directory.epoch.era {
+        return Err(Refusal::NoReplica);
+    }
+    let replica = member.replica(group)?;
+    replica.leading()?;
+    match order {
+        Order::Change { since, members } => {
+            let changed = replica.group.change_membership(since, members.into()).await;
+            changed.map_err(|rejected| replica.refusal(rejected))
+        }
+        Order::HandOver(heir) => {
+            replica.group.transfer_leadership(ids::replica_id(heir)).await;
+            Ok(())
+        }
+        Order::Split { interval, child } => member.range(group)?.split(interval, child).await,
+    }
+}

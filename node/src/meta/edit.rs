@@ -1,0 +1,320 @@
+//! The changes that can be made to the catalog, apart from grants. They are pure, and the same on
+//! every replica.
+
+use serde::{Deserialize, Serialize};
+use terse_model::{
+    ApiKey, Catalog, Directory, Epoch, GroupId, Node, NodeId, Phase, Range, RangeMap, Seat,
+    Standing, Step, StoreId, lease::Change,
+};
+
+/// With this many ranges for each, no node leads a fifth more than the mean.
+pub(crate) const RANGES_PER_NODE: u32 = 5;
+
+/// The meta leader and every router keep a connection to each.
+const MAX_NODES: usize = 1024;
+
+/// A recovery may start from an old directory, so it skips more IDs than that can have missed.
+const LOST_NODE_IDS: u32 = 1 << 12;
+const LOST_IDS: u32 = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Edit {
+    Join {
+        store: StoreId,
+        address: String,
+        zone: String,
+    },
+    Announce(Node),
+    Stand {
+        node: NodeId,
+        standing: Standing,
+    },
+    Pronounce {
+        node: NodeId,
+        dead: bool,
+    },
+    /// Of a node that has no seat.
+    Forget(NodeId),
+    Move {
+        group: GroupId,
+        from: Option<NodeId>,
+        to: Option<NodeId>,
+    },
+    Split(GroupId),
+    Abandon(GroupId),
+    /// The group's own log has committed the end of its step: its goal or, unless `reached`, the
+    /// replicas that it began with.
+    Finish {
+        group: GroupId,
+        reached: bool,
+    },
+    Prefer {
+        group: GroupId,
+        node: NodeId,
+    },
+    Pause(bool),
+    Replicas(u8),
+    AddKey(ApiKey),
+    EndRestore,
+    BeginRecovery,
+    /// Ends a recovery, with the groups as they were found.
+    Redraw {
+        meta: Range,
+        ranges: RangeMap,
+        lost: Vec<NodeId>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+pub enum EditError {
+    #[error("the cluster changed meanwhile; try again")]
+    Outdated,
+    #[error(
+        "that would leave {nodes} nodes for {replicas} replicas; add a node, or lower --replicas with `terse cluster set`"
+    )]
+    TooFewNodes { nodes: u32, replicas: u8 },
+    #[error("the cluster has {MAX_NODES} nodes, which is the limit")]
+    TooManyNodes,
+}
+
+/// Makes all of `edits` or none, provided that the directory is at `expected`. Returns what routers
+/// must hear of.
+pub(crate) fn apply(
+    catalog: &mut Catalog,
+    expected: Option<Epoch>,
+    edits: Vec<Edit>,
+) -> Result<Vec<Change>, EditError> {
+    if expected.is_some_and(|epoch| epoch != catalog.directory.epoch) {
+        return Err(EditError::Outdated);
+    }
+    let mut edited = catalog.clone();
+    edited.directory.epoch.count += 1;
+    let untouched = edited.clone();
+    edits.into_iter().try_for_each(|edit| edit.apply(&mut edited))?;
+    if edited == untouched {
+        return Ok(Vec::new());
+    }
+    let changes = changes(catalog, &edited);
+    *catalog = edited;
+    Ok(changes)
+}
+
+fn changes(before: &Catalog, after: &Catalog) -> Vec<Change> {
+    let (old, new) = (&before.directory, &after.directory);
+    let is_news = |node: &&Node| old.node(node.id).is_none_or(|old| old.revision < node.revision);
+    let announced = new.nodes.iter().filter(is_news).cloned().map(Change::Announced);
+    let mut changes: Vec<_> = announced.collect();
+    if old.phase == Phase::Recovering && new.phase != old.phase {
+        changes.push(Change::Redrawn(Box::new(new.clone())));
+    } else {
+        let placed = new.groups().filter(|group| group.epoch == new.epoch);
+        changes.extend(placed.cloned().map(Change::Placed));
+    }
+    let departed = old.nodes.iter().filter(|node| new.node(node.id).is_none());
+    changes.extend(departed.map(|node| Change::Departed(node.id)));
+    let added = after.ledger.keys.iter().filter(|key| !before.ledger.keys.contains(key));
+    changes.extend(added.cloned().map(Change::KeyAdded));
+    changes
+}
+
+impl Edit {
+    fn apply(self, Catalog { directory, ledger }: &mut Catalog) -> Result<(), EditError> {
+        match self {
+            Self::Join { store, address, zone } => join(directory, store, address, zone)?,
+            Self::Announce(node) => _ = directory.update_node(&node),
+            Self::Stand { node, standing } => {
+                let node = directory.nodes.iter_mut().find(|known| known.id == node);
+                let former = &mut node.ok_or(EditError::Outdated)?.standing;
+                if std::mem::replace(former, standing) == Standing::Active {
+                    check_enough_nodes(directory)?;
+                }
+            }
+            Self::Pronounce { node, dead: true } => _ = directory.dead.insert(node),
+            Self::Pronounce { node, dead: false } => _ = directory.dead.remove(&node),
+            Self::Forget(node) => {
+                if directory.groups().any(|group| directory.seat(group, node).is_some()) {
+                    return Err(EditError::Outdated);
+                }
+                directory.nodes.retain(|known| known.id != node);
+                directory.dead.remove(&node);
+            }
+            Self::Move { group, from, to } => {
+                let range = directory.group(group).ok_or(EditError::Outdated)?;
+                let from = from.and_then(|node| range.seat(node));
+                let to = to.map(|node| Seat { node, serial: directory.unused.serial });
+                directory.unused.serial += 1;
+                begin(directory, group, Step::Move { from, to, abandoned: false })?;
+            }
+            Self::Split(group) => {
+                let child = directory.unused.group;
+                directory.unused.group.0 += 1;
+                begin(directory, group, Step::Split { child })?;
+            }
+            Self::Abandon(group) => {
+                if let Some(Step::Move { abandoned, .. }) = directory.steps.get_mut(&group) {
+                    *abandoned = true;
+                }
+            }
+            Self::Finish { group, reached } => finish(directory, group, reached)?,
+            Self::Prefer { group, node } => {
+                let mut seats = directory.group(group).ok_or(EditError::Outdated)?.replicas.clone();
+                seats.sort_by_key(|seat| seat.node != node);
+                place(directory, group, seats);
+            }
+            Self::Pause(paused) => directory.policy.paused = paused,
+            Self::Replicas(replicas) => {
+                directory.policy.replicas = replicas.max(1);
+                check_enough_nodes(directory)?;
+            }
+            Self::AddKey(key) if ledger.keys.contains(&key) => {}
+            Self::AddKey(key) => ledger.keys.push(key),
+            Self::EndRestore if matches!(directory.phase, Phase::Restoring { .. }) => {
+                directory.phase = Phase::Serving;
+            }
+            Self::EndRestore => {}
+            Self::BeginRecovery => {
+                directory.epoch.era += 1;
+                directory.phase = Phase::Recovering;
+                directory.unused.node.0 += LOST_NODE_IDS;
+                directory.unused.group.0 += u64::from(LOST_IDS);
+                directory.unused.serial += LOST_IDS;
+            }
+            Self::Redraw { meta, ranges, lost } => redraw(directory, meta, ranges, &lost),
+        }
+        Ok(())
+    }
+}
+
+fn active(directory: &Directory) -> impl Iterator<Item = &Node> {
+    directory.nodes.iter().filter(|node| node.standing == Standing::Active)
+}
+
+fn check_enough_nodes(directory: &Directory) -> Result<(), EditError> {
+    let (nodes, replicas) = (active(directory).count() as u32, directory.policy.replicas);
+    if nodes < replicas.into() { Err(EditError::TooFewNodes { nodes, replicas }) } else { Ok(()) }
+}
+
+fn join(
+    directory: &mut Directory,
+    store: StoreId,
+    address: String,
+    zone: String,
+) -> Result<(), EditError> {
+    if directory.nodes.iter().any(|node| node.store == store) {
+        return Ok(());
+    }
+    if directory.nodes.len() >= MAX_NODES {
+        return Err(EditError::TooManyNodes);
+    }
+    // A node at the same address is the one that this one replaces.
+    let nodes = active(directory).filter(|node| node.address != address).count() as u32 + 1;
+    directory.policy.min_ranges = directory.policy.min_ranges.max(nodes * RANGES_PER_NODE);
+    let id = directory.unused.node;
+    directory.unused.node.0 += 1;
+    directory.nodes.push(Node {
+        id,
+        store,
+        address,
+        zone,
+        revision: 0,
+        standing: Standing::Active,
+    });
+    Ok(())
+}
+
+fn begin(directory: &mut Directory, group: GroupId, step: Step) -> Result<(), EditError> {
+    directory.steps.insert(group, step).map_or(Ok(()), |_| Err(EditError::Outdated))
+}
+
+fn finish(directory: &mut Directory, group: GroupId, reached: bool) -> Result<(), EditError> {
+    match directory.steps.remove(&group).ok_or(EditError::Outdated)? {
+        Step::Split { child } => directory.ranges.split(group, child, directory.epoch),
+        step if reached => {
+            let seats = step.goal(directory.group(group).ok_or(EditError::Outdated)?);
+            place(directory, group, seats);
+        }
+        Step::Move { .. } => {}
+    }
+    Ok(())
+}
+
+fn place(directory: &mut Directory, group: GroupId, seats: Vec<Seat>) {
+    match group {
+        GroupId::META => (directory.meta.replicas, directory.meta.epoch) = (seats, directory.epoch),
+        range => directory.ranges.place(range, seats, directory.epoch),
+    }
+}
+
+fn redraw(directory: &mut Directory, meta: Range, ranges: RangeMap, lost: &[NodeId]) {
+    (directory.meta, directory.ranges) = (meta, ranges);
+    let groups: Vec<_> = directory.groups().cloned().collect();
+    for group in groups {
+        directory.unused.group = directory.unused.group.max(GroupId(group.id.0 + 1));
+        place(directory, group.id, group.replicas);
+    }
+    for node in directory.nodes.iter_mut().filter(|node| lost.contains(&node.id)) {
+        node.standing = Standing::Leaving;
+    }
+    directory.steps.clear();
+    directory.phase = Phase::Serving;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::Plan;
+
+    const RANGE: GroupId = GroupId(1);
+
+    fn catalog() -> Catalog {
+        Plan::sample(&["a"; 4], 1, 3).catalog
+    }
+
+    #[test]
+    fn a_refused_edit_leaves_nothing_of_those_before_it() {
+        let (mut catalog, before) = (catalog(), catalog());
+        let drain = |node| Edit::Stand { node: NodeId(node), standing: Standing::Draining };
+        let refused = apply(&mut catalog, None, vec![drain(1), drain(2)]);
+        assert_eq!(refused, Err(EditError::TooFewNodes { nodes: 2, replicas: 3 }));
+        let late = apply(&mut catalog, Some(Epoch::default()), vec![drain(1)]);
+        assert_eq!(late, Err(EditError::Outdated));
+        assert_eq!(catalog, before);
+    }
+
+    #[test]
+    fn a_repeated_join_makes_one_node() {
+        let mut catalog = catalog();
+        let join = Edit::Join { store: StoreId([9; 16]), address: "x:1".into(), zone: "a".into() };
+        assert_eq!(apply(&mut catalog, None, vec![join.clone()]).unwrap().len(), 1);
+        let joined = catalog.clone();
+        assert_eq!(apply(&mut catalog, None, vec![join]), Ok(vec![]));
+        assert_eq!(catalog, joined);
+    }
+
+    #[test]
+    fn only_a_directory_that_knows_a_seat_dismisses_it() {
+        let mut catalog = catalog();
+        let mut after = |edit| {
+            apply(&mut catalog, None, vec![edit]).unwrap();
+            catalog.directory.clone()
+        };
+        let (old, new) = (Seat { node: NodeId(1), serial: 0 }, Seat { node: NodeId(4), serial: 1 });
+        let child = GroupId(2);
+        let dismissed = |directory: Directory| {
+            [(RANGE, old), (RANGE, new), (child, new)].map(|(g, s)| directory.has_dismissed(g, s))
+        };
+        let finish = Edit::Finish { group: RANGE, reached: true };
+        let begin = Edit::Move { group: RANGE, from: Some(old.node), to: Some(new.node) };
+        assert_eq!(dismissed(after(Edit::Pause(true))), [false; 3]);
+        assert_eq!(dismissed(after(begin)), [false; 3]);
+        assert_eq!(dismissed(after(finish.clone())), [true, false, false]);
+        assert_eq!(dismissed(after(Edit::Split(RANGE))), [true, false, false]);
+        assert_eq!(dismissed(after(finish)), [true, false, false]);
+        after(Edit::Move { group: child, from: Some(new.node), to: None });
+        assert_eq!(
+            dismissed(after(Edit::Finish { group: child, reached: true })),
+            [true, false, true]
+        );
+        assert_eq!(dismissed(after(Edit::BeginRecovery)), [false; 3]);
+    }
+}

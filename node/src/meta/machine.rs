@@ -1,0 +1,125 @@
+//! The meta group's state machine. All of it blocks.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use terse_model::{Catalog, Epoch, GroupId, Index, Length, lease::Change};
+use terse_raft::{Batch, Committed, Error, Reply, Span, State};
+use terse_wire::codec;
+
+use super::edit::{self, Edit};
+use crate::{ids, keys, publisher::Publisher};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Command {
+    /// Replies with an `Option<Block>`. A retry grants another block. The first is wasted, which
+    /// is harmless.
+    Grant { length: Length, size: u64 },
+    /// Replies with a `Result<(), EditError>`.
+    Edit { expected: Option<Epoch>, edits: Vec<Edit> },
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Summary {
+    pub last_change: Index,
+}
+
+/// `None` while the replica is empty.
+type Current = Option<(Summary, Arc<Catalog>)>;
+
+pub(super) struct Machine {
+    state: State,
+    pub publisher: Arc<Publisher>,
+    current: Mutex<Current>,
+}
+
+/// The records of a replica that begins with `catalog`.
+pub(crate) fn records(catalog: &Catalog) -> Vec<(Vec<u8>, Vec<u8>)> {
+    vec![
+        (keys::DIRECTORY.to_vec(), codec::encode(&catalog.directory)),
+        (keys::LEDGER.to_vec(), codec::encode(&catalog.ledger)),
+    ]
+}
+
+fn read(state: &State) -> Result<Current, Error> {
+    let (Some(_), summary) = state.summary(ids::raft_group(GroupId::META))? else {
+        return Ok(None);
+    };
+    let parts = state.get(keys::DIRECTORY)?.zip(state.get(keys::LEDGER)?);
+    let (directory, ledger) = parts.ok_or(Error::Damaged("the catalog is gone"))?;
+    Ok(Some((summary, Arc::new(Catalog { directory, ledger }))))
+}
+
+fn last_change(current: &Current) -> Index {
+    current.as_ref().map_or(Index(0), |(summary, _)| summary.last_change)
+}
+
+impl Machine {
+    pub fn load(state: State) -> Result<Self, Error> {
+        let current = read(&state)?;
+        let publisher = Arc::new(Publisher::new(GroupId::META, last_change(&current)));
+        Ok(Self { state, publisher, current: Mutex::new(current) })
+    }
+
+    pub fn current(&self) -> Current {
+        self.current.lock().clone()
+    }
+}
+
+fn execute(catalog: &mut Catalog, command: Command) -> (Reply, Vec<Change>) {
+    match command {
+        Command::Grant { length, size } => {
+            let block = catalog.ledger.counters.grant(length, size);
+            let change = block.map(|block| Change::Granted { length, next: block.end });
+            (Box::new(block), change.into_iter().collect())
+        }
+        Command::Edit { expected, edits } => {
+            let changes = edit::apply(catalog, expected, edits);
+            (Box::new(changes.clone().map(drop)), changes.unwrap_or_default())
+        }
+    }
+}
+
+impl terse_raft::Machine for Machine {
+    fn apply(&self, commands: Vec<Committed>, mut batch: Batch<'_>) -> Result<Vec<Reply>, Error> {
+        let (mut summary, before) =
+            self.current().ok_or(Error::Damaged("an empty replica was given entries"))?;
+        let (mut catalog, mut replies, mut feed) = (before.clone(), Vec::new(), Vec::new());
+        for Committed { index, command } in commands {
+            let (reply, changes) = execute(Arc::make_mut(&mut catalog), codec::decode(&command)?);
+            replies.push(reply);
+            if !changes.is_empty() {
+                summary.last_change = Index(index);
+                feed.push((Index(index), changes));
+            }
+        }
+        if catalog.directory.epoch != before.directory.epoch {
+            batch.put(keys::DIRECTORY.to_vec(), &catalog.directory);
+        }
+        if catalog.ledger != before.ledger {
+            batch.put(keys::LEDGER.to_vec(), &catalog.ledger);
+        }
+        batch.commit(&summary)?;
+        *self.current.lock() = Some((summary, catalog));
+        feed.into_iter().for_each(|(index, changes)| self.publisher.publish(index, changes));
+        Ok(replies)
+    }
+
+    fn spans(&self, _: &[u8]) -> Result<Vec<Span>, Error> {
+        Ok(keys::meta_spans())
+    }
+
+    fn admits(&self, _: &[u8]) -> bool {
+        true
+    }
+
+    fn install(&self, replace: &dyn Fn() -> Result<(), Error>) -> Result<(), Error> {
+        replace()?;
+        let current = read(&self.state)?;
+        let last_change = last_change(&current);
+        *self.current.lock() = current;
+        self.publisher.restart(last_change);
+        Ok(())
+    }
+}

@@ -1,0 +1,84 @@
+//! The meta group: the catalog, and the ID blocks granted from it.
+
+pub(crate) mod edit;
+mod machine;
+
+use std::sync::Arc;
+
+pub(crate) use edit::Edit;
+pub use edit::EditError;
+use machine::Machine;
+pub(crate) use machine::{Command, Summary, records};
+use terse_model::{
+    Block, Catalog, Epoch, GroupId, Index, Interval, Length, RouterId,
+    message::{CatchUp, Refusal, Renewal},
+};
+use terse_raft::{Error, Host, ReplicaId, State, blocking};
+use terse_wire::{Connection, planted};
+
+use crate::{ids, replica::Replica};
+
+/// This node's replica of the meta group.
+pub(crate) struct Meta {
+    pub replica: Replica,
+    machine: Arc<Machine>,
+}
+
+impl Meta {
+    pub async fn start(host: &Host, state: State, id: ReplicaId) -> Result<Self, Error> {
+        let machine = Arc::new(blocking(move || Machine::load(state)).await?);
+        let group = host.start(ids::raft_group(GroupId::META), id, machine.clone()).await?;
+        Ok(Self { replica: Replica { group, publisher: machine.publisher.clone() }, machine })
+    }
+
+    /// As far as this replica has applied.
+    pub fn catalog(&self) -> Result<Arc<Catalog>, Refusal> {
+        self.machine.current().map(|(_, catalog)| catalog).ok_or(Refusal::Behind)
+    }
+
+    /// Waits for leases, since a router that did not know of the block would deny its codes.
+    pub async fn grant(&self, length: Length, size: u64) -> Result<Option<Block>, Refusal> {
+        if planted::is_on("grant-before-commit") {
+            self.replica.leading()?;
+            let block = self.catalog()?.ledger.counters.clone().grant(length, size);
+            let commit = self.replica.propose::<Option<Block>>(Command::Grant { length, size });
+            tokio::time::timeout(std::time::Duration::from_millis(50), commit).await.ok();
+            return Ok(block);
+        }
+        let (term, block) = self.replica.propose(Command::Grant { length, size }).await?;
+        self.replica.settle(term).await?;
+        Ok(block)
+    }
+
+    /// Returns the catalog as it is afterwards. With no edits, that is a linearizable read.
+    pub async fn edit(
+        &self,
+        expected: Option<Epoch>,
+        edits: Vec<Edit>,
+    ) -> Result<Result<Arc<Catalog>, EditError>, Refusal> {
+        self.replica.leading()?;
+        // A router believes its keys, and takes the rest as hints.
+        let waits = edits.iter().any(|edit| matches!(edit, Edit::AddKey(_)));
+        let edited = self.replica.propose::<Result<(), _>>(Command::Edit { expected, edits });
+        let (term, edited) = edited.await?;
+        if waits {
+            self.replica.settle(term).await?;
+        }
+        self.catalog().map(|catalog| edited.map(|()| catalog))
+    }
+
+    pub async fn renew(
+        &self,
+        router: RouterId,
+        position: Option<Index>,
+        contact: &Connection,
+    ) -> Result<Renewal, Refusal> {
+        let (mut catch_up, leased) = self.replica.renew(router, position, contact).await?;
+        if let CatchUp::Restart { position, catalog } = &mut catch_up {
+            let (summary, current) = self.machine.current().ok_or(Refusal::Behind)?;
+            *position = summary.last_change;
+            *catalog = Some(Box::new(Arc::unwrap_or_clone(current)));
+        }
+        Ok(Renewal { catch_up, interval: Interval::RING, leased })
+    }
+}

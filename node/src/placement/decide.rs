@@ -1,0 +1,215 @@
+//! Which steps to begin. Safety comes first, then splits, then balance, then leaders.
+
+use std::{cmp::Reverse, collections::BTreeSet};
+
+use terse_model::{GroupId, NodeId, Phase, Range, Standing, Step};
+
+use super::{
+    Survey, leaders,
+    projection::{MIN_HEADROOM, Projection, weight},
+};
+use crate::meta::Edit;
+
+/// A split moves no data, but each holds up changes in its child for a lease.
+const MAX_SPLITS: usize = 8;
+
+/// No range splits for its size once nodes have this many replicas on average. It is ten times the
+/// aim, and guards against a `--range-size` that is far too small.
+const MAX_REPLICAS_PER_NODE: usize = 256;
+
+/// Two nodes are in balance while their loads differ by at most their sum over this: 5% each way.
+const TOLERANCE: u128 = 20;
+
+/// Nothing, once the cluster is as it should be or cannot be made better.
+pub(crate) fn decide(survey: &Survey) -> Vec<Edit> {
+    let directory = &survey.directory;
+    if directory.phase != Phase::Serving {
+        return Vec::new();
+    }
+    let mut round = Round {
+        survey,
+        projection: Projection::new(survey),
+        busy: directory.steps.keys().copied().collect(),
+        edits: verdicts(survey).chain(abandonments(survey)).chain(departures(survey)).collect(),
+    };
+    if !directory.policy.paused {
+        let is_safe = round.repair();
+        let is_fine_enough = round.split();
+        // A node that is down may be back in a moment, and undo whatever was done about it.
+        let is_down = |node| round.projection.stays(node) && !survey.is_up(node);
+        let all_up = !directory.groups().flat_map(Range::nodes).any(is_down);
+        if is_safe && is_fine_enough && all_up {
+            round.balance();
+            if round.busy.is_empty() {
+                round.edits.extend(leaders::spread(survey));
+            }
+        }
+    }
+    round.edits
+}
+
+/// Nodes that have died or come back. It is recorded, so that a new leader need not wait again.
+fn verdicts(survey: &Survey) -> impl Iterator<Item = Edit> {
+    let died = survey.overdue.difference(&survey.directory.dead).map(|node| (*node, true));
+    let back = survey.directory.dead.iter().filter(|node| survey.is_up(**node));
+    died.chain(back.map(|node| (*node, false))).map(|(node, dead)| Edit::Pronounce { node, dead })
+}
+
+/// Moves to nodes that will not do after all.
+fn abandonments(survey: &Survey) -> impl Iterator<Item = Edit> {
+    let will_do = |id| {
+        let has_room = survey.reports.get(&id).is_none_or(|node| node.space.free >= MIN_HEADROOM);
+        let stays = survey.directory.node(id).is_some_and(|node| survey.stays(node));
+        stays && has_room && !survey.absent.contains(&id)
+    };
+    survey.directory.steps.iter().filter_map(move |(group, step)| match step {
+        Step::Move { to: Some(to), abandoned: false, .. } if !will_do(to.node) => {
+            Some(Edit::Abandon(*group))
+        }
+        _ => None,
+    })
+}
+
+/// Nodes that are to go, and hold nothing more.
+fn departures(survey: &Survey) -> impl Iterator<Item = Edit> {
+    let directory = &survey.directory;
+    let nodes = directory.nodes.iter();
+    nodes
+        .filter(|node| node.standing == Standing::Leaving || survey.is_replaced(node))
+        .filter(|node| directory.groups().all(|group| directory.seat(group, node.id).is_none()))
+        .map(|node| Edit::Forget(node.id))
+}
+
+/// A replica to remove, one to add, or both.
+type Swap = (Option<NodeId>, Option<NodeId>);
+
+struct Round<'a> {
+    survey: &'a Survey,
+    projection: Projection<'a>,
+    /// The groups that have a step.
+    busy: BTreeSet<GroupId>,
+    edits: Vec<Edit>,
+}
+
+impl<'a> Round<'a> {
+    /// The groups that can be given a step.
+    fn free(&self) -> Vec<&'a Range> {
+        let is_free = |id| !self.busy.contains(&id) && self.survey.leader(id).is_some();
+        self.survey.directory.groups().filter(|group| is_free(group.id)).collect()
+    }
+
+    /// Unless the new replica's node has enough to do.
+    fn begin(&mut self, group: &Range, (from, to): Swap) {
+        if !to.is_some_and(|to| self.projection.is_busy(to)) {
+            self.projection.shift(group, from, to);
+            self.busy.insert(group.id);
+            self.edits.push(Edit::Move { group: group.id, from, to });
+        }
+    }
+
+    /// Gives each group its count of replicas, on nodes that stay, in as many zones as can be.
+    /// Returns whether none needed anything that can be done.
+    fn repair(&mut self) -> bool {
+        let mut groups = self.free();
+        groups.sort_by_key(|group| self.survey.leader(group.id).map(|leader| leader.in_step.len()));
+        let mut is_safe = true;
+        for group in groups {
+            if let Some(swap) = self.remedy(group) {
+                self.begin(group, swap);
+                is_safe = false;
+            }
+        }
+        is_safe
+    }
+
+    fn remedy(&self, group: &Range) -> Option<Swap> {
+        let (projection, wanted) = (&self.projection, self.survey.directory.policy.replicas.into());
+        let leader = self.survey.leader(group.id)?;
+        let crowding = |node| projection.neighbours(group, Some(node), node);
+        let worst = group.replicas.iter().max_by_key(|seat| {
+            let (node, is_behind) = (seat.node, !leader.in_step.contains(seat));
+            let follows = *seat != &leader.seat;
+            (!projection.stays(node), is_behind, crowding(node), projection.load(node), follows)
+        });
+        let worst = worst?.node;
+        if group.replicas.len() > wanted {
+            return Some((Some(worst), None));
+        }
+        if !projection.stays(worst) {
+            return Some((Some(worst), Some(projection.target(group, Some(worst))?)));
+        }
+        if group.replicas.len() < wanted {
+            return Some((None, Some(projection.target(group, None)?)));
+        }
+        if crowding(worst) == 0 || !self.survey.is_sound(group) {
+            return None;
+        }
+        let to = projection.target(group, Some(worst))?;
+        let spreads = projection.neighbours(group, Some(worst), to) < crowding(worst);
+        spreads.then_some((Some(worst), Some(to)))
+    }
+
+    /// Splits ranges that are too large, or too few to balance. Returns whether there are none.
+    fn split(&mut self) -> bool {
+        let directory = &self.survey.directory;
+        let widest = (1u128 << 64).div_ceil(directory.policy.min_ranges.max(1).into());
+        let replicas = directory.ranges.ranges().len() * usize::from(directory.policy.replicas);
+        let may_grow = replicas < directory.nodes.len() * MAX_REPLICAS_PER_NODE;
+        let range_size = self.survey.range_size();
+        let is_due = |range: &&Range| {
+            let is_large = self.survey.leader(range.id).is_some_and(|l| l.bytes > range_size);
+            let is_due = weight(range) > widest || (is_large && may_grow && weight(range) > 1);
+            is_due && self.survey.is_sound(range)
+        };
+        let due: Vec<_> = self.free().into_iter().filter(is_due).collect();
+        let splitting =
+            directory.steps.values().filter(|s| matches!(s, Step::Split { .. })).count();
+        for range in due.iter().take(MAX_SPLITS.saturating_sub(splitting)) {
+            self.busy.insert(range.id);
+            self.edits.push(Edit::Split(range.id));
+        }
+        due.is_empty() && splitting == 0
+    }
+
+    /// Each move goes from the fullest node that can give to the emptiest that can take, and
+    /// narrows the gap between them. So the moves come to an end.
+    fn balance(&mut self) {
+        loop {
+            let projection = &self.projection;
+            let loads = || {
+                let nodes = self.survey.reports.keys().filter(|node| projection.stays(**node));
+                nodes.map(|node| projection.load(*node))
+            };
+            let least = loads().min().unwrap_or(0);
+            let is_gap = |group, high: u128, low: u128| {
+                high.saturating_sub(low) > weight(group).max((high + low) / TOLERANCE)
+            };
+            let ranges =
+                self.free().into_iter().filter(|g| weight(g) > 0 && self.survey.is_sound(g));
+            let mut offers: Vec<_> = ranges
+                .flat_map(|range| range.nodes().map(move |node| (range, node)))
+                .filter(|(range, node)| is_gap(range, projection.load(*node), least))
+                .collect();
+            // A leader's replica goes last, since a change of leader holds up edits.
+            offers.sort_by_key(|(range, node)| {
+                (Reverse(projection.load(*node)), range.replicas[0].node == *node)
+            });
+            let taken = |(range, from): (&'a Range, NodeId)| {
+                let to = projection.target(range, Some(from))?;
+                let crowding = |node| projection.neighbours(range, Some(from), node);
+                let helps = is_gap(range, projection.load(from), projection.load(to));
+                (helps && crowding(to) <= crowding(from)).then_some((range, from, to))
+            };
+            // Only the best move will do. A lesser one now might have to be undone.
+            let best = offers.into_iter().filter_map(taken).min_by_key(|(_, from, to)| {
+                (Reverse(projection.load(*from)), projection.load(*to), projection.is_busy(*to))
+            });
+            match best {
+                Some((range, from, to)) if !projection.is_busy(to) => {
+                    self.begin(range, (Some(from), Some(to)));
+                }
+                _ => return,
+            }
+        }
+    }
+}

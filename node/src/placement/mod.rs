@@ -1,0 +1,27 @@
+//! Decides where replicas belong, and gets them there.
+//!
+//! The meta group's leader takes a [`Survey`] of all nodes, over and over. From each, two pure
+//! functions decide: [`decide`] which steps to begin, and [`steer`] what each step under way needs
+//! next. A step is recorded in the directory before it begins, and nothing else is remembered, so
+//! the next leader simply goes on.
+//!
+//! A move adds its new replica as a learner, waits until that has caught up, and swaps it for the
+//! old one through a joint membership. So a group never has fewer copies than it began with. Each
+//! change is a compare-and-set on the group's own membership, which makes a late order from a
+//! former leader harmless.
+
+mod decide;
+mod leaders;
+mod placer;
+mod projection;
+mod steer;
+mod survey;
+
+pub(crate) use decide::decide;
+pub(crate) use placer::run_when_leading;
+pub(crate) use survey::Survey;
+
+#[cfg(test)]
+mod simulation;
+#[cfg(test)]
+mod tests;

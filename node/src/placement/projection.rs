@@ -1,0 +1,104 @@
+//! What each node will hold once the steps under way are done.
+
+use std::collections::BTreeMap;
+
+use terse_model::{GroupId, NodeId, Range, Step};
+
+use super::Survey;
+
+/// Replicas that one node may be receiving at once.
+const MAX_INCOMING: usize = 2;
+
+/// A move leaves a tenth of a disk free, within these bounds, for logs and compactions.
+pub(super) const MIN_HEADROOM: u64 = 512 << 20;
+const MAX_HEADROOM: u64 = 4 << 30;
+
+pub(super) struct Projection<'a> {
+    survey: &'a Survey,
+    nodes: BTreeMap<NodeId, Holding<'a>>,
+}
+
+struct Holding<'a> {
+    zone: &'a str,
+    stays: bool,
+    /// The sum of its ranges' widths. Unlike their bytes it stands still, and is as even.
+    load: u128,
+    incoming: usize,
+    /// The bytes that it can still take. `None` unless it is up, stays, and has its headroom.
+    room: Option<u64>,
+}
+
+pub(super) fn weight(group: &Range) -> u128 {
+    if group.id == GroupId::META { 0 } else { group.interval.width() }
+}
+
+impl<'a> Projection<'a> {
+    pub fn new(survey: &'a Survey) -> Self {
+        let directory = &survey.directory;
+        let holding = |node: &'a terse_model::Node| {
+            let stays = survey.stays(node);
+            let room = survey.reports.get(&node.id).filter(|_| stays).and_then(|report| {
+                let headroom = (report.space.size / 10).clamp(MIN_HEADROOM, MAX_HEADROOM);
+                report.space.free.checked_sub(headroom)
+            });
+            (node.id, Holding { zone: &node.zone, stays, load: 0, incoming: 0, room })
+        };
+        let mut projection = Self { survey, nodes: directory.nodes.iter().map(holding).collect() };
+        for group in directory.groups() {
+            for node in group.nodes() {
+                projection.nodes.entry(node).and_modify(|node| node.load += weight(group));
+            }
+            if let Some(Step::Move { from, to, abandoned: false }) = directory.steps.get(&group.id)
+            {
+                projection.shift(group, from.map(|seat| seat.node), to.map(|seat| seat.node));
+            }
+        }
+        projection
+    }
+
+    pub fn shift(&mut self, group: &Range, from: Option<NodeId>, to: Option<NodeId>) {
+        let bytes = self.bytes(group);
+        if let Some(from) = from.and_then(|node| self.nodes.get_mut(&node)) {
+            from.load -= weight(group);
+        }
+        if let Some(to) = to.and_then(|node| self.nodes.get_mut(&node)) {
+            to.load += weight(group);
+            to.incoming += 1;
+            to.room = to.room.and_then(|room| room.checked_sub(bytes));
+        }
+    }
+
+    fn bytes(&self, group: &Range) -> u64 {
+        self.survey.leader(group.id).map_or(0, |leader| leader.bytes)
+    }
+
+    pub fn load(&self, node: NodeId) -> u128 {
+        self.nodes.get(&node).map_or(0, |node| node.load)
+    }
+
+    pub fn stays(&self, node: NodeId) -> bool {
+        self.nodes.get(&node).is_some_and(|node| node.stays)
+    }
+
+    pub fn is_busy(&self, node: NodeId) -> bool {
+        self.nodes.get(&node).is_none_or(|node| node.incoming >= MAX_INCOMING)
+    }
+
+    /// How many of the group's replicas, apart from that on `without`, stay in the zone of `node`.
+    pub fn neighbours(&self, group: &Range, without: Option<NodeId>, node: NodeId) -> usize {
+        let zone = |node| self.nodes.get(&node).map(|node| node.zone);
+        let others = group.nodes().filter(|other| Some(*other) != without && self.stays(*other));
+        others.filter(|other| zone(*other) == zone(node)).count()
+    }
+
+    /// The best node for a new replica that takes the place of `from`: in the zone that has the
+    /// fewest of the group's, the one that holds the least.
+    pub fn target(&self, group: &Range, from: Option<NodeId>) -> Option<NodeId> {
+        let bytes = self.bytes(group);
+        let fits = |(id, node): &(&NodeId, &Holding)| {
+            node.room.is_some_and(|room| room >= bytes) && group.seat(**id).is_none()
+        };
+        let candidates = self.nodes.iter().filter(fits).map(|(id, _)| *id);
+        candidates.min_by_key(|node| (self.neighbours(group, from, *node), self.load(*node)))
+    }
+}

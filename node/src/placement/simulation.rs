@@ -1,0 +1,191 @@
+//! The real placement and the real edits, over groups that do at once what they are told.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use terse_model::{Catalog, Directory, GroupId, Interval, NodeId, Seat, Step, StoreId};
+use terse_raft::Space;
+
+use super::{
+    Survey, decide,
+    steer::{Need, steer},
+};
+use crate::{
+    admin::protocol::Order,
+    meta::{Edit, EditError, edit},
+    plan::Plan,
+    report::{GroupReport, Members, Report},
+};
+
+pub(super) struct World {
+    catalog: Catalog,
+    groups: BTreeMap<GroupId, Group>,
+    pub down: BTreeSet<NodeId>,
+    /// Of those that are down, the ones that count as dead.
+    pub dead: BTreeSet<NodeId>,
+    /// Other nodes have plenty.
+    pub free_bytes: BTreeMap<NodeId, u64>,
+    /// Of one copy of the whole ring.
+    pub bytes: u64,
+    /// The sum of the widths of all ranges that were copied.
+    pub copied: u128,
+    pub transcript: Vec<String>,
+}
+
+struct Group {
+    interval: Interval,
+    members: Members,
+    leader: Seat,
+}
+
+impl World {
+    pub fn new(zones: &[&str], ranges: u32, replicas: u8) -> Self {
+        let catalog = Plan::sample(zones, ranges, replicas).catalog;
+        let groups = catalog.directory.groups().map(|group| {
+            let (members, leader) = (Members::of(&group.replicas), group.replicas[0]);
+            (group.id, Group { interval: group.interval, members, leader })
+        });
+        let (groups, (down, dead, free_bytes, transcript)) = (groups.collect(), Default::default());
+        Self { catalog, groups, down, dead, free_bytes, bytes: 0, copied: 0, transcript }
+    }
+
+    pub fn directory(&self) -> &Directory {
+        &self.catalog.directory
+    }
+
+    pub fn edit(&mut self, edit: Edit) -> Result<(), EditError> {
+        edit::apply(&mut self.catalog, None, vec![edit]).map(drop)
+    }
+
+    pub fn join(&mut self, zone: &str) -> NodeId {
+        let id = self.directory().unused.node;
+        let (store, address) = (StoreId([id.0 as u8; 16]), format!("n{id}:1"));
+        self.edit(Edit::Join { store, address, zone: zone.into() }).unwrap();
+        id
+    }
+
+    pub fn kill(&mut self, node: NodeId) {
+        self.down.insert(node);
+        self.dead.insert(node);
+    }
+
+    /// Whether every group would still have its majority.
+    pub fn can_lose(&self, node: NodeId) -> bool {
+        let stays = |seat: Seat| seat.node != node && !self.down.contains(&seat.node);
+        self.groups.values().all(|group| group.members.has_majority(stays))
+    }
+
+    fn survey(&mut self) -> Survey {
+        let is_up = |node: NodeId| !self.down.contains(&node);
+        let report = |node| {
+            let free = self.free_bytes.get(&node).copied().unwrap_or(u64::MAX);
+            (node, Report { node, space: Space { free, size: 0 }, ..Report::default() })
+        };
+        let nodes = self.catalog.directory.nodes.iter().map(|node| node.id);
+        let mut reports: BTreeMap<_, _> = nodes.filter(|node| is_up(*node)).map(report).collect();
+        for (id, Group { interval, members, leader }) in &mut self.groups {
+            let voters = members.all_voters().into_iter().filter(|seat| is_up(seat.node));
+            let mut in_step = Vec::from_iter(voters);
+            if !members.has_majority(|seat| is_up(seat.node)) {
+                continue;
+            }
+            if !in_step.contains(leader) {
+                *leader = in_step[0];
+            }
+            in_step.extend(members.learners.iter().filter(|seat| is_up(seat.node)));
+            let bytes = ((interval.width() * u128::from(self.bytes)) >> 64) as u64;
+            reports.get_mut(&leader.node).expect("a voter's node is listed").groups.push(
+                GroupReport {
+                    id: *id,
+                    seat: *leader,
+                    interval: Some(*interval),
+                    leads: true,
+                    in_step,
+                    members: members.clone(),
+                    members_since: None,
+                    last_entry: None,
+                    links: 0,
+                    bytes: if *id == GroupId::META { 0 } else { bytes },
+                },
+            );
+        }
+        let mut survey = Survey::new(self.directory().clone(), reports.into_values());
+        let listed = self.dead.iter().filter(|node| survey.directory.node(**node).is_some());
+        (survey.overdue, survey.absent) = (listed.copied().collect(), self.down.clone());
+        survey
+    }
+
+    fn obey(&mut self, id: GroupId, order: Order) {
+        let group = self.groups.get_mut(&id).unwrap();
+        match order {
+            Order::Change { members, .. } => {
+                let is_safe = members.voters.iter().any(|set| group.members.voters.contains(set));
+                assert!(is_safe, "from {:?} to {members:?}", group.members);
+                let had = |seat: &Seat| {
+                    group.members.all_voters().contains(seat)
+                        || group.members.learners.contains(seat)
+                };
+                assert!(members.all_voters().iter().all(had), "a voter has no data");
+                if id != GroupId::META && !members.learners.is_empty() {
+                    self.copied += group.interval.width();
+                }
+                let nodes = |set: &BTreeSet<Seat>| Vec::from_iter(set.iter().map(|s| s.node.0));
+                let voters = Vec::from_iter(members.voters.iter().map(nodes));
+                let learners = nodes(&members.learners.iter().copied().collect());
+                self.transcript.push(format!("{id}: voters {voters:?}, learners {learners:?}"));
+                group.members = members;
+            }
+            Order::HandOver(heir) => {
+                self.transcript.push(format!("{id}: {} leads", heir.node));
+                group.leader = heir;
+            }
+            Order::Split { interval, child } => {
+                let (lower, upper) = interval.halves().unwrap();
+                group.interval = lower;
+                let (members, leader) = (group.members.clone(), group.leader);
+                self.groups.insert(child, Group { interval: upper, members, leader });
+            }
+        }
+    }
+
+    /// One round of the meta group's leader. Returns whether it did anything.
+    pub fn round(&mut self) -> bool {
+        let (survey, mut edits, mut has_ordered) = (self.survey(), Vec::new(), false);
+        for (group, step) in survey.directory.steps.clone() {
+            let need = steer(&survey, survey.directory.group(group).unwrap(), step);
+            has_ordered |= need != Need::Patience;
+            match need {
+                Need::Patience => {}
+                Need::Recording => edits.push(Edit::Finish { group, reached: true }),
+                Need::Order(order) => self.obey(group, order),
+                Need::LastOrder(order, reached) => {
+                    self.obey(group, order);
+                    edits.push(Edit::Finish { group, reached });
+                }
+            }
+        }
+        edits.extend(decide(&survey));
+        let has_edited = !edits.is_empty();
+        edit::apply(&mut self.catalog, Some(survey.directory.epoch), edits).unwrap();
+        let moves = self.directory().steps.values().filter_map(|step| match step {
+            Step::Move { to, abandoned: false, .. } => to.map(|seat| seat.node),
+            _ => None,
+        });
+        let moves = Vec::from_iter(moves);
+        assert!(moves.iter().all(|node| moves.iter().filter(|other| *other == node).count() <= 2));
+        has_ordered || has_edited
+    }
+
+    /// Runs until there is nothing more to do, and checks the directory against the groups.
+    pub fn settle(&mut self) {
+        assert!((0..10_000).any(|_| !self.round()), "placement never rests");
+        for listed in
+            self.directory().groups().filter(|g| !self.directory().steps.contains_key(&g.id))
+        {
+            let group = &self.groups[&listed.id];
+            assert_eq!(
+                (group.interval, &group.members),
+                (listed.interval, &Members::of(&listed.replicas))
+            );
+        }
+    }
+}

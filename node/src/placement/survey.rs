@@ -1,0 +1,88 @@
+//! The cluster at one moment: its directory, and what its nodes report.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use terse_model::{Directory, GroupId, Node, NodeId, Range, Standing};
+
+use crate::{
+    Wishes,
+    report::{GroupReport, Report},
+};
+
+const DEFAULT_RANGE_SIZE: u64 = 64 << 30;
+const DEFAULT_DEAD_AFTER: Duration = Duration::from_secs(600);
+
+pub(crate) struct Survey {
+    pub directory: Directory,
+    /// Of the nodes that answered.
+    pub reports: BTreeMap<NodeId, Report>,
+    /// Nodes that have been silent for longer than `--dead-after`.
+    pub overdue: BTreeSet<NodeId>,
+    /// Nodes that have been silent for so long that no move should wait for them.
+    pub absent: BTreeSet<NodeId>,
+    leaders: BTreeMap<GroupId, GroupReport>,
+}
+
+impl Survey {
+    pub fn new(directory: Directory, reports: impl IntoIterator<Item = Report>) -> Self {
+        let reports: BTreeMap<_, _> = reports.into_iter().map(|r| (r.node, r)).collect();
+        let mut leading: Vec<_> =
+            reports.values().flat_map(|report| &report.groups).filter(|g| g.leads).collect();
+        // Reports are not of one instant, so two may claim a group. The later term is last.
+        leading.sort_by_key(|group| group.last_entry);
+        let leaders = leading.into_iter().map(|group| (group.id, group.clone())).collect();
+        let (overdue, absent) = Default::default();
+        Self { directory, reports, overdue, absent, leaders }
+    }
+
+    pub fn leader(&self, group: GroupId) -> Option<&GroupReport> {
+        self.leaders.get(&group)
+    }
+
+    /// Every replica of `group` that holds any state.
+    pub fn replicas(&self, group: GroupId) -> impl Iterator<Item = &GroupReport> {
+        let all = self.reports.values().flat_map(|report| &report.groups);
+        all.filter(move |replica| replica.id == group && replica.interval.is_some())
+    }
+
+    /// Whether the group has a leader, with all replicas in step.
+    pub fn is_sound(&self, group: &Range) -> bool {
+        let in_step = self.leader(group.id).map(|leader| &leader.in_step);
+        in_step.is_some_and(|in_step| group.replicas.iter().all(|seat| in_step.contains(seat)))
+    }
+
+    pub fn is_up(&self, node: NodeId) -> bool {
+        self.reports.contains_key(&node)
+    }
+
+    /// Whether a node is silent, and a later one answers at its address: its disk was wiped.
+    pub fn is_replaced(&self, node: &Node) -> bool {
+        let replaces = |other: &Node| other.id > node.id && other.address == node.address;
+        !self.is_up(node.id)
+            && self.directory.nodes.iter().any(|other| replaces(other) && self.is_up(other.id))
+    }
+
+    pub fn is_dead(&self, node: &Node) -> bool {
+        !self.is_up(node.id) && (self.directory.dead.contains(&node.id) || self.is_replaced(node))
+    }
+
+    /// Whether the node is to keep its replicas.
+    pub fn stays(&self, node: &Node) -> bool {
+        node.standing == Standing::Active && !self.is_dead(node)
+    }
+
+    pub fn range_size(&self) -> u64 {
+        self.least(|wishes| wishes.range_size).unwrap_or(DEFAULT_RANGE_SIZE)
+    }
+
+    pub fn dead_after(&self) -> Duration {
+        self.least(|wishes| wishes.dead_after).unwrap_or(DEFAULT_DEAD_AFTER)
+    }
+
+    fn least<T: Ord>(&self, wish: impl Fn(Wishes) -> Option<T>) -> Option<T> {
+        self.reports.values().filter_map(|report| wish(report.wishes)).min()
+    }
+}

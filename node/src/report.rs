@@ -1,0 +1,85 @@
+//! What a node says of itself and its replicas, to placement and to operators.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use terse_model::{Epoch, GroupId, Interval, NodeId, Seat};
+use terse_raft::{LogId, Membership, Space};
+
+use crate::ids;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Report {
+    pub node: NodeId,
+    /// Of the directory that it has stored.
+    pub epoch: Epoch,
+    /// What its state takes on disk.
+    pub stored_bytes: u64,
+    pub space: Space,
+    pub wishes: Wishes,
+    pub groups: Vec<GroupReport>,
+}
+
+/// A node's settings for the whole cluster. Of those that nodes were given, the lowest counts.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Wishes {
+    pub range_size: Option<u64>,
+    pub dead_after: Option<Duration>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct GroupReport {
+    pub id: GroupId,
+    pub seat: Seat,
+    /// `None` while the replica is empty.
+    pub interval: Option<Interval>,
+    /// Whether the node leads the group, and a majority answers it.
+    pub leads: bool,
+    /// From the leader: the members that answer and are nearly up to date.
+    pub in_step: Vec<Seat>,
+    pub members: Members,
+    /// The log entry that set them.
+    pub members_since: Option<LogId>,
+    pub last_entry: Option<LogId>,
+    pub links: u64,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Members {
+    /// While the voters change there are two sets, and a decision needs a majority of each.
+    pub voters: Vec<BTreeSet<Seat>>,
+    pub learners: Vec<Seat>,
+}
+
+impl Members {
+    pub fn of(voters: &[Seat]) -> Self {
+        Self { voters: vec![voters.iter().copied().collect()], learners: Vec::new() }
+    }
+
+    pub fn all_voters(&self) -> BTreeSet<Seat> {
+        self.voters.iter().flatten().copied().collect()
+    }
+
+    /// Whether those for whom `counts` holds can decide.
+    pub fn has_majority(&self, counts: impl Fn(Seat) -> bool) -> bool {
+        let decides =
+            |set: &BTreeSet<_>| set.iter().filter(|s| counts(**s)).count() > set.len() / 2;
+        self.voters.iter().all(decides)
+    }
+}
+
+impl From<Membership> for Members {
+    fn from(Membership { voters, learners }: Membership) -> Self {
+        let voters = voters.into_iter().map(|set| set.into_iter().map(ids::seat).collect());
+        Self { voters: voters.collect(), learners: learners.into_iter().map(ids::seat).collect() }
+    }
+}
+
+impl From<Members> for Membership {
+    fn from(Members { voters, learners }: Members) -> Self {
+        let voters = voters.into_iter().map(|set| set.into_iter().map(ids::replica_id).collect());
+        let learners = learners.into_iter().map(ids::replica_id).collect();
+        Self { voters: voters.collect(), learners }
+    }
+}

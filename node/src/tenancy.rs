@@ -1,0 +1,224 @@
+//! Keeps the replicas on this node those that its stored directory gives it.
+//!
+//! That directory never goes back, and no seat is given twice. So a deleted replica is never made
+//! again, and cannot vote a second time.
+//!
+//! All replicas share one space of keys. Each claims its interval, and a new one is made only where
+//! no claim is in its way. So the child of a split is made empty only if its parent here will not
+//! bear it: because the parent is gone, or has skipped the split by a snapshot.
+
+use std::sync::Arc;
+
+use terse_model::{Catalog, Directory, GroupId, Index, Interval, Phase, Position, Seat};
+use terse_raft::{Error, Resident, Seed, Span, blocking};
+use terse_wire::codec;
+use tokio::{
+    sync::{Mutex, mpsc},
+    task::JoinSet,
+};
+
+use crate::{
+    ids, leadership,
+    member::Member,
+    meta::{self, Meta},
+    plan,
+    range::{self, Range, Turns},
+};
+
+/// Deleted spans that wait to be compacted. Any more are left to ordinary compaction.
+const MAX_UNRECLAIMED: usize = 1024;
+
+/// More log entries than a group makes between two recoveries: a thousand a second for thirty years.
+pub(crate) const ERA_ENTRIES: u64 = 1 << 40;
+
+pub(crate) struct Tenancy {
+    member: Arc<Member>,
+    turns: Turns,
+    /// A task for each replica. The lock is held while replicas are made or deleted.
+    watchers: Mutex<JoinSet<()>>,
+    deleted: mpsc::Sender<Span>,
+    failures: mpsc::Sender<Error>,
+}
+
+impl Tenancy {
+    /// Starts the stored replicas. One that fails reports to `failures`.
+    pub async fn start(member: Arc<Member>, failures: mpsc::Sender<Error>) -> Result<Self, Error> {
+        let (deleted, mut unreclaimed) = mpsc::channel(MAX_UNRECLAIMED);
+        let (mut watchers, state) = (JoinSet::new(), member.storage.state.clone());
+        watchers.spawn(async move {
+            while let Some(span) = unreclaimed.recv().await {
+                let state = state.clone();
+                tokio::task::spawn_blocking(move || state.reclaim(&span)).await.ok();
+            }
+        });
+        let watchers = Mutex::new(watchers);
+        let tenancy = Self { member, turns: Turns::default(), watchers, deleted, failures };
+        tenancy.reconcile().await?;
+        Ok(tenancy)
+    }
+
+    /// Returns when the node has been removed from its cluster, and holds nothing more.
+    pub async fn keep(&self) -> Result<(), Error> {
+        loop {
+            self.member.unsettled.notified().await;
+            if self.reconcile().await?.directory.node(self.member.id).is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Returns the catalog that it went by.
+    async fn reconcile(&self) -> Result<Arc<Catalog>, Error> {
+        let mut watchers = self.watchers.lock().await;
+        while watchers.try_join_next().is_some() {}
+        let catalog = self.member.roster.catalog();
+        let state = self.member.storage.state.clone();
+        let residents = blocking(move || state.residents()).await?;
+        let mut kept = Vec::new();
+        for resident in residents {
+            let (group, seat) = (GroupId(resident.group.0), ids::seat(resident.replica));
+            self.run(group, seat, &mut watchers).await?;
+            if catalog.directory.has_dismissed(group, seat) {
+                self.delete(group).await?;
+            } else {
+                kept.push(resident);
+            }
+        }
+        for (group, seat) in self.missing(&catalog.directory, &kept)? {
+            self.store(Vec::new(), plan::empty_replica(group, seat)).await?;
+            self.run(group.id, seat, &mut watchers).await?;
+            tracing::info!(group = %group.id, "made an empty replica");
+        }
+        Ok(catalog)
+    }
+
+    /// This node's seats that have no replica, and room for one.
+    fn missing<'a>(
+        &self,
+        directory: &'a Directory,
+        residents: &[Resident],
+    ) -> Result<Vec<(&'a terse_model::Range, Seat)>, Error> {
+        let ranges = residents.iter().filter(|resident| resident.group.0 != GroupId::META.0);
+        let claim = |resident: &Resident| codec::decode::<range::Summary>(&resident.summary);
+        let claims = ranges.map(claim).collect::<Result<Vec<_>, _>>()?;
+        let is_free = |wanted: Interval| claims.iter().all(|held| !held.interval.overlaps(wanted));
+        let is_missing = |group: &&terse_model::Range| {
+            directory.phase != Phase::Recovering
+                && residents.iter().all(|resident| resident.group.0 != group.id.0)
+                && (group.id == GroupId::META || is_free(group.interval))
+        };
+        let seated = |group| Some((group, directory.seat(group, self.member.id)?));
+        Ok(directory.groups().filter_map(seated).filter(|(group, _)| is_missing(group)).collect())
+    }
+
+    async fn store(&self, records: Vec<(Vec<u8>, Vec<u8>)>, seed: Seed) -> Result<(), Error> {
+        let state = self.member.storage.state.clone();
+        blocking(move || state.store(records, vec![seed])).await
+    }
+
+    /// Starts a stored replica, unless it runs.
+    async fn run(
+        &self,
+        group: GroupId,
+        seat: Seat,
+        watchers: &mut JoinSet<()>,
+    ) -> Result<(), Error> {
+        let member = &self.member;
+        if member.replica(group).is_ok() {
+            return Ok(());
+        }
+        let (state, id) = (member.storage.state.clone(), ids::replica_id(seat));
+        let replica = if group == GroupId::META {
+            let meta = Arc::new(Meta::start(&member.host, state, id).await?);
+            member.meta.write().insert(meta).replica.clone()
+        } else {
+            let (turns, shrunk) = (self.turns.clone(), member.unsettled.clone());
+            let range =
+                Arc::new(Range::start(&member.host, state, group, id, turns, shrunk).await?);
+            member.ranges.write().insert(group, range.clone());
+            range.replica.clone()
+        };
+        watchers.spawn(leadership::stand_first(member.clone(), group, replica.clone()));
+        let failures = self.failures.clone();
+        watchers.spawn(async move {
+            if let Err(error) = replica.follow_elections().await {
+                failures.try_send(error).ok();
+            }
+        });
+        Ok(())
+    }
+
+    /// Takes a replica out of service, and returns it if there was one.
+    async fn withdraw(&self, group: GroupId) -> Result<Option<Arc<terse_raft::Group>>, Error> {
+        let replica = if group == GroupId::META {
+            self.member.meta.write().take().map(|meta| meta.replica.clone())
+        } else {
+            let Some(range) = self.member.ranges.write().remove(&group) else { return Ok(None) };
+            let retire = move || {
+                range.machine.retire();
+                Ok(range.replica.clone())
+            };
+            Some(blocking(retire).await?)
+        };
+        Ok(replica.map(|replica| {
+            replica.publisher.lead(None);
+            replica.group
+        }))
+    }
+
+    async fn delete(&self, group: GroupId) -> Result<(), Error> {
+        if let Some(replica) = self.withdraw(group).await? {
+            for span in self.member.host.remove(&replica).await? {
+                self.deleted.try_send(span).ok();
+            }
+            tracing::info!(%group, "deleted its replica, which has lost its seat");
+        }
+        Ok(())
+    }
+
+    /// Makes the replica of `range` a group of its own, which owns nothing after `last`.
+    pub async fn secede(&self, range: GroupId, last: Position) -> Result<(), Error> {
+        {
+            let _alone = self.watchers.lock().await;
+            let (seat, index) = self.fresh_start(&self.member.roster.catalog().directory);
+            let is_done = self.member.replica(range).is_ok_and(|replica| replica.seat() == seat);
+            if !is_done && let Some(replica) = self.withdraw(range).await? {
+                let command = codec::encode(&range::Command::Secede { last }).into();
+                self.member.host.secede(&replica, ids::replica_id(seat), index.0, command).await?;
+                tracing::warn!(%range, "its replica is now the range's only one");
+            }
+        }
+        self.reconcile().await.map(drop)
+    }
+
+    /// Makes a meta group of this node alone, which holds `catalog`.
+    pub async fn refound(&self, mut catalog: Catalog) -> Result<(), Error> {
+        {
+            let _alone = self.watchers.lock().await;
+            if catalog.directory.epoch <= self.member.roster.catalog().directory.epoch {
+                return Ok(());
+            }
+            let (seat, index) = self.fresh_start(&catalog.directory);
+            let directory = &mut catalog.directory;
+            (directory.meta.replicas, directory.meta.epoch) = (vec![seat], directory.epoch);
+            let seed = Seed {
+                origin: Some((index.0, vec![ids::replica_id(seat)])),
+                summary: codec::encode(&meta::Summary { last_change: index }),
+                ..plan::empty_replica(&directory.meta, seat)
+            };
+            // First, since the replica to be deleted may hold what no other copy does.
+            self.member.learn(catalog.clone()).await?;
+            self.delete(GroupId::META).await?;
+            self.store(meta::records(&catalog), seed).await?;
+            tracing::warn!("it now holds the meta group's only replica");
+        }
+        self.reconcile().await.map(drop)
+    }
+
+    /// The seat and first index of a group that begins again in this recovery. Both are past all
+    /// that came before, so no old replica counts and every router starts afresh.
+    fn fresh_start(&self, directory: &Directory) -> (Seat, Index) {
+        let seat = Seat { node: self.member.id, serial: directory.unused.serial - 1 };
+        (seat, Index(u64::from(directory.epoch.era) * ERA_ENTRIES))
+    }
+}

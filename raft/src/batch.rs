@@ -1,0 +1,91 @@
+//! The effects of some log entries, which reach the state together with their checkpoint.
+
+use std::collections::BTreeMap;
+
+use serde::{Serialize, de::DeserializeOwned};
+use terse_wire::codec;
+
+use crate::{
+    Error, GroupId, ReplicaId, Span, State,
+    format::{Checkpoint, Tenure},
+    state::{REPLICAS, checkpoint_key, tenure_record},
+};
+
+/// The group's membership is the same for all commands of one batch.
+pub struct Batch<'a> {
+    state: &'a State,
+    group: GroupId,
+    checkpoint: &'a mut Checkpoint,
+    writes: BTreeMap<Vec<u8>, Vec<u8>>,
+    deletions: Vec<Span>,
+    sync: bool,
+}
+
+impl<'a> Batch<'a> {
+    pub(crate) fn new(state: &'a State, group: GroupId, checkpoint: &'a mut Checkpoint) -> Self {
+        let (writes, deletions) = Default::default();
+        Self { state, group, checkpoint, writes, deletions, sync: false }
+    }
+
+    /// The index of the last entry in the batch, which need not be a command.
+    pub fn last_index(&self) -> u64 {
+        self.checkpoint.applied.map_or(0, |id| id.index)
+    }
+
+    /// Sees the batch's own writes.
+    pub fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>, Error> {
+        match self.writes.get(key) {
+            Some(value) => Ok(Some(codec::decode(value)?)),
+            None => self.state.get(key),
+        }
+    }
+
+    /// Returns the bytes of the key and its value.
+    pub fn put(&mut self, key: Vec<u8>, value: &impl Serialize) -> u64 {
+        assert!(key[0] > REPLICAS, "the key is reserved");
+        let value = codec::encode(value);
+        let bytes = key.len() + value.len();
+        self.writes.insert(key, value);
+        bytes as u64
+    }
+
+    /// Deletes keys that the group gives up, and so must not read again.
+    pub fn shed(&mut self, spans: Vec<Span>) {
+        self.deletions.extend(spans);
+        self.sync = true;
+    }
+
+    /// The voters, unless the membership is changing.
+    pub fn steady_voters(&self) -> Option<Vec<ReplicaId>> {
+        let membership = &self.checkpoint.membership;
+        match &membership.voters[..] {
+            [voters] if membership.learners.is_empty() => Some(voters.iter().copied().collect()),
+            _ => None,
+        }
+    }
+
+    /// Makes `replica` of a new group with this group's members, which begins at `index`.
+    pub fn bear(
+        &mut self,
+        child: GroupId,
+        replica: ReplicaId,
+        index: u64,
+        summary: &impl Serialize,
+    ) {
+        let membership = self.checkpoint.membership.clone();
+        let checkpoint = Checkpoint::origin(index, membership, codec::encode(summary).into());
+        self.writes.insert(checkpoint_key(child), codec::encode(&checkpoint));
+        self.writes.extend([tenure_record(child, Tenure::Held(replica))]);
+        // The child will vote and log, so a crash must not undo its birth.
+        self.sync = true;
+    }
+
+    pub fn commit(self, summary: &impl Serialize) -> Result<(), Error> {
+        self.checkpoint.summary = codec::encode(summary).into();
+        self.state.disk().write(self.state.db(), self.sync, |batch| {
+            batch.put(checkpoint_key(self.group), codec::encode(self.checkpoint));
+            self.writes.iter().for_each(|(key, value)| batch.put(key, value));
+            self.deletions.iter().for_each(|span| batch.delete_range(&span.start, &span.end));
+        })
+    }
+}

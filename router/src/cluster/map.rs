@@ -1,0 +1,133 @@
+//! The ranges that this router knows of.
+//!
+//! A range keeps its first position for life, so a position is taken to belong to the last range
+//! that begins at or before it. Just after a split that may be wrong. Then the range's lease does
+//! not cover the position and its replicas refuse it, until the child has been found.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+use terse_model::{Epoch, Position, Range, RangeMap};
+use tokio::sync::Notify;
+
+use super::Group;
+
+pub(crate) struct Map {
+    /// In the order of their intervals. Reading it makes no cores contend.
+    ranges: ArcSwap<Vec<Arc<Group>>>,
+    /// The recovery that the ranges are from. Held while they change.
+    era: Mutex<u32>,
+    /// A range has shrunk, or one has been added, so there may be a gap.
+    pub(super) unsure: Notify,
+}
+
+fn era(map: &RangeMap) -> u32 {
+    map.ranges()[0].epoch.era
+}
+
+fn groups(map: &RangeMap) -> Arc<Vec<Arc<Group>>> {
+    Arc::new(map.ranges().iter().map(|range| Arc::new(Group::new(range))).collect())
+}
+
+/// How many ranges begin at or before `position`.
+fn begun(ranges: &[Arc<Group>], position: Position) -> usize {
+    ranges.partition_point(|range| range.first <= position)
+}
+
+impl Map {
+    pub(super) fn new(map: &RangeMap) -> Self {
+        Self { ranges: groups(map).into(), era: era(map).into(), unsure: Notify::new() }
+    }
+
+    pub fn all(&self) -> Arc<Vec<Arc<Group>>> {
+        self.ranges.load_full()
+    }
+
+    /// Looks at the range of `position`, without touching a count that other cores share.
+    pub fn with<T>(&self, position: Position, look: impl FnOnce(&Arc<Group>) -> T) -> T {
+        let ranges = self.ranges.load();
+        look(&ranges[begun(&ranges, position) - 1])
+    }
+
+    pub fn get(&self, position: Position) -> Arc<Group> {
+        self.with(position, Arc::clone)
+    }
+
+    /// Whether `position` has been found to belong to another than `range`.
+    pub fn has_moved(&self, position: Position, range: &Arc<Group>) -> bool {
+        self.with(position, |current| !Arc::ptr_eq(current, range))
+    }
+
+    /// `None` if the news is of another era.
+    pub(super) fn find_or_add(&self, news: &Range) -> Option<Arc<Group>> {
+        let era = self.era.lock();
+        if news.epoch != Epoch::default() && news.epoch.era != *era {
+            return None;
+        }
+        let ranges = self.all();
+        let place = begun(&ranges, news.interval.first);
+        let before = &ranges[place - 1];
+        if before.first == news.interval.first {
+            return (before.id == news.id).then(|| before.clone());
+        }
+        let (mut ranges, group) = (Vec::clone(&ranges), Arc::new(Group::new(news)));
+        ranges.insert(place, group.clone());
+        self.ranges.store(Arc::new(ranges));
+        self.unsure.notify_one();
+        Some(group)
+    }
+
+    /// A recovery can undo a split, so nothing from before it is kept.
+    pub(super) fn redraw_if_recovered(&self, map: &RangeMap) {
+        let mut known = self.era.lock();
+        if *known < era(map) {
+            *known = era(map);
+            self.ranges.store(groups(map));
+        }
+    }
+
+    /// Each range that has given up positions to an unknown child, with the first of them.
+    pub(super) fn gaps(&self) -> Vec<(Arc<Group>, Position)> {
+        let gap = |range: &Arc<Group>| {
+            let next = Position(range.holder.interval().last.0.checked_add(1)?);
+            (!self.has_moved(next, range)).then(|| (range.clone(), next))
+        };
+        self.all().iter().filter_map(gap).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use terse_model::{GroupId, Interval, NodeId, Seat};
+
+    use super::*;
+
+    fn range(id: u64, first: u64, last: u64, era: u32) -> Range {
+        Range {
+            id: GroupId(id),
+            interval: Interval { first: Position(first), last: Position(last) },
+            epoch: Epoch { era, count: 1 },
+            replicas: vec![Seat { node: NodeId(1), serial: 0 }],
+        }
+    }
+
+    #[test]
+    fn children_are_found_in_any_order_and_forgotten_in_a_recovery() {
+        let whole = |era| RangeMap::try_from(vec![range(1, 0, u64::MAX, era)]).unwrap();
+        let map = Map::new(&whole(0));
+        let owners = || [0, 100, 200].map(|position| map.get(Position(position)).id.0);
+        let gaps = || map.gaps().into_iter().map(|(_, position)| position.0).collect::<Vec<_>>();
+
+        map.find_or_add(&range(3, 100, 199, 0)).unwrap();
+        assert_eq!((owners(), gaps()), ([1, 3, 3], vec![200]));
+        map.find_or_add(&range(2, 200, u64::MAX, 0)).unwrap();
+        assert_eq!((owners(), gaps()), ([1, 3, 2], vec![]));
+
+        map.redraw_if_recovered(&whole(0));
+        assert_eq!(owners(), [1, 3, 2]);
+        map.redraw_if_recovered(&whole(1));
+        assert!(map.find_or_add(&range(3, 100, 199, 0)).is_none());
+        assert_eq!(owners(), [1, 1, 1]);
+    }
+}

@@ -1,0 +1,107 @@
+//! The nodes that this router knows of.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use parking_lot::Mutex;
+use terse_model::{Directory, Node, NodeId};
+use tokio::sync::{Notify, watch};
+use tokio_util::sync::CancellationToken;
+
+use crate::clock;
+
+/// How long a node's word that its disk is full is believed: longer than a round of its peers takes.
+const FULL_FOR: Duration = Duration::from_millis(1500);
+
+#[derive(Default)]
+pub(crate) struct Roll {
+    nodes: watch::Sender<BTreeMap<NodeId, Arc<KnownNode>>>,
+    /// So that an old directory cannot bring them back.
+    departed: Mutex<BTreeSet<NodeId>>,
+}
+
+pub(crate) struct KnownNode {
+    pub id: NodeId,
+    pub address: watch::Sender<String>,
+    revision: AtomicU64,
+    /// Some group that the node is thought to lead needs a renewal now.
+    pub(super) wake: Notify,
+    /// Until this moment, its disk is taken to be full.
+    full_until: AtomicU64,
+    pub departed: CancellationToken,
+}
+
+impl KnownNode {
+    pub(super) fn note_disk_full(&self) {
+        self.full_until.store((clock::now() + FULL_FOR).0, Relaxed);
+    }
+
+    pub(super) fn is_disk_full(&self) -> bool {
+        clock::now().0 < self.full_until.load(Relaxed)
+    }
+}
+
+impl Roll {
+    pub fn get(&self, node: NodeId) -> Option<Arc<KnownNode>> {
+        self.nodes.borrow().get(&node).cloned()
+    }
+
+    pub fn all(&self) -> Vec<Arc<KnownNode>> {
+        self.nodes.borrow().values().cloned().collect()
+    }
+
+    pub(super) fn absorb(&self, directory: &Directory) {
+        directory.nodes.iter().for_each(|node| self.learn(node));
+        for node in self.all() {
+            if node.id < directory.unused.node && directory.node(node.id).is_none() {
+                self.forget(node.id);
+            }
+        }
+    }
+
+    pub(super) fn learn(&self, news: &Node) {
+        let departed = self.departed.lock();
+        match self.get(news.id) {
+            Some(known) if known.revision.fetch_max(news.revision, Relaxed) < news.revision => {
+                known.address.send_replace(news.address.clone());
+            }
+            None if !departed.contains(&news.id) => {
+                let known = KnownNode {
+                    id: news.id,
+                    address: watch::Sender::new(news.address.clone()),
+                    revision: news.revision.into(),
+                    wake: Notify::new(),
+                    full_until: AtomicU64::new(0),
+                    departed: CancellationToken::new(),
+                };
+                self.nodes.send_modify(|nodes| _ = nodes.insert(news.id, Arc::new(known)));
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn forget(&self, node: NodeId) {
+        self.departed.lock().insert(node);
+        self.nodes.send_modify(|nodes| _ = nodes.remove(&node).map(|node| node.departed.cancel()));
+    }
+
+    /// Runs `work` for every node there is or will be. It should end when its node has departed.
+    pub async fn for_each<F: Future<Output = ()>>(&self, work: impl Fn(Arc<KnownNode>) -> F) {
+        let (mut changes, mut begun) = (self.nodes.subscribe(), BTreeSet::new());
+        let mut running = FuturesUnordered::new();
+        loop {
+            running.extend(self.all().into_iter().filter(|node| begun.insert(node.id)).map(&work));
+            tokio::select! {
+                _ = changes.changed() => {}
+                Some(()) = running.next() => {}
+            }
+        }
+    }
+}

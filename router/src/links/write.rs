@@ -1,0 +1,106 @@
+//! Takes writes to their range's leader, and follows those whose range has split.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use terse_model::{Moment, Outcome, Record, Version, Write, message::Request};
+
+use crate::{
+    cluster::{Answered, Cause, Group, Unavailable},
+    worker::Session,
+};
+
+/// A write's outcome, once it is certain.
+pub(super) enum Written {
+    Done(Version),
+    /// It took no effect, and this is stored.
+    Refused(Option<Record>),
+}
+
+/// Writes that travel together, each with its place among the results.
+struct Call {
+    range: Arc<Group>,
+    places: Vec<usize>,
+    writes: Vec<Write>,
+    /// Whether an earlier attempt may have taken effect.
+    repeated: bool,
+}
+
+impl Session {
+    /// Returns a result for each write, in order. All are taken to belong to `range`.
+    pub(super) async fn write(
+        &self,
+        range: Arc<Group>,
+        writes: Vec<Write>,
+        deadline: Moment,
+    ) -> Vec<Result<Written, Unavailable>> {
+        let mut results: Vec<_> = writes.iter().map(|_| Err(Cause::NoLeader.into())).collect();
+        let mut next =
+            Some(Call { range, places: (0..writes.len()).collect(), writes, repeated: false });
+        let mut waiting = Vec::new();
+        while let Some(call) = next {
+            let strays = self.send(call, &mut results, deadline).await;
+            if !strays.writes.is_empty()
+                && self.nodes.wait_for_election(&strays.range, true, deadline).await.is_ok()
+            {
+                waiting.extend(self.regroup(strays));
+            }
+            next = waiting.pop();
+        }
+        results
+    }
+
+    /// Sets the results of a call, and returns what is left of it: the writes that the range
+    /// disowned.
+    async fn send(
+        &self,
+        Call { range, places, writes, mut repeated }: Call,
+        results: &mut [Result<Written, Unavailable>],
+        deadline: Moment,
+    ) -> Call {
+        let request = Request::Write { range: range.id, writes };
+        let answered = self.nodes.ask_leader::<Vec<Outcome>>(&range, &request, deadline).await;
+        let Request::Write { writes, .. } = request else { unreachable!("it was just made") };
+        let mut strays = Call { range, places: Vec::new(), writes: Vec::new(), repeated };
+        let outcomes = match answered {
+            Ok(Answered { answer, repeated: again }) => {
+                repeated |= again;
+                answer
+            }
+            Err(mut unavailable) => {
+                unavailable.may_have_applied |= repeated;
+                places.into_iter().for_each(|place| results[place] = Err(unavailable));
+                return strays;
+            }
+        };
+        assert_eq!(outcomes.len(), places.len(), "a node gives an outcome for each write");
+        let unknown = |cause| Err(Unavailable { cause, may_have_applied: repeated });
+        for ((place, write), outcome) in places.into_iter().zip(writes).zip(outcomes) {
+            results[place] = match outcome {
+                Outcome::Done(version) => Ok(Written::Done(version)),
+                Outcome::Conflict(found) => Ok(Written::Refused(found.map(|found| *found))),
+                Outcome::Overtaken(found) if !repeated => Ok(Written::Refused(Some(*found))),
+                Outcome::Overtaken(_) => unknown(Cause::Contended),
+                Outcome::NotOwned => {
+                    self.cluster().note_split(&strays.range, write.key.position());
+                    strays.places.push(place);
+                    strays.writes.push(write);
+                    unknown(Cause::NoLeader)
+                }
+            };
+        }
+        Call { repeated, ..strays }
+    }
+
+    fn regroup(&self, Call { places, writes, repeated, .. }: Call) -> impl Iterator<Item = Call> {
+        let mut calls = BTreeMap::new();
+        for (place, write) in places.into_iter().zip(writes) {
+            let range = self.cluster().ranges.get(write.key.position());
+            let (id, empty) =
+                (range.id, || Call { range, places: vec![], writes: vec![], repeated });
+            let call = calls.entry(id).or_insert_with(empty);
+            call.places.push(place);
+            call.writes.push(write);
+        }
+        calls.into_values()
+    }
+}
