@@ -72,7 +72,7 @@ impl<'a> Run<'a> {
         // Neighbouring parts are in one range, so take them far apart to spread the work over nodes.
         list.sort_by_key(|(index, _)| index.reverse_bits());
         let work = async |(index, item)| work(index, item).await.map(|result| (index, result));
-        let results = stream::iter(list).map(|entry| work(entry));
+        let results = stream::iter(list).map(&work);
         let mut results: Vec<_> =
             results.buffer_unordered(self.parallel.get()).try_collect().await?;
         results.sort_by_key(|(index, _)| *index);

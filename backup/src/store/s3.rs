@@ -2,6 +2,7 @@
 
 mod settings;
 
+use std::iter::successors;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -36,7 +37,11 @@ impl Bucket {
         let _ = rustls::crypto::ring::default_provider().install_default();
 
         let client = settings::read(variables)?.with_bucket_name(bucket).build();
-        let client = client.map_err(|error| format!("the AWS_* variables are wrong: {error}"))?;
+        let client = client.map_err(|error| {
+            let causes = successors(Some(&error as &dyn std::error::Error), |error| error.source());
+            let root = causes.last().unwrap_or(&error);
+            format!("cannot set up S3 from the AWS_* variables: {root}")
+        })?;
         Ok(Bucket { client: Arc::new(client), prefix: prefix.clone() })
     }
 

@@ -4,11 +4,16 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
-use object_store::{Certificate, ClientOptions};
+use object_store::{BackoffConfig, Certificate, ClientConfigKey, ClientOptions, RetryConfig};
 use url::Url;
 
 /// A request carries up to 8 MiB, and several share a link that may be slow.
 const TIMEOUT: Duration = Duration::from_secs(120);
+
+/// Outlasts a server's restart, where the client's default gives up in two seconds. Anything longer
+/// would only delay the news of a wrong endpoint: a rerun loses little.
+const PATIENCE: Duration = Duration::from_secs(30);
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
 
 /// The ways to credentials, in the client's order. It takes the first that is set in full, and with
 /// none would ask the instance metadata address, which outside EC2 may be anybody's.
@@ -28,6 +33,11 @@ pub(super) fn read(
     let variables: BTreeMap<_, _> = variables.into_iter().filter(is_set).collect();
 
     let mut builder = AmazonS3Builder::new().with_client_options(client_options(&variables)?);
+    builder = builder.with_retry(RetryConfig {
+        backoff: BackoffConfig { init_backoff: FIRST_PAUSE, ..BackoffConfig::default() },
+        max_retries: (PATIENCE.as_secs() / FIRST_PAUSE.as_secs()) as usize,
+        retry_timeout: PATIENCE,
+    });
     for (name, value) in &variables {
         let Ok(key) = name.to_ascii_lowercase().parse() else { continue };
         check(key, value).map_err(|cause| format!("{name} {cause}"))?;
@@ -40,9 +50,15 @@ pub(super) fn read(
                     AWS_SECRET_ACCESS_KEY, or AWS_METADATA_ENDPOINT to use an EC2 instance's role"
             .to_owned());
     }
+    let has_keys = setting(&Key::AccessKeyId).is_some();
     let endpoint = setting(&Key::S3Endpoint).or_else(|| setting(&Key::Endpoint));
     if endpoint.and_then(|url| Url::parse(&url).ok()).is_some_and(|url| url.scheme() == "http") {
         builder = builder.with_allow_http(true);
+        if has_keys {
+            // Nothing will need the system's certificates, and an image may have none.
+            builder =
+                builder.with_config(Key::Client(ClientConfigKey::NoSystemCertificates), "true");
+        }
     }
     Ok(builder)
 }
@@ -82,8 +98,6 @@ fn client_options(variables: &BTreeMap<String, String>) -> Result<ClientOptions,
 
 #[cfg(test)]
 mod tests {
-    use object_store::ClientConfigKey;
-
     use super::*;
 
     const KEYS: &str = "AWS_ACCESS_KEY_ID=id AWS_SECRET_ACCESS_KEY=hush";
