@@ -2,9 +2,9 @@
 #   make run ARGS="--nodes 3"
 #   make bench ARGS="--only cached --runs 3"
 
-# scripts/setup installs Rust and etcd without touching the shell's profile.
+# scripts/setup installs Rust, etcd and SeaweedFS without touching the shell's profile.
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/terse
-CARGO := PATH="$(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(CACHE)/etcd/bin:$$PATH" cargo
+CARGO := PATH="$(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(CACHE)/etcd/bin:$(CACHE)/seaweedfs/bin:$$PATH" cargo
 
 .PHONY: build run test lint bench faults soak planted setup
 .NOTPARALLEL:
@@ -16,6 +16,7 @@ run: setup
 	$(CARGO) run --release --locked --bin terse -- dev $(ARGS)
 
 test: setup
+	@scripts/setup seaweedfs
 	$(CARGO) test --workspace --locked $(ARGS)
 
 lint: setup
