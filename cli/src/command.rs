@@ -2,7 +2,7 @@
 
 use clap::{Parser, Subcommand};
 
-use crate::{cluster, dev, links, server};
+use crate::{backup, cluster, dev, links, server};
 
 const VERSION: &str = match terse_wire::planted::BUILT {
     true => concat!(env!("CARGO_PKG_VERSION"), " with planted bugs"),
@@ -38,6 +38,10 @@ pub enum Command {
     /// Look after a cluster
     #[command(subcommand)]
     Cluster(cluster::Command),
+    /// Copy a running cluster to a folder or to S3
+    Backup(backup::take::Args),
+    /// Make a cluster of waiting nodes from a backup, in place of init
+    Restore(backup::restore::Args),
     /// Make a short link for each URL
     Shorten(links::shorten::Args),
     /// Show a link

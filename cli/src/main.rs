@@ -8,6 +8,7 @@
 //! 1 when the work failed in whole or part, and 2 for a wrong call.
 
 mod admin_key;
+mod backup;
 mod cluster;
 mod command;
 mod dev;
@@ -53,6 +54,8 @@ fn run(cli: Cli, format: LogFormat) -> Result<()> {
             Command::Init(args) => cluster::init::run(args, output).await,
             Command::Router(args) => server::router::run(args).await,
             Command::Cluster(command) => cluster::run(command, output).await,
+            Command::Backup(args) => backup::take::run(args, output).await,
+            Command::Restore(args) => backup::restore::run(args, output).await,
             Command::Shorten(args) => links::shorten::run(args, output).await,
             Command::Get(args) => links::get(args, output).await,
             Command::Edit(args) => links::edit(args, output).await,

@@ -6,6 +6,7 @@ mod dev;
 
 mod api_port;
 mod authority;
+mod backup;
 mod bed;
 mod codes;
 mod curl;
