@@ -55,6 +55,8 @@ pub enum Command {
     Change(RunArgs),
     /// Offer a local cluster three times its peak rate, and watch it shed and recover
     Overload(OverloadArgs),
+    /// Take a local cluster from 1 node to 3, 6 and 4 under load, and check that nothing is lost
+    Grow(GrowArgs),
     /// Run Terse side by side with nginx, Redis and etcd
     Compare(CompareArgs),
 }
@@ -108,6 +110,23 @@ pub struct OverloadArgs {
     pub load: LoadArgs,
     #[command(flatten)]
     pub local: LocalArgs,
+}
+
+#[derive(clap::Args)]
+#[command(mut_arg("nodes", |nodes| nodes.hide(true).default_value("1").value_parser(one_node)))]
+pub struct GrowArgs {
+    /// Visits a second. A tenth as many go to unknown codes, and a hundredth as many create
+    #[arg(long, default_value = "2000")]
+    pub rate: NonZeroU32,
+    #[command(flatten)]
+    pub load: LoadArgs,
+    #[command(flatten)]
+    pub local: LocalArgs,
+}
+
+fn one_node(text: &str) -> Result<NonZeroUsize> {
+    ensure!(text == "1", "the cluster begins with one node");
+    Ok(NonZeroUsize::MIN)
 }
 
 #[derive(clap::Args)]
@@ -224,6 +243,7 @@ mod tests {
             ("hot --pin --threads 2", "--threads"),
             ("hot --url http://127.0.0.1 --idle 10", "--idle"),
             ("hot --idle 18001", "--idle"),
+            ("grow --nodes 3", "--nodes"),
             ("overload --url http://127.0.0.1", "--url"),
         ] {
             let error = parse(line).err().unwrap_or_else(|| panic!("`{line}` was accepted"));

@@ -3,7 +3,8 @@
 //! `load` runs any [`load::Session`] in a closed loop or at a fixed rate. `workload` holds Terse's
 //! sessions, which speak through the bare client in `http`. `baseline` sets up the programs that
 //! `compare` runs beside Terse under the same generator. `overload` offers more than a router can
-//! serve, and is the only place where a refusal is not a wrong answer.
+//! serve, and is the only place where a refusal is not a wrong answer. `grow` adds and removes
+//! nodes under load.
 //!
 //! It injects no faults and retries nothing: the first wrong answer ends the run, because a rate
 //! of wrong answers is not a result.
@@ -11,6 +12,7 @@
 mod args;
 mod baseline;
 mod compare;
+mod grow;
 mod http;
 mod idle;
 mod load;
@@ -58,6 +60,7 @@ async fn run(Args { command, json }: Args) -> Result<()> {
     let (workload, args) = match command {
         Command::Compare(args) => return print(&compare::run(&args).await?, json),
         Command::Overload(args) => return print(&overload::run(&args).await?, json),
+        Command::Grow(args) => return print(&grow::run(&args).await?, json),
         Command::Hot(args) => (Workload::Hot, args),
         Command::Cold(args) => (Workload::Cold, args),
         Command::Miss(args) => (Workload::Miss, args),

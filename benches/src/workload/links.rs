@@ -19,6 +19,7 @@ const SEED_BATCH: usize = MAX_BATCH / 10;
 /// Enough to keep a cluster busy while each batch waits for its fsync.
 const SEEDING_CONNECTIONS: usize = 8;
 
+#[derive(Clone)]
 pub struct Link {
     pub code: String,
     pub url: String,

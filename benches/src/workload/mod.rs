@@ -11,7 +11,7 @@ use anyhow::Result;
 use terse_rig::Process;
 
 pub use self::api::MAX_BATCH;
-use self::change::Changes;
+pub use self::change::Changes;
 pub use self::links::{Link, Links};
 pub use self::traffic::{Mix, Traffic};
 use crate::http::Endpoint;

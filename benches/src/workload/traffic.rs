@@ -63,6 +63,10 @@ impl Traffic {
         self.send(Refusal::Shed).await
     }
 
+    pub fn last_created(&self) -> &Link {
+        &self.created
+    }
+
     /// Visits the link that it created last, or else any link.
     pub async fn check(&mut self) -> Result<()> {
         if self.created.code.is_empty() {

@@ -1,0 +1,103 @@
+//! A steady mixed load that goes on for as long as it is wanted.
+
+use std::num::NonZeroU32;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use futures_util::future::{BoxFuture, FutureExt, try_join_all};
+use hdrhistogram::Histogram;
+use tokio::time::{sleep, timeout};
+
+use crate::http::Endpoint;
+use crate::load::{GRACE, Pace, Session, Workers};
+use crate::workload::{Changes, Link, Links, Mix, Traffic};
+
+/// Of each kind of request: enough that one slow range does not hold up visits to the others.
+const CONNECTIONS: usize = 64;
+
+/// Between the changes of aliases, which one connection makes.
+const CHANGE_PAUSE: Duration = Duration::from_millis(50);
+
+/// Longer than any run.
+const LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// What the load has seen since it was last asked.
+pub struct Seen {
+    /// Of visits to links, from when each was due.
+    pub latency_ns: Histogram<u64>,
+    pub changes: u64,
+    pub created: Vec<Link>,
+}
+
+impl Default for Seen {
+    fn default() -> Self {
+        let latency_ns = Histogram::new(3).expect("the precision is valid");
+        Self { latency_ns, changes: 0, created: Vec::new() }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Record(Arc<Mutex<Seen>>);
+
+impl Record {
+    pub fn take(&self) -> Seen {
+        std::mem::take(&mut self.lock())
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Seen> {
+        self.0.lock().expect("recording does not panic")
+    }
+}
+
+/// Ends only at a wrong answer. `other` is a second router, which must see each change at once.
+pub async fn run(
+    (api, other): (&Endpoint, &Endpoint),
+    links: &Arc<Links>,
+    rate: NonZeroU32,
+    record: &Record,
+) -> Result<()> {
+    let workers = Workers::start(1, None)?;
+    let mut sessions: Vec<BoxFuture<Result<()>>> = Vec::new();
+    for (mix, one_in) in [(Mix::Visits, 1), (Mix::Misses, 10), (Mix::Creates, 100)] {
+        let rate = NonZeroU32::new(rate.get() / one_in).unwrap_or(NonZeroU32::MIN);
+        let pace = Pace::start(rate, Instant::now(), Instant::now() + LIFETIME, None);
+        // A connection that stood idle for long would be closed.
+        for _ in 0..CONNECTIONS.min(rate.get() as usize) {
+            let open = Traffic::open(api.clone(), Arc::clone(links), mix);
+            let (pace, record) = (Arc::clone(&pace), record.clone());
+            let session = async move { send(open.await?, mix, &pace, &record).await };
+            sessions.push(workers.spawn(session).boxed());
+        }
+    }
+    let (open, record) =
+        (Changes::open(api.clone(), other.clone(), Arc::clone(links)), record.clone());
+    sessions.push(workers.spawn(async move { change(open.await?, &record).await }).boxed());
+    try_join_all(sessions).await.map(drop)
+}
+
+async fn exchange(session: &mut impl Session) -> Result<()> {
+    let answered = timeout(GRACE, session.exchange()).await;
+    answered.with_context(|| format!("a request had no answer for {GRACE:?}"))?
+}
+
+async fn send(mut traffic: Traffic, mix: Mix, pace: &Pace, record: &Record) -> Result<()> {
+    while let Some(due) = pace.next().await {
+        exchange(&mut traffic).await?;
+        match mix {
+            Mix::Visits => record.lock().latency_ns.record(due.elapsed().as_nanos() as u64)?,
+            Mix::Creates => record.lock().created.push(traffic.last_created().clone()),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+async fn change(mut changes: Changes, record: &Record) -> Result<()> {
+    loop {
+        exchange(&mut changes).await?;
+        changes.follow_up().await?;
+        record.lock().changes += 1;
+        sleep(CHANGE_PAUSE).await;
+    }
+}
