@@ -1,0 +1,26 @@
+# See docs/deploy.md. The Secret `terse` is made by hand, so that it is never in a file here.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: terse
+
+resources:
+  - nodes.yaml
+  - init.yaml
+  - routers.yaml
+  - network-policy.yaml
+
+images:
+  - name: terse
+    newName: registry.example.com/terse
+    newTag: 0.1.0
+
+# Any setting of a node or router, as a variable. A change here restarts the pods in turn.
+configMapGenerator:
+  - name: terse-settings
+    literals:
+      - TERSE_JOIN=terse-node-0.terse-node:7000,terse-node-1.terse-node:7000,terse-node-2.terse-node:7000
+      - TERSE_METRICS_LISTEN=0.0.0.0:9000
+      - TERSE_LOG_FORMAT=json
+      - TERSE_BASE_URL=
+      - TERSE_MEMORY=2GiB
+      - TERSE_CACHE_SIZE=256MiB
