@@ -7,6 +7,7 @@ CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/terse
 CARGO := PATH="$(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(CACHE)/etcd/bin:$(CACHE)/seaweedfs/bin:$$PATH" cargo
 
 .PHONY: build run test lint bench faults soak planted setup
+.PHONY: dist dist-check deploy-lint deploy-check
 .NOTPARALLEL:
 
 build: setup
@@ -43,6 +44,25 @@ planted: build
 	$(CARGO) build --workspace --locked --bin terse --features terse/planted-bugs
 	install -D target/debug/terse target/planted/terse
 	target/release/terse-jepsen planted --terse target/planted/terse --jobs 2 $(ARGS)
+
+# These two compile RocksDB into the binary, and so do not need `setup`.
+dist:
+	@scripts/setup toolchain
+	scripts/dist
+
+dist-check:
+	@scripts/setup toolchain
+	scripts/dist-check
+
+deploy-lint: setup
+	@scripts/setup validators
+	$(CARGO) build --workspace --locked
+	scripts/deploy-lint target/debug/terse
+
+# Checks the release archive, or a binary that is already built: ARGS=target/debug/terse
+deploy-check:
+	@scripts/setup toolchain containers
+	scripts/deploy-check $(ARGS)
 
 setup:
 	@scripts/setup toolchain rocksdb
