@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand, value_parser};
 
-use crate::{planted, run::Site, scenarios, soak};
+use crate::{planted, reshape, run::Site, scenarios, soak};
 
 const SHIM: &str = "libterse_jepsen_shim.so";
 
@@ -25,6 +25,8 @@ pub struct Args {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Split, join, drain, wipe, restart and lose a zone, with faults in the midst of each
+    Reshape(reshape::Args),
     /// Show that runs catch each bug of a `terse` built with the feature planted-bugs
     Planted(planted::Args),
     /// Time the cluster's answer to scripted faults, at its default settings

@@ -8,6 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 /// Tells the time since the run began.
@@ -32,6 +33,7 @@ pub struct History {
     /// What the cluster held once it had healed.
     pub read_back: Vec<Op>,
     pub faults: Vec<FaultSpan>,
+    pub acts: Vec<ActSpan>,
     /// In the order of each router's log.
     pub grants: Vec<Grant>,
     pub digests: Vec<Digest>,
@@ -44,6 +46,48 @@ pub struct FaultSpan {
     pub name: String,
     pub start: Duration,
     pub end: Duration,
+}
+
+/// A change to the cluster itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Act {
+    /// Ranges outgrow --range-size
+    Split,
+    /// A new node joins, and gets its share
+    Join,
+    /// A node is drained, then removed
+    Drain,
+    /// A node comes back with an empty disk
+    Wipe,
+    /// Each node in turn gets SIGTERM, and starts again
+    Restart,
+    /// One zone of three is lost until its replicas are rebuilt, and then returns
+    LoseZone,
+}
+
+/// How a step of placement ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Split,
+    Moved,
+    Abandoned,
+}
+
+/// An act, from one settled cluster to the next.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ActSpan {
+    pub act: Act,
+    pub nodes: Vec<usize>,
+    pub start: Duration,
+    pub end: Duration,
+    /// Whether the cluster reached the state that the act is for.
+    pub finished: bool,
+    pub splits: usize,
+    pub moves: usize,
+    pub abandoned_moves: usize,
+    /// Faults that began while one of the act's steps was under way, or its node was stopped.
+    pub faults_within: usize,
 }
 
 /// A router was given the IDs `start..end` for codes of one length.
@@ -305,6 +349,24 @@ impl fmt::Display for Failure {
             Some(status) => write!(f, "{status} {}", self.detail),
             None => f.write_str(&self.detail),
         }
+    }
+}
+
+impl fmt::Display for Act {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.to_possible_value().expect("no act is hidden").get_name())
+    }
+}
+
+impl fmt::Display for ActSpan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { act, splits, moves, abandoned_moves, faults_within, .. } = self;
+        let (start, end) = (self.start.as_secs_f64(), self.end.as_secs_f64());
+        write!(f, "{start:6.1} to {end:6.1} s  {act}")?;
+        self.nodes.iter().try_for_each(|node| write!(f, " node-{node}"))?;
+        write!(f, ": {splits} splits, {moves} moves, {abandoned_moves} abandoned, ")?;
+        write!(f, "{faults_within} faults in its midst")?;
+        f.write_str(if self.finished { "" } else { " (unfinished)" })
     }
 }
 

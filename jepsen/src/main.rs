@@ -5,8 +5,9 @@
 //! Then everything is healed and read back. All that was seen goes into a [`history`], which the
 //! [`check`]ers judge and the [`report`] shows.
 //!
-//! [`soak`] makes many such runs, [`planted`] shows that they can fail, and [`scenarios`] times
-//! the cluster's answer to a few scripted faults.
+//! [`soak`] makes many such runs, [`reshape`] aims their faults at a cluster that grows, shrinks and
+//! heals, [`planted`] shows that they can fail, and [`scenarios`] times the cluster's answer to a
+//! few scripted faults.
 //!
 //! A seed fixes the settings, the faults and their times. It does not fix how the processes
 //! interleave, so a failing seed is likely, not certain, to fail again.
@@ -19,6 +20,7 @@ mod history;
 mod jobs;
 mod planted;
 mod report;
+mod reshape;
 mod run;
 mod scenarios;
 mod soak;
@@ -50,6 +52,7 @@ fn passes(Args { command, soak, common }: Args) -> Result<bool> {
     );
     match command {
         None => soak::run(&common.site()?, &soak),
+        Some(Command::Reshape(args)) => reshape::run(&common.site()?, &args),
         Some(Command::Planted(args)) => planted::run(&common.site()?, &args),
         Some(Command::Scenarios(args)) => scenarios::run(&common.site()?, &args),
         Some(Command::Check { folders }) => check_again(folders),

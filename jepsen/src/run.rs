@@ -12,12 +12,15 @@ use rand::{SeedableRng, rngs::StdRng};
 use tokio::time::sleep;
 
 use crate::{
-    bed::{Bed, Settings},
+    bed::{Bed, Layout, Settings},
     check::{self, Verdict},
-    fault::{Fault, schedule::Round},
-    history::{Clock, FaultSpan, History},
+    fault::{
+        Fault,
+        schedule::{Episode, Round},
+    },
+    history::{ActSpan, Clock, FaultSpan, History},
     report,
-    workload::{self, Workload},
+    workload::{self, Options, Workload},
 };
 
 /// What all runs of one command share.
@@ -30,7 +33,7 @@ pub struct Site {
 
 pub struct Run {
     pub bed: Bed,
-    clock: Clock,
+    pub clock: Clock,
     workload: Workload,
     history: History,
     /// The faults in force, with their places in the history.
@@ -43,7 +46,7 @@ impl Run {
     pub async fn start(site: &Site, name: &str, seed: u64, settings: &Settings) -> Result<Self> {
         let bed = Bed::start(&site.terse, &site.shim, settings).await?;
         let (folder, clock) = (new_folder(&site.out, name)?, Clock::start());
-        let options = workload::Options::default();
+        let options = settings.restless.map_or_else(Options::default, |_| Options::LIGHT);
         let workload = Workload::start(bed.router_urls(), bed.key(), seed, clock, options);
         let history = History { seed, description: settings.to_string(), ..History::default() };
         Ok(Self { bed, clock, workload, history, in_force: Vec::new(), folder })
@@ -70,27 +73,42 @@ impl Run {
         Ok(())
     }
 
-    /// Times count from one step to the next, so a step that is slow shortens no fault.
+    pub fn record(&mut self, act: ActSpan) {
+        self.history.acts.push(act);
+    }
+
     pub async fn follow(&mut self, schedule: &[Round]) -> Result<()> {
         for Round { calm, episodes } in schedule {
             self.bed.revive_all()?;
             sleep(*calm).await;
             let layout = self.bed.layout().await?;
-            let mut steps = BTreeSet::new();
-            for (index, episode) in episodes.iter().enumerate() {
-                steps.extend([(episode.span.start, index), (episode.span.end, index)]);
-            }
-            let (mut numbers, mut reached) = (vec![None; episodes.len()], Duration::ZERO);
-            for (time, index) in steps {
-                sleep(time - std::mem::replace(&mut reached, time)).await;
-                let episode = &episodes[index];
-                if let Some(number) = numbers[index] {
-                    self.heal(number)?;
-                } else {
-                    let mut rng = StdRng::seed_from_u64(episode.seed);
-                    let fault = episode.kind.aim(&layout, &mut rng);
-                    numbers[index] = Some(self.inflict(episode.kind, fault).await?);
-                }
+            self.play(episodes, &layout, |_| ()).await?;
+        }
+        Ok(())
+    }
+
+    /// Inflicts and heals the faults of one round, and calls `begun` as each has come into force.
+    /// Times count from one step to the next, so a step that is slow shortens no fault.
+    pub async fn play(
+        &mut self,
+        episodes: &[Episode],
+        layout: &Layout,
+        mut begun: impl FnMut(&Bed),
+    ) -> Result<()> {
+        let mut steps = BTreeSet::new();
+        for (index, episode) in episodes.iter().enumerate() {
+            steps.extend([(episode.span.start, index), (episode.span.end, index)]);
+        }
+        let (mut numbers, mut reached) = (vec![None; episodes.len()], Duration::ZERO);
+        for (time, index) in steps {
+            sleep(time - std::mem::replace(&mut reached, time)).await;
+            let episode = &episodes[index];
+            if let Some(number) = numbers[index] {
+                self.heal(number)?;
+            } else {
+                let fault = episode.kind.aim(layout, &mut StdRng::seed_from_u64(episode.seed));
+                numbers[index] = Some(self.inflict(episode.kind, fault).await?);
+                begun(&self.bed);
             }
         }
         Ok(())

@@ -67,7 +67,7 @@ async fn one(site: &Site, args: &Args, seed: u64) -> Result<Finished> {
     run.finish(script).await
 }
 
-fn line(finished: &Finished) -> String {
+pub fn line(finished: &Finished) -> String {
     let Finished { history, verdict, .. } = finished;
     let answered = check::Kind::ALL.map(|kind| {
         format!("{:.1}% of {kind}", 100.0 * verdict.summary.availability[kind].share())
@@ -81,7 +81,7 @@ fn line(finished: &Finished) -> String {
     }
 }
 
-fn seeds(text: &str) -> Result<Range<u64>> {
+pub fn seeds(text: &str) -> Result<Range<u64>> {
     let seeds = match text.split_once("..") {
         Some((start, end)) => start.parse()?..end.parse()?,
         None => {

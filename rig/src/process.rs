@@ -157,6 +157,11 @@ impl Process {
         until(&what, async || self.child.try_wait()?.ok_or_else(|| anyhow!("it still runs"))).await
     }
 
+    /// How it exited, if it has.
+    pub fn ended(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().ok().flatten()
+    }
+
     /// Fails, quoting the log, if it has exited.
     pub fn check_alive(&mut self) -> Result<()> {
         match self.child.try_wait()? {

@@ -43,6 +43,11 @@ pub struct NodeStatus {
 
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 pub struct RangeStatus {
+    /// The meta group is 0.
+    #[serde(default)]
+    pub id: u64,
+    #[serde(default)]
+    pub bytes: Option<u64>,
     /// The meta group has none.
     #[serde(default)]
     pub links: Option<u64>,

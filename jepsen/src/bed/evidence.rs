@@ -1,4 +1,4 @@
-//! What the servers themselves can tell at the end of a run.
+//! What the servers themselves can tell of a run.
 
 use std::{fs, path::Path};
 
@@ -6,9 +6,16 @@ use anyhow::{Context, Result, ensure};
 use terse_rig::until;
 
 use super::{Bed, Party, files};
-use crate::history::{Digest, Grant};
+use crate::history::{Digest, Ending, Grant};
 
 const GRANTED: &str = "was granted a block of IDs";
+
+/// What the meta group's leader logs once a step is over.
+const ENDINGS: [(&str, Ending); 3] = [
+    ("the range has split", Ending::Split),
+    ("a move is done", Ending::Moved),
+    ("a move is abandoned", Ending::Abandoned),
+];
 
 impl Bed {
     /// The digest of every replica that is up, once those of each group are at one index.
@@ -16,7 +23,11 @@ impl Bed {
         let groups = until("each group's replicas to reach one index", async || {
             let groups = self.cluster.verify().await?.groups;
             let expected = self.cluster.spec.replicas - usize::from(self.last_words().is_some());
-            ensure!(groups.len() == self.cluster.spec.ranges + 1, "a group is missing: {groups:?}");
+            let ranges = match self.settings.restless {
+                Some(_) => self.status().await?.ranges.len(),
+                None => self.settings.ranges,
+            };
+            ensure!(groups.len() == ranges + 1, "a group is missing: {groups:?}");
             for group in &groups {
                 let level = group.replicas.windows(2).all(|pair| pair[0].index == pair[1].index);
                 ensure!(level && group.replicas.len() >= expected, "{group:?}");
@@ -32,6 +43,17 @@ impl Bed {
             }
         }
         Ok(digests)
+    }
+
+    /// The group and the end of every step that is over, by the nodes' logs. A leader that dies
+    /// between recording an end and logging it leaves one out.
+    pub fn endings(&self) -> Vec<(u64, Ending)> {
+        let logs: Vec<_> = self.cluster.nodes.iter().map(|node| node.process.log()).collect();
+        let ending = |line: &str| {
+            let (_, ending) = ENDINGS.into_iter().find(|(words, _)| line.contains(words))?;
+            Some((field(line, "group=")?, ending))
+        };
+        logs.iter().flat_map(|log| log.lines()).filter_map(ending).collect()
     }
 
     /// Every block of IDs in the routers' logs.
@@ -85,8 +107,11 @@ impl Bed {
 }
 
 fn grant(router: &str, line: &str) -> Option<Grant> {
-    let field =
-        |name| line.split(' ').find_map(|word| word.strip_prefix(name)?.parse::<u64>().ok());
+    let field = |name| field(line, name);
     let length = field("length=")?.try_into().ok()?;
     Some(Grant { router: router.to_owned(), length, start: field("start=")?, end: field("end=")? })
+}
+
+fn field(line: &str, name: &str) -> Option<u64> {
+    line.split(' ').find_map(|word| word.strip_prefix(name)?.parse().ok())
 }

@@ -3,16 +3,23 @@
 use anyhow::{Result, ensure};
 use terse_rig::until;
 
-use super::{Bed, Party, damage::Damage, power};
+use super::{Bed, Machine, Party, damage::Damage, power};
 
 /// A damaged node's last words must have one of these, in any case.
 const WORDS_FOR_DAMAGE: [&str; 3] = ["corrupt", "damage", "checksum"];
+
+/// Of a node that has left its cluster: as it stops, and as it refuses to start again.
+const WORDS_FOR_REMOVAL: &str = "node was removed from its cluster";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum State {
     Running,
     Down,
-    /// It found its files damaged. Nodes cannot be replaced, so it stays down.
+    /// Down until it is brought back.
+    Away,
+    /// It has left the cluster, and exited.
+    Removed,
+    /// It found its files damaged, and stays down.
     Retired {
         last_words: String,
     },
@@ -34,6 +41,7 @@ impl Bed {
         if self.runs(party) {
             match self.server(party).process.terminate().await {
                 Ok(status) if status.success() => {}
+                Ok(_) if self.has_left(party) => {}
                 Ok(status) => self.incidents.push(format!("{party} met SIGTERM with {status}")),
                 Err(error) => self.incidents.push(format!("after SIGTERM: {error:#}")),
             }
@@ -92,8 +100,9 @@ impl Bed {
     pub async fn wait_until_open(&mut self, party: Party) -> Result<()> {
         until(&format!("{party} to start"), async || {
             if self.runs(party) {
-                let replicas = self.server(party).metrics().await?.sum("terse_replicas", &[]);
-                ensure!(matches!(party, Party::Router(_)) || replicas > 0.0, "it has no replicas");
+                let metrics = self.server(party).metrics().await?;
+                let is_member = metrics.families().any(|(name, _)| name == "terse_replicas");
+                ensure!(matches!(party, Party::Router(_)) || is_member, "it has no replicas");
             }
             Ok(())
         })
@@ -122,7 +131,7 @@ impl Bed {
         self.notice_exits();
         self.machines.values().find_map(|machine| match &machine.state {
             State::Retired { last_words } => Some(last_words.clone()),
-            State::Running | State::Down => None,
+            _ => None,
         })
     }
 
@@ -138,6 +147,10 @@ impl Bed {
             return false;
         }
         let Err(exit) = self.server(party).process.check_alive() else { return true };
+        if self.has_left(party) {
+            self.enter(party, State::Removed);
+            return false;
+        }
         let Some((_, since)) = self.damaged.filter(|(damaged, _)| *damaged == party) else {
             self.incidents.push(format!("unasked, {exit}"));
             self.enter(party, State::Down);
@@ -152,8 +165,22 @@ impl Bed {
         false
     }
 
+    /// Whether it has exited because it was removed.
+    fn has_left(&mut self, party: Party) -> bool {
+        let leaving = self.machine(party).leaving;
+        let process = &mut self.server(party).process;
+        let (code, log) = (process.ended().and_then(|status| status.code()), process.log());
+        let refuses = log.lines().next_back().is_some_and(|line| line.contains(WORDS_FOR_REMOVAL));
+        leaving
+            && (code == Some(0) && log.contains(WORDS_FOR_REMOVAL) || code == Some(1) && refuses)
+    }
+
     fn enter(&mut self, party: Party, state: State) {
-        self.machines.get_mut(&party).expect("every party has a machine").state = state;
+        self.machine(party).state = state;
+    }
+
+    pub(super) fn machine(&mut self, party: Party) -> &mut Machine {
+        self.machines.get_mut(&party).expect("every party has a machine")
     }
 }
 

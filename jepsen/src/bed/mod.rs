@@ -8,6 +8,7 @@ pub mod damage;
 mod evidence;
 mod knobs;
 mod life;
+mod members;
 pub mod network;
 mod power;
 mod proxy;
@@ -25,9 +26,13 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use terse_rig::{Cluster, Launch, Server};
+use terse_rig::{Cluster, Launch, Server, Status};
 
-pub use self::{contract::Knob, settings::Settings};
+pub use self::{
+    contract::Knob,
+    members::ZONES,
+    settings::{SMALL_RANGE_BYTES, Settings},
+};
 use self::{knobs::Knobs, life::State, network::Network, proxy::Proxy};
 
 /// One server.
@@ -48,15 +53,17 @@ impl fmt::Display for Party {
 
 /// Who is there, and who leads.
 pub struct Layout {
-    pub nodes: usize,
+    /// Without those that are out of the cluster, for good or for a while.
+    pub nodes: Vec<usize>,
     pub routers: usize,
-    /// Of the meta group, then of each range.
+    /// Of the meta group, then of each range. While steps are under way, those who take part in
+    /// them stand in for the ranges' leaders.
     pub leaders: Vec<usize>,
 }
 
 impl Layout {
     pub fn nodes(&self) -> Vec<Party> {
-        (0..self.nodes).map(Party::Node).collect()
+        self.nodes.iter().copied().map(Party::Node).collect()
     }
 
     pub fn routers(&self) -> Vec<Party> {
@@ -67,6 +74,8 @@ impl Layout {
 struct Machine {
     knobs: Knobs,
     state: State,
+    /// It is being removed from the cluster, and so may exit.
+    leaving: bool,
 }
 
 pub struct Bed {
@@ -76,8 +85,12 @@ pub struct Bed {
     machines: BTreeMap<Party, Machine>,
     /// One for each node.
     proxies: Vec<Proxy>,
+    /// One for each node.
+    zones: Vec<&'static str>,
     /// The node whose files were damaged, and how long its log was then.
     damaged: Option<(Party, usize)>,
+    shim: PathBuf,
+    settings: Settings,
     cluster: Cluster,
 }
 
@@ -89,46 +102,59 @@ impl Bed {
             incidents: Vec::new(),
             machines: BTreeMap::new(),
             proxies: Vec::new(),
+            zones: Vec::new(),
             damaged: None,
+            shim: shim.to_owned(),
+            settings: settings.clone(),
             cluster: Cluster::empty(settings.spec(terse)?)?,
         };
-        match bed.bring_up(shim, settings).await {
+        match bed.bring_up().await {
             Ok(()) => Ok(bed),
             Err(error) => Err(bed.cluster.explain(&error)),
         }
     }
 
-    async fn bring_up(&mut self, shim: &Path, settings: &Settings) -> Result<()> {
-        for index in 0..settings.nodes {
-            let (party, advertised) = (Party::Node(index), self.cluster.yard.address()?);
-            let launch = self.cluster.node(index).flag("--advertise", advertised);
-            let launch = launch.env(contract::FOLDER_VARIABLE, text(&self.cluster.data(index))?);
-            let node = self.spawn(party, launch, shim, settings)?;
-            self.proxies.push(Proxy::start(advertised, node.address, index, &self.network).await?);
-            self.cluster.nodes.push(node);
+    async fn bring_up(&mut self) -> Result<()> {
+        for _ in 0..self.settings.nodes {
+            self.start_node(&[]).await?;
         }
-        for index in 0..settings.nodes {
+        for index in 0..self.settings.nodes {
             self.cluster.nodes[index].ready().await?;
             power::check_shim(&self.cluster.data(index))?;
         }
         self.cluster.init().await?;
 
-        let join: Vec<_> = self.proxies.iter().map(|proxy| proxy.address.to_string()).collect();
-        for party in (0..settings.routers).map(Party::Router) {
-            let launch = self.cluster.terse().args(["router"]).flag("--join", join.join(","));
-            let router = self.spawn(party, launch, shim, settings)?;
+        for party in (0..self.settings.routers).map(Party::Router) {
+            let launch = self.cluster.terse().args(["router"]).flag("--join", self.join());
+            let router = self.spawn(party, launch)?;
             self.cluster.routers.push(router);
         }
         self.settle().await
     }
 
-    fn spawn(
-        &mut self,
-        party: Party,
-        launch: Launch,
-        shim: &Path,
-        settings: &Settings,
-    ) -> Result<Server> {
+    /// Returns its index, without waiting for it.
+    async fn start_node(&mut self, flags: &[&str]) -> Result<usize> {
+        let (index, advertised) = (self.cluster.nodes.len(), self.cluster.yard.address()?);
+        let zone = self.smallest_zone();
+        let mut launch = self.cluster.node(index).flag("--advertise", advertised).args(flags);
+        if self.settings.restless.is_some() {
+            launch = launch.flag("--zone", zone);
+        }
+        let launch = launch.env(contract::FOLDER_VARIABLE, text(&self.cluster.data(index))?);
+        let node = self.spawn(Party::Node(index), launch)?;
+        self.proxies.push(Proxy::start(advertised, node.address, index, &self.network).await?);
+        self.cluster.nodes.push(node);
+        self.zones.push(zone);
+        Ok(index)
+    }
+
+    /// A server's `--join`. It must name the proxies, or its calls would pass every partition.
+    fn join(&self) -> String {
+        self.proxies.iter().map(|proxy| proxy.address.to_string()).collect::<Vec<_>>().join(",")
+    }
+
+    fn spawn(&mut self, party: Party, launch: Launch) -> Result<Server> {
+        let (shim, settings) = (&self.shim, &self.settings);
         let yard = &self.cluster.yard;
         // The yard's own address ends in 1, and those after it are as much ours.
         let IpAddr::V4(host) = yard.address()?.ip() else { bail!("the yard is not on IPv4") };
@@ -139,7 +165,7 @@ impl Bed {
         let knobs = Knobs::create(&control)?;
         knobs.set(Knob::Source, source.to_bits().cast_signed())?;
         knobs.set(Knob::FeignsSync, settings.lean.into())?;
-        self.machines.insert(party, Machine { knobs, state: State::Running });
+        self.machines.insert(party, Machine { knobs, state: State::Running, leaving: false });
         let launch = settings.adjust(party, launch).env("LD_PRELOAD", text(shim)?);
         let launch = launch.env(contract::CONTROL_VARIABLE, text(&control)?);
         Server::spawn(yard, &party.to_string(), launch)
@@ -158,16 +184,25 @@ impl Bed {
         self.machines[&party].knobs.set(knob, value)
     }
 
-    /// A group in the middle of an election is taken to be led by the replica that should lead it.
     pub async fn layout(&self) -> Result<Layout> {
-        let status =
-            terse_rig::until("a node to answer", async || self.cluster.status().await).await?;
-        let leaders = status.groups().map(|group| {
-            let leader = group.leader.as_ref().or(group.replicas.first());
-            self.node_at(leader.context("a group has no replicas")?)
-        });
-        let (nodes, routers) = (self.cluster.nodes.len(), self.cluster.routers.len());
-        Ok(Layout { nodes, routers, leaders: leaders.collect::<Result<_>>()? })
+        self.layout_at(&terse_rig::until("a node to answer", async || self.status().await).await?)
+    }
+
+    /// A group in the middle of an election is taken to be led by the replica that should lead it.
+    pub fn layout_at(&self, status: &Status) -> Result<Layout> {
+        let nodes = self.members();
+        let member = |address: &String| self.node_at(address).ok().filter(|n| nodes.contains(n));
+        let is_idle = status.steps.is_empty();
+        let mut leaders = Vec::new();
+        for group in status.groups() {
+            if is_idle || group.id == 0 || status.steps.iter().any(|step| step.range == group.id) {
+                let leader = group.leader.iter().chain(&group.replicas).find_map(member);
+                leaders.push(leader.context("a group has no replica behind a proxy")?);
+            }
+        }
+        let ends = status.steps.iter().flat_map(|step| step.from.iter().chain(&step.to));
+        leaders.extend(ends.filter_map(member));
+        Ok(Layout { nodes, routers: self.cluster.routers.len(), leaders })
     }
 
     fn node_at(&self, advertised: &str) -> Result<usize> {

@@ -8,6 +8,16 @@ use terse_rig::{Launch, Spec};
 
 use super::Party;
 
+/// With the workload's kilobyte a second, the first split comes within seconds, and a run ends
+/// with tens of ranges.
+pub const SMALL_RANGE_BYTES: u64 = 8 << 10;
+
+/// Bytes a second. A range then takes long enough to move for a fault to find it under way.
+const SLOW_MOVE_RATE: u64 = 16 << 10;
+
+/// Seconds. The longer faults outlast the first, and so set off rebuilds of their own.
+const DEAD_AFTER: [u64; 2] = [5, 10];
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     pub nodes: usize,
@@ -24,6 +34,9 @@ pub struct Settings {
     /// The last router has no cache, so each of its visits to a link is a read.
     pub cacheless_router: bool,
     pub planted_bug: Option<&'static str>,
+    /// The nodes have zones, ranges split early and move slowly, and a node counts as dead after
+    /// this many seconds.
+    pub restless: Option<u64>,
 }
 
 impl Settings {
@@ -38,6 +51,7 @@ impl Settings {
         small_blocks: false,
         cacheless_router: false,
         planted_bug: None,
+        restless: None,
     };
 
     pub fn draw(rng: &mut impl Rng, nodes: Option<usize>) -> Self {
@@ -52,7 +66,14 @@ impl Settings {
             small_blocks: rng.random_ratio(3, 4),
             cacheless_router: rng.random_ratio(1, 2),
             planted_bug: None,
+            restless: None,
         }
+    }
+
+    /// For a run that reshapes its cluster, which begins with one range.
+    pub fn draw_restless(rng: &mut impl Rng, nodes: usize) -> Self {
+        let restless = Some(DEAD_AFTER[rng.random_range(0..DEAD_AFTER.len())]);
+        Self { routers: 2, ranges: 1, replicas: 3, restless, ..Self::draw(rng, Some(nodes)) }
     }
 
     pub(super) fn spec(&self, terse: &Path) -> Result<Spec> {
@@ -76,6 +97,11 @@ impl Settings {
         for (_, name, value) in flags.iter().filter(|(wanted, ..)| *wanted) {
             launch = launch.flag(name, value);
         }
+        if let (Party::Node(_), Some(dead_after)) = (party, self.restless) {
+            launch = launch.flag("--range-size", SMALL_RANGE_BYTES);
+            launch = launch.flag("--move-rate", SLOW_MOVE_RATE);
+            launch = launch.flag("--dead-after", format!("{dead_after}s"));
+        }
         match self.planted_bug {
             Some(bug) => launch.env("TERSE_PLANTED_BUG", bug),
             None => launch,
@@ -93,6 +119,7 @@ impl fmt::Display for Settings {
             (self.cacheless_router, "a router without a cache"),
         ];
         traits.iter().filter(|(has, _)| *has).try_for_each(|(_, name)| write!(f, ", {name}"))?;
+        self.restless.map_or(Ok(()), |seconds| write!(f, ", dead after {seconds} s"))?;
         self.planted_bug.map_or(Ok(()), |bug| write!(f, ", the planted bug {bug}"))
     }
 }

@@ -4,6 +4,7 @@
 //! could have done, whatever became of the writes in doubt. Missing evidence is a violation too: a
 //! run that could not have shown a bug does not pass.
 
+mod acts;
 mod aliases;
 mod answers;
 mod codes;
@@ -57,6 +58,7 @@ pub fn check(history: &History) -> Verdict {
         replicas::identical(&history.digests),
         answers::expected(history),
         answers::enough(history),
+        acts::happened(&history.acts),
     ];
     let violations = found.into_iter().flat_map(|all| all.into_iter().take(MAX_PER_CHECKER));
     Verdict { violations: violations.collect(), summary }

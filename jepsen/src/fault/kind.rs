@@ -105,7 +105,7 @@ impl Kind {
     }
 
     pub fn aim(self, layout: &Layout, rng: &mut impl Rng) -> Fault {
-        let mut indexes: Vec<_> = (0..layout.nodes).collect();
+        let mut indexes = layout.nodes.clone();
         indexes.shuffle(rng);
         let nodes: Vec<_> = indexes.iter().copied().map(Party::Node).collect();
         let mut routers = layout.routers();
@@ -114,7 +114,7 @@ impl Kind {
         // The meta group is one among several, but all grants are its own.
         let group = if rng.random() { 0 } else { rng.random_range(0..layout.leaders.len()) };
         let (leader, router) = (Party::Node(layout.leaders[group]), routers[0]);
-        let (some, minority) = (rng.random_range(1..=layout.nodes), layout.nodes / 2);
+        let (some, minority) = (rng.random_range(1..=nodes.len()), nodes.len() / 2);
         let cut_off = |side: &[Party], from| Fault::partition(side, &without(from, side));
         let seed = rng.random();
 

@@ -22,6 +22,11 @@ pub enum Fault {
         nodes: Vec<usize>,
         seed: u64,
     },
+    /// A power cut whose nodes stay down while other faults come and go.
+    Blackout {
+        nodes: Vec<usize>,
+        seed: u64,
+    },
     /// `parties` says in words whom the rules separate or slow.
     Network {
         parties: String,
@@ -49,6 +54,10 @@ impl Fault {
             Self::Terminate(party) => bed.terminate(*party).await?,
             Self::Pause(parties) => parties.iter().try_for_each(|&party| bed.pause(party))?,
             Self::PowerCut { nodes, seed } => bed.cut_power(nodes, *seed)?,
+            Self::Blackout { nodes, seed } => {
+                bed.cut_power(nodes, *seed)?;
+                nodes.iter().try_for_each(|&node| bed.keep_away(node))?;
+            }
             Self::Network { rules, .. } => bed.network.impose(number, rules.clone()),
             Self::Damage { node, damage } => {
                 return Ok(format!("{} {}", Party::Node(*node), bed.damage(*node, *damage)?));
@@ -72,6 +81,9 @@ impl Fault {
         match self {
             Self::Kill(_) | Self::Terminate(_) | Self::PowerCut { .. } => bed.revive_all()?,
             Self::Pause(parties) => parties.iter().try_for_each(|&party| bed.resume(party))?,
+            Self::Blackout { nodes, .. } => {
+                nodes.iter().try_for_each(|&node| bed.bring_back(node))?
+            }
             Self::Network { .. } => bed.network.lift(number),
             Self::ClockJump(_) | Self::SlowSync(_) | Self::NearlyFull(_) | Self::Full(_) => {}
             Self::Damage { .. } => {}
@@ -103,7 +115,9 @@ impl Fault {
             | Self::NearlyFull(parties)
             | Self::Full(parties) => list(parties),
             Self::Terminate(party) => party.to_string(),
-            Self::PowerCut { nodes, .. } => list(nodes.iter().copied().map(Party::Node)),
+            Self::PowerCut { nodes, .. } | Self::Blackout { nodes, .. } => {
+                list(nodes.iter().copied().map(Party::Node))
+            }
             Self::ClockJump(shifts) => list(shifts.iter().map(|(at, by)| format!("{at} {by:+} s"))),
             Self::SlowSync(delays) => list(delays.iter().map(|(at, by)| format!("{at} {by} ms"))),
             Self::Network { parties, .. } => parties.clone(),

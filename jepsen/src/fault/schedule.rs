@@ -59,7 +59,7 @@ pub fn draw(kinds: &[Kind], duration: Duration, rng: &mut impl Rng) -> Vec<Round
     rounds
 }
 
-fn round(kind: Kind, kinds: &[Kind], rng: &mut impl Rng) -> Round {
+pub fn round(kind: Kind, kinds: &[Kind], rng: &mut impl Rng) -> Round {
     let mut episodes = vec![episode(kind, Duration::ZERO, rng)];
     // These two turn the same knob, although a node can start on a disk that is only nearly full.
     let fills = |kind| matches!(kind, Kind::NearlyFull | Kind::FullDisk);

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use self::chart::Chart;
 use crate::{
     check::Verdict,
-    history::{Digest, FaultSpan, Grant, History, Op},
+    history::{ActSpan, Digest, FaultSpan, Grant, History, Op},
 };
 
 /// It needs no other file and no script.
@@ -33,6 +33,7 @@ enum Line {
     Run { seed: u64, description: String },
     Incident(String),
     Fault(FaultSpan),
+    Act(ActSpan),
     Op(Op),
     ReadBack(Op),
     Grant(Grant),
@@ -49,6 +50,7 @@ pub fn read(folder: &Path) -> io::Result<History> {
             }
             Line::Incident(incident) => history.incidents.push(incident),
             Line::Fault(fault) => history.faults.push(fault),
+            Line::Act(act) => history.acts.push(act),
             Line::Op(op) => history.ops.push(op),
             Line::ReadBack(op) => history.read_back.push(op),
             Line::Grant(grant) => history.grants.push(grant),
@@ -67,11 +69,12 @@ pub fn write(history: &History, verdict: &Verdict, folder: impl AsRef<Path>) -> 
 }
 
 fn write_lines(history: &History, file: File) -> io::Result<()> {
-    let History { seed, description, ops, read_back, faults, grants, digests, incidents } =
+    let History { seed, description, ops, read_back, faults, acts, grants, digests, incidents } =
         history.clone();
     let lines = std::iter::once(Line::Run { seed, description })
         .chain(incidents.into_iter().map(Line::Incident))
         .chain(faults.into_iter().map(Line::Fault))
+        .chain(acts.into_iter().map(Line::Act))
         .chain(ops.into_iter().map(Line::Op))
         .chain(read_back.into_iter().map(Line::ReadBack))
         .chain(grants.into_iter().map(Line::Grant))

@@ -44,6 +44,12 @@ pub struct Options {
     pub races: f64,
 }
 
+impl Options {
+    /// For clusters of tens of ranges, whose heartbeats alone are work.
+    pub const LIGHT: Self =
+        Self { visits: 25.0, reads: 5.0, changes: 8.0, creates: 4.0, races: 1.0 };
+}
+
 impl Default for Options {
     fn default() -> Self {
         Self { visits: 50.0, reads: 12.0, changes: 15.0, creates: 6.0, races: 2.0 }
