@@ -6,7 +6,7 @@
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/terse
 CARGO := PATH="$(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(CACHE)/etcd/bin:$(CACHE)/seaweedfs/bin:$$PATH" cargo
 
-.PHONY: build run test lint bench faults soak planted setup
+.PHONY: build run test lint bench faults soak reshape planted setup
 .PHONY: dist dist-check deploy-lint deploy-check
 .NOTPARALLEL:
 
@@ -34,10 +34,14 @@ faults: setup
 	$(CARGO) build --workspace --locked
 	target/debug/terse-jepsen --seeds 0..3 --duration 40s
 	target/debug/terse-jepsen scenarios all-disks-nearly-full
+	target/debug/terse-jepsen reshape --acts wipe --nodes 3 --strikes 2
 
 soak: build
 	target/release/terse-jepsen scenarios
 	target/release/terse-jepsen $(or $(ARGS),--seeds 0..56 --duration 100s --jobs 6)
+
+reshape: build
+	target/release/terse-jepsen reshape $(or $(ARGS),--seeds 0..30 --jobs 3)
 
 # The copy keeps the planted bugs apart from the program that the next build makes.
 planted: build

@@ -8,9 +8,9 @@ use terse_rig::{Launch, Spec};
 
 use super::Party;
 
-/// With the workload's kilobyte a second, the first split comes within seconds, and a run ends
-/// with tens of ranges.
-pub const SMALL_RANGE_BYTES: u64 = 8 << 10;
+/// With the workload's kilobyte a second, ranges split all through a run, and yet end up
+/// only in their tens.
+pub const SMALL_RANGE_BYTES: u64 = 12 << 10;
 
 /// Bytes a second. A range then takes long enough to move for a fault to find it under way.
 const SLOW_MOVE_RATE: u64 = 16 << 10;
@@ -112,7 +112,11 @@ impl Settings {
 impl fmt::Display for Settings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { nodes, routers, ranges, replicas, .. } = self;
-        write!(f, "{nodes} nodes, {routers} routers, {ranges} ranges of {replicas} replicas")?;
+        let plural = if *ranges == 1 { "" } else { "s" };
+        write!(
+            f,
+            "{nodes} nodes, {routers} routers, {ranges} range{plural} of {replicas} replicas"
+        )?;
         let traits = [
             (self.short_log, "short logs"),
             (self.small_blocks, "small blocks"),
