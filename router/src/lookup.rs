@@ -142,6 +142,10 @@ impl Session {
             let read = Read { range: range.id, key: key.clone(), from: Source::Applied(applied) };
             match self.reads.read(node, read).await {
                 Ok(record) if record.is_some() || !thorough => return Ok(record),
+                Err(Refusal::NotOwned) => {
+                    self.cluster().note_split(range, key.position());
+                    all_busy = false;
+                }
                 reply => all_busy &= reply == Err(Refusal::Busy),
             }
         }

@@ -23,6 +23,8 @@ pub(crate) struct Group {
     failing_since: AtomicU64,
     /// The feed has a gap or the range has split, so the next renewal should not wait its turn.
     pub(super) urgent: AtomicBool,
+    /// A position that a replica has disowned, and whose owner is yet to be asked for.
+    pub(super) disowned: Mutex<Option<Position>>,
     renewed: Notify,
 }
 
@@ -37,6 +39,7 @@ impl Group {
             leader: AtomicU32::new(range.nodes().next().map_or(0, |node| node.0)),
             failing_since: AtomicU64::new(u64::MAX),
             urgent: AtomicBool::new(false),
+            disowned: Mutex::new(None),
             renewed: Notify::new(),
         }
     }

@@ -87,11 +87,18 @@ impl Map {
         }
     }
 
-    /// Each range that has given up positions to an unknown child, with the first of them.
+    /// Has the owner of `position` looked for, even if `range` has no leader to tell of its split.
+    pub(super) fn doubt(&self, range: &Group, position: Position) {
+        *range.disowned.lock() = Some(position);
+        self.unsure.notify_one();
+    }
+
+    /// Each range that has given up positions to an unknown child, with one of them.
     pub(super) fn gaps(&self) -> Vec<(Arc<Group>, Position)> {
         let gap = |range: &Arc<Group>| {
-            let next = Position(range.holder.interval().last.0.checked_add(1)?);
-            (!self.has_moved(next, range)).then(|| (range.clone(), next))
+            let next = range.holder.interval().last.0.checked_add(1).map(Position);
+            let mut given_up = next.into_iter().chain(range.disowned.lock().take());
+            Some((range.clone(), given_up.find(|position| !self.has_moved(*position, range))?))
         };
         self.all().iter().filter_map(gap).collect()
     }
@@ -110,6 +117,19 @@ mod tests {
             epoch: Epoch { era, count: 1 },
             replicas: vec![Seat { node: NodeId(1), serial: 0 }],
         }
+    }
+
+    #[test]
+    fn a_child_is_looked_for_before_any_leader_has_told_of_the_split() {
+        let map = Map::new(&RangeMap::try_from(vec![range(1, 0, u64::MAX, 0)]).unwrap());
+        let gaps = || map.gaps().into_iter().map(|(_, position)| position.0).collect::<Vec<_>>();
+        let parent = map.get(Position(150));
+        map.doubt(&parent, Position(150));
+        assert_eq!([gaps(), gaps()], [vec![150], vec![]]);
+
+        map.find_or_add(&range(2, 100, u64::MAX, 0)).unwrap();
+        map.doubt(&parent, Position(150));
+        assert!(gaps().is_empty());
     }
 
     #[test]

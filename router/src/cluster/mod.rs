@@ -118,10 +118,11 @@ impl Cluster {
         self.wake(group);
     }
 
-    /// Notes that a range's leader has disowned `position`.
+    /// Notes that a range's replica has disowned `position`.
     pub fn note_split(&self, range: &Group, position: Position) {
         if range.holder.owns(position) {
             self.hurry(range);
+            self.ranges.doubt(range, position);
         }
     }
 
