@@ -18,10 +18,11 @@ use crate::{
 /// For a goal, from the end of the last fault. Tens of moves take a tenth of this on an idle machine.
 const PATIENCE: Duration = Duration::from_secs(180);
 
-/// Between looks at the cluster: for an act's first step, which may be its last and take only
-/// 200 ms, and for anything else.
-const GLANCE: Duration = Duration::from_millis(30);
-const LOOK: Duration = Duration::from_millis(500);
+/// Between looks at the cluster: for a split, which takes 200 ms; for an act's first move, which may
+/// be its last; and for anything else.
+const GLIMPSE: Duration = Duration::from_millis(30);
+const GLANCE: Duration = Duration::from_millis(200);
+const LOOK: Duration = Duration::from_millis(700);
 
 /// Before a further strike, so that strikes meet steps in all their phases.
 const LONGEST_RESPITE: Duration = Duration::from_millis(1500);
@@ -102,7 +103,11 @@ impl<'a> Director<'a> {
                     continue;
                 }
                 Ok(Status { problems, steps, .. }) => {
-                    let pause = if hunts && self.strikes == 0 { GLANCE } else { LOOK };
+                    let pause = match self.span.act {
+                        _ if !hunts || self.strikes > 0 => LOOK,
+                        Act::Split => GLIMPSE,
+                        _ => GLANCE,
+                    };
                     (pause, anyhow!("problems: {problems:?}, steps: {steps:?}"))
                 }
                 Err(error) => (LOOK, error),
