@@ -21,7 +21,7 @@ pub enum Command {
     Drain(departure::DrainArgs),
     /// Move all replicas off a node, living or dead, and forget it
     Remove(departure::NodeArgs),
-    /// Begin no more moves or splits; those under way finish
+    /// Stop moves and splits, healing too
     Pause(Args),
     /// Let moves and splits begin again
     Resume(Args),

@@ -42,7 +42,7 @@ pub struct Policy {
     pub replicas: u8,
     /// A range wider than the ring in this many parts is split.
     pub min_ranges: u32,
-    /// No new step begins.
+    /// No step begins, and no replica is copied.
     pub paused: bool,
 }
 
@@ -136,6 +136,11 @@ impl Directory {
             && seat.serial < self.unused.serial
             && !is_being_born
             && self.group(group).and_then(|group| self.seat(group, seat.node)) != Some(seat)
+    }
+
+    /// Whether a recovery under way goes on without this node, whose replicas must keep silent.
+    pub fn has_given_up(&self, node: NodeId) -> bool {
+        self.phase == Phase::Recovering && self.dead.contains(&node)
     }
 
     /// Takes in what a member says of itself, and returns whether it was news.

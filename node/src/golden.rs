@@ -59,8 +59,8 @@ fn placement() -> [String; 8] {
         Edit::Replicas(3),
         Edit::AddKey(catalog.ledger.keys[0].clone()),
         Edit::EndRestore,
-        Edit::BeginRecovery,
-        Edit::Redraw { meta, ranges, lost: vec![node] },
+        Edit::BeginRecovery { lost: vec![node] },
+        Edit::Redraw { meta, ranges, vanished: vec![group] },
     ];
     let order = |order| Call::Order { era: 1, group, order };
     let calls = [

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use terse_model::{Epoch, GroupId, Interval, NodeId, Seat};
 use terse_raft::{LogId, Membership, Space};
 
-use crate::ids;
+use crate::{ids, tenancy::ERA_ENTRIES};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Report {
@@ -43,6 +43,14 @@ pub(crate) struct GroupReport {
     pub last_entry: Option<LogId>,
     pub links: u64,
     pub bytes: u64,
+}
+
+impl GroupReport {
+    /// Of two replicas of a group, the greater is to be believed. A recovered one comes before all,
+    /// though it began again at term 0.
+    pub fn authority(&self) -> impl Ord + use<> {
+        (self.last_entry.map(|entry| entry.index / ERA_ENTRIES), self.leads, self.last_entry)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

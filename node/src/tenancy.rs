@@ -72,18 +72,32 @@ impl Tenancy {
         let mut watchers = self.watchers.lock().await;
         while watchers.try_join_next().is_some() {}
         let catalog = self.member.roster.catalog();
-        let state = self.member.storage.state.clone();
-        let residents = blocking(move || state.residents()).await?;
-        let mut kept = Vec::new();
-        for resident in residents {
-            let (group, seat) = (GroupId(resident.group.0), ids::seat(resident.replica));
-            self.run(group, seat, &mut watchers).await?;
-            if catalog.directory.has_dismissed(group, seat) {
-                self.delete(group).await?;
-            } else {
-                kept.push(resident);
+        if catalog.directory.has_given_up(self.member.id) {
+            // With others like it, this node could be the majority of a group that has begun again.
+            for (group, _) in self.member.replicas() {
+                if let Some(replica) = self.withdraw(group).await? {
+                    self.member.host.suspend(&replica).await?;
+                }
             }
+            return Ok(catalog);
         }
+        // A replica may bear a child until the moment that it is deleted.
+        let kept = loop {
+            let state = self.member.storage.state.clone();
+            let residents = blocking(move || state.residents()).await?;
+            let mut has_deleted = false;
+            for resident in &residents {
+                let (group, seat) = (GroupId(resident.group.0), ids::seat(resident.replica));
+                self.run(group, seat, &mut watchers).await?;
+                if catalog.directory.has_dismissed(group, seat) {
+                    self.delete(group).await?;
+                    has_deleted = true;
+                }
+            }
+            if !has_deleted {
+                break residents;
+            }
+        };
         for (group, seat) in self.missing(&catalog.directory, &kept)? {
             self.store(Vec::new(), plan::empty_replica(group, seat)).await?;
             self.run(group.id, seat, &mut watchers).await?;

@@ -127,6 +127,12 @@ impl Host {
         applier.begin_again(voter, index, command).await
     }
 
+    /// Stops a replica, and keeps all that it has.
+    pub async fn suspend(&self, group: &Group) -> Result<(), Error> {
+        self.halt(group).await?;
+        Ok(self.storage.log.flush().await?)
+    }
+
     /// Returns once the replica can write no more.
     async fn halt(&self, group: &Group) -> Result<Applier, Error> {
         self.groups.lock().remove(&group.applier.group);

@@ -27,9 +27,7 @@ pub async fn set(SetArgs { replicas, cluster }: SetArgs, output: Output) -> Resu
 pub async fn set_paused(args: Args, paused: bool, output: Output) -> Result<()> {
     args.connect().await?.set_paused(paused).await?;
     let text = match paused {
-        true => {
-            "Paused. Moves under way finish, and nothing is healed until `terse cluster resume`."
-        }
+        true => "Paused. Nothing moves, splits or heals until `terse cluster resume`.",
         false => "Resumed.",
     };
     output.result(&json!({"paused": paused}), text)

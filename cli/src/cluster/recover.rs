@@ -8,9 +8,9 @@ use terse_node::admin::{Loss, Recovered};
 
 use crate::output::{self, Output};
 
-/// A hundred days of creates at the design's rate. A survivor in touch with the cluster is at most
-/// a minute behind.
-const DEFAULT_SKIP: u64 = 10_000_000_000;
+/// A survivor in touch with the cluster is at most a minute behind, and this is fifteen of the largest
+/// blocks. It must stay far below what a restore skips, since an earlier backup knows nothing of it.
+const DEFAULT_SKIP: u64 = 1_000_000_000;
 
 #[derive(clap::Args)]
 pub struct RecoverArgs {
@@ -47,6 +47,9 @@ pub async fn run(args: RecoverArgs, output: Output) -> Result<()> {
 
     let Recovered { skipped_ids, used_up } = operator.recover(&loss, args.skip_ids).await?;
     let mut text = "Recovered. Add nodes until `terse cluster status` is settled.".to_owned();
+    if skipped_ids {
+        text += "\nThen take a backup. To restore an earlier one, count the skipped IDs as issued.";
+    }
     if skipped_ids && !used_up.is_empty() {
         text += &format!("\nNo more codes of these lengths are generated: {}.", used_up.join(", "));
     }

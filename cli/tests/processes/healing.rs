@@ -108,7 +108,7 @@ async fn a_lost_majority_is_recovered_from_one_survivor() {
     let left = bed.nodes[2].metrics().await.unwrap();
     let [left, all] =
         ["terse_ids_left", "terse_ids_capacity"].map(|m| left.sum(m, &[("length", "7")]));
-    assert!(all - left > 1e10, "the counters were not moved ahead");
+    assert!(all - left > 1e9, "the counters were not moved ahead");
 
     for _ in 0..2 {
         bed.add_node(&[]).await.unwrap();
@@ -123,6 +123,47 @@ async fn a_lost_majority_is_recovered_from_one_survivor() {
         assert!(node.process.exit().await.unwrap().success());
     }
     visit_all(&bed.client(0), &links).await;
+}
+
+#[tokio::test]
+async fn a_recovery_that_is_cut_short_is_finished_without_the_nodes_that_it_gave_up() {
+    let mut bed = Bed::start(Spec { ranges: 24, routers: 1, ..spec() }).await;
+    let links = create_links(&bed.client(0), 500).await;
+    bed.await_identical().await;
+    bed.nodes[..2].iter_mut().for_each(|node| node.process.kill().unwrap());
+    let is_lost = async || {
+        ensure!(bed.status().await?.groups().all(|group| group.leader.is_none()), "one leads");
+        Ok(())
+    };
+    until("the leaders to go", is_lost).await.unwrap();
+
+    // Ranges are rebuilt one at a time, so the first is followed by many more.
+    let mut first_run = bed.yard.spawn("recover", bed.command(&["recover", "--yes"])).unwrap();
+    while !bed.nodes[2].process.log().contains("the range's only one") {
+        first_run.check_alive().unwrap();
+    }
+    first_run.kill().unwrap();
+    let problems = bed.status().await.unwrap().problems.join("\n");
+    assert!(problems.contains("a recovery is unfinished"), "{problems}");
+
+    bed.nodes[..2].iter_mut().for_each(|node| node.process.restart().unwrap());
+    let keep_silent = async || {
+        let nodes = bed.status().await?.nodes;
+        ensure!(
+            nodes[..2]
+                .iter()
+                .all(|node| node.state != "down" && node.state != "dead" && node.bytes == 0),
+            "{nodes:?}"
+        );
+        Ok(())
+    };
+    until("the nodes that were given up to withdraw", keep_silent).await.unwrap();
+
+    bed.operate(&["recover", "--yes"]).await.unwrap();
+    create_again(&bed, 0).await;
+    bed.await_filters(0).await;
+    visit_all(&bed.client(0), &links).await;
+    assert_eq!(bed.status().await.unwrap().meta.replicas, [bed.nodes[2].address.to_string()]);
 }
 
 #[tokio::test]

@@ -59,7 +59,6 @@ impl Operator {
         }
     }
 
-    /// Steps that are under way still finish.
     pub async fn set_paused(&self, paused: bool) -> Result<(), Error> {
         self.0.edit(vec![Edit::Pause(paused)]).await
     }

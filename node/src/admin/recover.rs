@@ -76,11 +76,7 @@ impl Loss {
 fn foremost(survey: &Survey) -> BTreeMap<GroupId, &GroupReport> {
     let all = survey.reports.values().flat_map(|report| &report.groups);
     let mut all: Vec<_> = all.filter(|replica| replica.interval.is_some()).collect();
-    // An earlier recovery's replica has the highest index by far, though it began at term 0.
-    all.sort_by_key(|replica| {
-        let era = replica.last_entry.map(|entry| entry.index / crate::tenancy::ERA_ENTRIES);
-        (era, replica.leads, replica.last_entry)
-    });
+    all.sort_by_key(|replica| replica.authority());
     all.into_iter().map(|replica| (replica.id, replica)).collect()
 }
 
@@ -89,6 +85,14 @@ fn is_lost(survey: &Survey, foremost: &GroupReport) -> bool {
     let seat = foremost.seat;
     let is_torn = foremost.members.all_voters().iter().any(|s| s.node == seat.node && *s != seat);
     !foremost.leads && (is_torn || !foremost.members.has_majority(|seat| survey.is_up(seat.node)))
+}
+
+/// Whether a group's nodes are in reach, but too few of them have a replica. A node that skipped a
+/// split by a snapshot makes none for the child while the directory is in doubt.
+fn is_unfilled(survey: &Survey, foremost: &GroupReport) -> bool {
+    let all = || survey.reports.values().flat_map(|report| &report.groups);
+    let exists = |seat| all().any(|replica| (replica.id, replica.seat) == (foremost.id, seat));
+    !foremost.leads && !foremost.members.has_majority(exists)
 }
 
 fn is_meta_lost(survey: &Survey) -> bool {
@@ -187,19 +191,20 @@ impl Operator {
         if skipped_ids {
             self.refound(&survey, skip_ids).await?;
         } else {
-            self.0.edit(vec![Edit::BeginRecovery]).await?;
+            self.0.edit(vec![Edit::BeginRecovery { lost: silent(&survey) }]).await?;
         }
         self.inform(&survey).await?;
 
         let mut deadline = Instant::now() + LEADER_PATIENCE;
         let mut steadied = BTreeSet::new();
         let survey = loop {
-            let (survey, _) = self.0.survey().await;
+            let survey = self.survey_survivors().await;
             if silent(&survey) != loss.silent {
                 return Err(Error::LossChanged);
             }
             let before = steadied.len();
-            match self.mend(&survey, &mut steadied).await? {
+            let has_waited = Instant::now() + LEADER_PATIENCE / 2 >= deadline;
+            match self.mend(&survey, &mut steadied, has_waited).await? {
                 None => break survey,
                 Some(_) if steadied.len() > before => deadline = Instant::now() + LEADER_PATIENCE,
                 Some(group) if Instant::now() >= deadline => return Err(Error::Unsettled(group)),
@@ -220,15 +225,19 @@ impl Operator {
         self.0
             .refresh_from(survey.reports.keys().map(|node| self.0.address(*node)).collect())
             .await;
-        match self.0.catalog().directory == survey.directory {
-            true => survey,
-            false => self.0.survey().await.0,
-        }
+        self.survey_survivors().await
+    }
+
+    /// A node that has been given up stays so, even if it is back.
+    async fn survey_survivors(&self) -> Survey {
+        let (Survey { directory, mut reports, .. }, _) = self.0.survey().await;
+        reports.retain(|node, _| !directory.has_given_up(*node));
+        Survey::new(directory, reports.into_values())
     }
 
     async fn refound(&self, survey: &Survey, skip_ids: u64) -> Result<(), Error> {
         let mut catalog = Arc::unwrap_or_clone(self.0.catalog());
-        edit::apply(&mut catalog, None, vec![Edit::BeginRecovery])?;
+        edit::apply(&mut catalog, None, vec![Edit::BeginRecovery { lost: silent(survey) }])?;
         catalog.ledger.counters.skip(skip_ids);
         let survivor = foremost(survey).get(&GroupId::META).map(|meta| meta.seat.node);
         let node = survivor.or(survey.reports.keys().next().copied()).ok_or(Error::NoNodes)?;
@@ -249,6 +258,7 @@ impl Operator {
         &self,
         survey: &Survey,
         steadied: &mut BTreeSet<GroupId>,
+        has_waited: bool,
     ) -> Result<Option<GroupId>, Error> {
         let meta = foremost(survey).get(&GroupId::META).copied();
         let meta = (Interval::RING, meta.ok_or(Error::Unsettled(GroupId::META))?);
@@ -263,7 +273,8 @@ impl Operator {
                 continue;
             }
             unfinished = Some(group);
-            if group != GroupId::META && is_lost(survey, replica) {
+            let is_lost = is_lost(survey, replica) || (has_waited && is_unfilled(survey, replica));
+            if group != GroupId::META && is_lost {
                 self.0.tell(node, Call::Secede { range: group, last: held.last }).await?;
             } else if replica.leads {
                 let voters: Vec<Seat> = as_found(survey, held, replica).replicas;
@@ -285,7 +296,8 @@ impl Operator {
         let ranges = RangeMap::try_from(ranges).map_err(|_| EditError::Outdated)?;
         let meta = survey.leader(GroupId::META).ok_or(Error::NoLeader(GroupId::META))?;
         let meta = as_found(survey, Interval::RING, meta);
-        let redraw = vec![Edit::Redraw { meta, ranges, lost: silent(survey) }];
+        let vanished = vanished(survey).iter().map(|range| range.id).collect();
+        let redraw = vec![Edit::Redraw { meta, ranges, vanished }];
         self.0.edit_within(LEADER_PATIENCE, Some(survey.directory.epoch), redraw).await
     }
 }

@@ -56,12 +56,15 @@ pub(crate) enum Edit {
     Replicas(u8),
     AddKey(ApiKey),
     EndRestore,
-    BeginRecovery,
-    /// Ends a recovery, with the groups as they were found.
+    /// Gives up the `lost` nodes, besides those of an unfinished recovery.
+    BeginRecovery {
+        lost: Vec<NodeId>,
+    },
+    /// Ends a recovery, with the groups as they were found. The `vanished` ranges were not.
     Redraw {
         meta: Range,
         ranges: RangeMap,
-        lost: Vec<NodeId>,
+        vanished: Vec<GroupId>,
     },
 }
 
@@ -172,14 +175,16 @@ impl Edit {
                 directory.phase = Phase::Serving;
             }
             Self::EndRestore => {}
-            Self::BeginRecovery => {
+            Self::BeginRecovery { lost } => {
+                directory.dead.retain(|_| directory.phase == Phase::Recovering);
+                directory.dead.extend(lost);
                 directory.epoch.era += 1;
                 directory.phase = Phase::Recovering;
                 directory.unused.node.0 += LOST_NODE_IDS;
                 directory.unused.group.0 += u64::from(LOST_IDS);
                 directory.unused.serial += LOST_IDS;
             }
-            Self::Redraw { meta, ranges, lost } => redraw(directory, meta, ranges, &lost),
+            Self::Redraw { meta, ranges, vanished } => redraw(directory, meta, ranges, &vanished),
         }
         Ok(())
     }
@@ -245,17 +250,21 @@ fn place(directory: &mut Directory, group: GroupId, seats: Vec<Seat>) {
     }
 }
 
-fn redraw(directory: &mut Directory, meta: Range, ranges: RangeMap, lost: &[NodeId]) {
+fn redraw(directory: &mut Directory, meta: Range, ranges: RangeMap, vanished: &[GroupId]) {
     (directory.meta, directory.ranges) = (meta, ranges);
     let groups: Vec<_> = directory.groups().cloned().collect();
     for group in groups {
         directory.unused.group = directory.unused.group.max(GroupId(group.id.0 + 1));
         place(directory, group.id, group.replicas);
     }
-    for node in directory.nodes.iter_mut().filter(|node| lost.contains(&node.id)) {
+    for node in directory.nodes.iter_mut().filter(|node| directory.dead.contains(&node.id)) {
         node.standing = Standing::Leaving;
     }
-    directory.steps.clear();
+    // Should a vanished range return, it is still in the middle of its step.
+    let listed: Vec<_> = directory.groups().map(|group| group.id).collect();
+    directory.steps.retain(|group, step| {
+        vanished.contains(group) && !matches!(step, Step::Split { child } if listed.contains(child))
+    });
     directory.phase = Phase::Serving;
 }
 
@@ -315,6 +324,19 @@ mod tests {
             dismissed(after(Edit::Finish { group: child, reached: true })),
             [true, false, true]
         );
-        assert_eq!(dismissed(after(Edit::BeginRecovery)), [false; 3]);
+        assert_eq!(dismissed(after(Edit::BeginRecovery { lost: vec![] })), [false; 3]);
+    }
+
+    #[test]
+    fn a_recovery_keeps_the_child_that_a_vanished_range_may_have() {
+        let dismissed = [vec![RANGE], vec![]].map(|vanished| {
+            let mut catalog = catalog();
+            let Directory { meta, ranges, .. } = catalog.directory.clone();
+            let begin = Edit::BeginRecovery { lost: vec![NodeId(1)] };
+            let edits = vec![Edit::Split(RANGE), begin, Edit::Redraw { meta, ranges, vanished }];
+            apply(&mut catalog, None, edits).unwrap();
+            catalog.directory.has_dismissed(GroupId(2), Seat { node: NodeId(1), serial: 0 })
+        });
+        assert_eq!(dismissed, [false, true]);
     }
 }

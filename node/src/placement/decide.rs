@@ -8,7 +8,7 @@ use super::{
     Survey, leaders,
     projection::{MIN_HEADROOM, Projection, weight},
 };
-use crate::meta::Edit;
+use crate::{meta::Edit, report::Members};
 
 /// A split moves no data, but each holds up changes in its child for a lease.
 const MAX_SPLITS: usize = 8;
@@ -55,18 +55,21 @@ fn verdicts(survey: &Survey) -> impl Iterator<Item = Edit> {
     died.chain(back.map(|node| (*node, false))).map(|(node, dead)| Edit::Pronounce { node, dead })
 }
 
-/// Moves to nodes that will not do after all.
+/// Moves that cannot end, or are not to.
 fn abandonments(survey: &Survey) -> impl Iterator<Item = Edit> {
-    let will_do = |id| {
+    let directory = &survey.directory;
+    let is_there = |node| !survey.absent.contains(&node) && !survey.overdue.contains(&node);
+    let will_do = move |id| {
         let has_room = survey.reports.get(&id).is_none_or(|node| node.space.free >= MIN_HEADROOM);
-        let stays = survey.directory.node(id).is_some_and(|node| survey.stays(node));
-        stays && has_room && !survey.absent.contains(&id)
+        let stays = directory.node(id).is_some_and(|node| survey.stays(node));
+        stays && has_room && is_there(id) && !directory.policy.paused
     };
-    survey.directory.steps.iter().filter_map(move |(group, step)| match step {
-        Step::Move { to: Some(to), abandoned: false, .. } if !will_do(to.node) => {
-            Some(Edit::Abandon(*group))
-        }
-        _ => None,
+    directory.steps.iter().filter_map(move |(group, step)| {
+        let Step::Move { to, abandoned: false, .. } = step else { return None };
+        let goal = Members::of(&step.goal(directory.group(*group)?));
+        let goes_on =
+            to.is_none_or(|to| will_do(to.node)) && goal.has_majority(|s| is_there(s.node));
+        (!goes_on).then_some(Edit::Abandon(*group))
     })
 }
 

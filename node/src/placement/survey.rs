@@ -31,8 +31,8 @@ impl Survey {
         let reports: BTreeMap<_, _> = reports.into_iter().map(|r| (r.node, r)).collect();
         let mut leading: Vec<_> =
             reports.values().flat_map(|report| &report.groups).filter(|g| g.leads).collect();
-        // Reports are not of one instant, so two may claim a group. The later term is last.
-        leading.sort_by_key(|group| group.last_entry);
+        // Reports are not of one instant, so two may claim a group.
+        leading.sort_by_key(|group| group.authority());
         let leaders = leading.into_iter().map(|group| (group.id, group.clone())).collect();
         let (overdue, absent) = Default::default();
         Self { directory, reports, overdue, absent, leaders }
@@ -58,9 +58,11 @@ impl Survey {
         self.reports.contains_key(&node)
     }
 
-    /// Whether a node is silent, and a later one answers at its address: its disk was wiped.
+    /// Whether a node is silent, and a later one has joined at its address: its disk was wiped.
     pub fn is_replaced(&self, node: &Node) -> bool {
-        let replaces = |other: &Node| other.id > node.id && other.address == node.address;
+        let replaces = |other: &Node| {
+            other.id > node.id && other.revision == 0 && other.address == node.address
+        };
         !self.is_up(node.id)
             && self.directory.nodes.iter().any(|other| replaces(other) && self.is_up(other.id))
     }

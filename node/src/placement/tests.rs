@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use proptest::prelude::*;
-use terse_model::{GroupId, NodeId, Range, Standing};
+use terse_model::{GroupId, Node, NodeId, Range, Standing};
 
 use super::simulation::World;
 use crate::meta::Edit;
@@ -13,7 +13,6 @@ const RING: f64 = u64::MAX as f64;
 fn begin_move(world: &mut World, from: u32, to: u32) {
     let (from, to) = (Some(NodeId(from)), Some(NodeId(to)));
     world.edit(Edit::Move { group: GroupId(1), from, to }).unwrap();
-    world.edit(Edit::Pause(true)).unwrap();
 }
 
 fn stand(node: NodeId, standing: Standing) -> Edit {
@@ -70,6 +69,35 @@ fn a_move_to_a_node_that_falls_silent_is_undone_unless_that_has_a_vote() {
         world.transcript.pop().unwrap()
     });
     assert_eq!(ends, ["1: voters [[1, 2, 3]], learners []", "1: voters [[1, 2, 4]], learners []"]);
+}
+
+#[test]
+fn a_pause_drops_a_copy_under_way() {
+    let mut world = World::new(&["a"; 4], 1, 3);
+    begin_move(&mut world, 3, 4);
+    world.edit(Edit::Pause(true)).unwrap();
+    world.settle();
+    assert_eq!(world.transcript.last().unwrap(), "1: voters [[1, 2, 3]], learners []");
+}
+
+#[test]
+fn a_removal_that_would_leave_no_majority_gives_way_to_a_better_one() {
+    let mut world = World::new(&["a"; 3], 1, 3);
+    world.edit(Edit::Replicas(2)).unwrap();
+    world.edit(Edit::Move { group: GroupId(1), from: Some(NodeId(3)), to: None }).unwrap();
+    world.down.insert(NodeId(2));
+    world.settle();
+    assert!(world.directory().ranges.ranges()[0].nodes().eq([NodeId(1), NodeId(3)]));
+}
+
+#[test]
+fn a_node_that_moves_to_a_silent_ones_address_does_not_replace_it() {
+    let mut world = World::new(&["a"; 4], 4, 3);
+    let nodes = &world.directory().nodes;
+    let moved = Node { address: nodes[0].address.clone(), revision: 1, ..nodes[3].clone() };
+    world.edit(Edit::Announce(moved)).unwrap();
+    world.down.insert(NodeId(1));
+    assert!(!world.round());
 }
 
 #[test]

@@ -8,9 +8,10 @@ use std::{
 /// A quiet log is purged by age, since its entries hold destinations that may since be deleted.
 const MAX_AGE: Duration = Duration::from_secs(3600);
 
-/// While a replica catches up from a snapshot, the log may grow this many times larger. Purging
-/// the entries that follow the snapshot would make it start again.
+/// While a replica catches up from a snapshot, the log may grow this many times larger, or take
+/// this part of the free disk. Purging the entries that follow the snapshot would make it start again.
 const CATCH_UP_FACTOR: u64 = 32;
+const CATCH_UP_DISK_PART: u64 = 8;
 
 /// The log is accounted for, and purged, in segments of this share of its size or age.
 const SEGMENTS: u32 = 8;
@@ -47,13 +48,15 @@ impl Retention {
         }
     }
 
-    /// The index to purge up to, if it is time. It is never past `applied`.
-    pub fn due(&mut self, applied: u64, held: bool, now: Instant) -> Option<u64> {
+    /// The index to purge up to, if it is time. It is never past `applied`. While a replica
+    /// catches up, `held` is the disk's free space.
+    pub fn due(&mut self, applied: u64, held: Option<u64>, now: Instant) -> Option<u64> {
         let mut bytes: u64 = self.segments.iter().map(|segment| segment.bytes).sum();
-        let too_large = bytes >= self.size.saturating_mul(if held { CATCH_UP_FACTOR } else { 2 });
+        let room = |free| self.size.saturating_mul(CATCH_UP_FACTOR).max(free / CATCH_UP_DISK_PART);
+        let too_large = bytes >= held.map_or(self.size.saturating_mul(2), room);
         let mut upto = None;
         while let Some(oldest) = self.segments.pop_front_if(|oldest| {
-            let too_old = !held && now - oldest.begun >= MAX_AGE;
+            let too_old = held.is_none() && now - oldest.begun >= MAX_AGE;
             oldest.last_index <= applied
                 && (too_old || too_large && bytes - oldest.bytes >= self.size)
         }) {
@@ -73,16 +76,17 @@ mod tests {
         let start = Instant::now();
         let mut retention = Retention::new(1000, None, start);
         (1..=9).for_each(|index| retention.append(index, 200, start));
-        assert_eq!(retention.due(9, false, start), None);
+        assert_eq!(retention.due(9, None, start), None);
 
         // A burst is cut back whole, but only as far as it has been applied.
         (10..=100).for_each(|index| retention.append(index, 200, start));
-        assert_eq!(retention.due(100, true, start + MAX_AGE), None);
-        assert_eq!(retention.due(50, false, start), Some(50));
-        assert_eq!(retention.due(100, false, start), Some(95));
+        assert_eq!(retention.due(100, Some(0), start + MAX_AGE), None);
+        assert_eq!(retention.due(50, None, start), Some(50));
+        assert_eq!(retention.due(100, None, start), Some(95));
 
         (101..=255).for_each(|index| retention.append(index, 200, start));
-        assert_eq!(retention.due(255, true, start), Some(250));
-        assert_eq!(retention.due(255, false, start + MAX_AGE), Some(255));
+        assert_eq!(retention.due(255, Some(1 << 30), start), None);
+        assert_eq!(retention.due(255, Some(0), start), Some(250));
+        assert_eq!(retention.due(255, None, start + MAX_AGE), Some(255));
     }
 }

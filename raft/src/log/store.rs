@@ -77,6 +77,7 @@ impl Log {
 
     /// The index to purge up to, if it is time. `held` while a replica catches up by snapshot.
     pub fn purge_due(&self, applied: u64, held: bool) -> Option<u64> {
+        let held = held.then(|| self.storage.space().free);
         let due = self.retention.lock().due(applied, held, Instant::now());
         due.filter(|upto| Some(*upto) > self.purged())
     }
