@@ -14,7 +14,7 @@ use crate::{
     history::Act,
 };
 
-/// Each takes twice the data of the last. A second is rare: it is for splits that no fault met.
+/// Each takes twice the data of the last. The later ones are for splits that no fault met.
 const MAX_SPLIT_ATTEMPTS: usize = 3;
 
 const REPLICAS: usize = 3;
@@ -34,9 +34,11 @@ pub async fn perform(director: &mut Director<'_>) -> Result<()> {
 /// Ranges also split by themselves all through a run, but too quickly to be aimed at. So placement
 /// is paused until several splits are due.
 async fn split(director: &mut Director<'_>) -> Result<()> {
-    for _ in 0..MAX_SPLIT_ATTEMPTS {
+    for attempt in 0..MAX_SPLIT_ATTEMPTS {
+        // One range must split twice over. After that, several come due together.
+        let large = if attempt == 0 { 2 * SMALL_RANGE_BYTES } else { SMALL_RANGE_BYTES * 5 / 4 };
         director.run.bed.operate(&["pause"]).await?;
-        let is_large = |range: &RangeStatus| range.bytes > Some(2 * SMALL_RANGE_BYTES);
+        let is_large = |range: &RangeStatus| range.bytes > Some(large);
         let is_due = |status: &Status| status.ranges.iter().any(is_large);
         let before = director.wait_for("a large range", is_due).await?.ranges.len();
         director.run.bed.operate(&["resume"]).await?;
@@ -61,9 +63,10 @@ async fn join(director: &mut Director<'_>) -> Result<()> {
 
 /// From the largest zone, so that three zones remain.
 async fn drain(director: &mut Director<'_>) -> Result<()> {
+    let status = director.wait_for("a settled cluster", |status| status.settled).await?;
     let bed = &director.run.bed;
     let zone = ZONES.map(|zone| bed.members_in(zone)).into_iter().max_by_key(Vec::len);
-    let node = *zone.unwrap_or_default().choose(&mut director.rng).context("no node is left")?;
+    let node = holder(&status, bed, zone.unwrap_or_default(), &mut director.rng)?;
     director.span.nodes.push(node);
     bed.operate(&["drain", &bed.address(node), "--no-wait"]).await?;
     let is_drained = |status: &Status, bed: &Bed| {
@@ -81,9 +84,7 @@ async fn drain(director: &mut Director<'_>) -> Result<()> {
 async fn wipe(director: &mut Director<'_>) -> Result<()> {
     let status = director.wait_for("a settled cluster", |status| status.settled).await?;
     let bed = &mut director.run.bed;
-    let mut holders = bed.members();
-    holders.retain(|node| listed(&status, bed, *node).is_some_and(|node| node.replicas > 0));
-    let node = *holders.choose(&mut director.rng).context("no node holds anything")?;
+    let node = holder(&status, bed, bed.members(), &mut director.rng)?;
     let former = listed(&status, bed, node).map(|node| node.id);
     director.span.nodes.push(node);
     bed.wipe(node).await?;
@@ -149,6 +150,12 @@ async fn lose_zone(director: &mut Director<'_>) -> Result<()> {
         is_whole(status, bed) && status.groups().all(is_in_zone)
     };
     director.pursue("replicas in the zone again", is_move, is_spread).await.map(drop)
+}
+
+/// One of `nodes` that has a replica of a range.
+fn holder(status: &Status, bed: &Bed, mut nodes: Vec<usize>, rng: &mut impl Rng) -> Result<usize> {
+    nodes.retain(|node| listed(status, bed, *node).is_some_and(|node| node.replicas > 0));
+    nodes.choose(rng).copied().context("no node holds anything")
 }
 
 fn is_move(step: &StepStatus) -> bool {
