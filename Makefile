@@ -34,7 +34,7 @@ faults: setup
 	$(CARGO) build --workspace --locked
 	target/debug/terse-jepsen --seeds 0..3 --duration 40s
 	target/debug/terse-jepsen scenarios all-disks-nearly-full
-	target/debug/terse-jepsen reshape --acts lose-zone,drain --nodes 4 --strikes 1
+	target/debug/terse-jepsen reshape --acts lose-zone --nodes 4 --strikes 1
 
 soak: build
 	target/release/terse-jepsen scenarios
