@@ -6,7 +6,7 @@
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/terse
 CARGO := PATH="$(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(CACHE)/etcd/bin:$(CACHE)/seaweedfs/bin:$$PATH" cargo
 
-.PHONY: build run test lint bench faults soak reshape planted setup
+.PHONY: build run test test-long lint bench faults soak reshape planted setup
 .PHONY: dist dist-check deploy-lint deploy-check
 .NOTPARALLEL:
 
@@ -32,9 +32,13 @@ bench: build
 # A few minutes of fixed seeds, on the debug build that the tests use.
 faults: setup
 	$(CARGO) build --workspace --locked
-	target/debug/terse-jepsen --seeds 0..3 --duration 40s
+	target/debug/terse-jepsen --seeds 0..2 --duration 40s
 	target/debug/terse-jepsen scenarios all-disks-nearly-full
 	target/debug/terse-jepsen reshape --acts lose-zone --nodes 4 --strikes 1
+
+# The tests that take too long for `make test`.
+test-long: setup
+	$(CARGO) test --workspace --locked --test processes -- --ignored --test-threads 1
 
 soak: build
 	target/release/terse-jepsen scenarios

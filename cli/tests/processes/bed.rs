@@ -7,7 +7,7 @@ use futures_util::{StreamExt, stream};
 use rand::distr::{Alphanumeric, SampleString};
 use terse_client::{BatchResult, Client, Link, MAX_BATCH, NewLink, Visit};
 use terse_rig::{Cluster, Spec, until};
-use tokio::sync::{Mutex, MutexGuard};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 /// Requests in flight when a test goes through many links.
 const PARALLEL: usize = 32;
@@ -16,7 +16,8 @@ const PARALLEL: usize = 32;
 const CODES_TO_COVER_ALL_RANGES: usize = 200;
 
 /// Two clusters on a small machine starve each other into elections, and some tests assert times.
-static MACHINE: Mutex<()> = Mutex::const_new(());
+/// A cluster of one node holds no elections, and takes only half of the machine.
+static MACHINE: Semaphore = Semaphore::const_new(2);
 
 /// Three nodes and two routers.
 pub fn spec() -> Spec {
@@ -26,12 +27,12 @@ pub fn spec() -> Spec {
 
 pub struct Bed {
     cluster: Cluster,
-    _turn: MutexGuard<'static, ()>,
+    _turn: SemaphorePermit<'static>,
 }
 
 impl Bed {
     pub async fn start(spec: Spec) -> Bed {
-        let turn = MACHINE.lock().await;
+        let turn = MACHINE.acquire_many(spec.nodes.min(2) as u32).await.unwrap();
         Bed { cluster: Cluster::start(spec).await.unwrap(), _turn: turn }
     }
 

@@ -196,12 +196,12 @@ async fn init_shows_its_key_once_and_status_shows_the_cluster() -> Result<()> {
     cluster.settle().await?;
     let transcript = r"
         $ terse cluster status --join $NODES | tr -s ' '
-        Cluster … is settled.
-        NODE ADDRESS ZONE STATE REPLICAS LEADERS SIZE
+        Cluster … is settled (replicas: 3).
+        NODE ADDRESS ZONE STATE REPLICAS LEADERS SIZE ON DISK FREE
         … default up …B
         … default up …B
         … default up …B
-        RANGE START END LINKS LEADER REPLICAS
+        RANGE START END LINKS SIZE LEADER REPLICAS
         meta … …,…,…
         … …,…,…
         … …,…,…

@@ -22,6 +22,7 @@ fn assert_balanced(status: &Status, nodes: usize) {
 }
 
 #[tokio::test]
+#[ignore = "long"]
 async fn one_node_becomes_four_and_then_three_others() {
     let mut bed = Bed::start(Spec { nodes: 1, replicas: 1, ranges: 4, ..spec() }).await;
     let links = create_links(&bed.client(0), 3000).await;
@@ -72,6 +73,7 @@ async fn ranges_split_past_their_size_and_keep_their_aliases_filtered() {
 }
 
 #[tokio::test]
+#[ignore = "long"]
 async fn a_range_under_constant_writes_finishes_a_slow_move() {
     // The log is purged many times over while the snapshot is on its way.
     let flags = ["--move-rate", "128KiB", "--log-size", "16KiB"];

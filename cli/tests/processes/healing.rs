@@ -12,6 +12,7 @@ use crate::failover::assert_nothing_lost;
 use crate::load::Load;
 
 #[tokio::test]
+#[ignore = "long"]
 async fn a_dead_nodes_replicas_are_rebuilt_and_it_can_come_back() {
     let spec = Spec { nodes: 4, ranges: 8, ..spec() }.with_node_flags(&["--dead-after", "5s"]);
     let mut bed = Bed::start(spec).await;
@@ -32,6 +33,7 @@ async fn a_dead_nodes_replicas_are_rebuilt_and_it_can_come_back() {
 }
 
 #[tokio::test]
+#[ignore = "long"]
 async fn a_wiped_node_is_a_new_one_and_takes_the_place_of_its_former_self() {
     let mut bed = Bed::start(Spec { routers: 1, ..spec() }).await;
     let links = create_links(&bed.client(0), 500).await;
@@ -126,6 +128,7 @@ async fn a_lost_majority_is_recovered_from_one_survivor() {
 }
 
 #[tokio::test]
+#[ignore = "long"]
 async fn a_recovery_that_is_cut_short_is_finished_without_the_nodes_that_it_gave_up() {
     let mut bed = Bed::start(Spec { ranges: 24, routers: 1, ..spec() }).await;
     let links = create_links(&bed.client(0), 500).await;
