@@ -78,6 +78,18 @@ async fn write(nodes: &[Node], group: usize, key: &str, value: &str) {
     .await;
 }
 
+/// Of the first group. The heir is left alone: one that keeps handing over to itself passes no barrier.
+async fn make_leader(nodes: &[Node], heir: &Group) {
+    until(async || {
+        let others = nodes.iter().map(|n| &n.groups[0]).filter(|g| g.replica() != heir.replica());
+        for leader in others.filter(|group| group.leading().is_ok()) {
+            leader.transfer_leadership(heir.replica()).await;
+        }
+        heir.barrier().await.is_ok() && heir.status().in_step.len() == 3
+    })
+    .await;
+}
+
 async fn cluster() -> (Vec<Node>, Credentials, Vec<TempDir>) {
     let credentials = Credentials::new(&Secret::random());
     let folders: Vec<_> = (0..3).map(|_| TempDir::new().unwrap()).collect();
@@ -130,13 +142,7 @@ async fn only_a_leader_with_a_majority_passes_a_barrier() {
     let (nodes, _, _folders) = cluster().await;
     write(&nodes, 0, "key", "value").await;
     let heir = &nodes[1].groups[0];
-    until(async || {
-        for node in nodes.iter().filter(|node| node.groups[0].leading().is_ok()) {
-            node.groups[0].transfer_leadership(heir.replica()).await;
-        }
-        heir.barrier().await.is_ok() && heir.status().in_step.len() == 3
-    })
-    .await;
+    make_leader(&nodes, heir).await;
     assert!(matches!(nodes[0].groups[0].barrier().await, Err(Rejected::NotLeader(_))));
 
     nodes[0].host.stop().await;
@@ -167,13 +173,7 @@ async fn a_replica_that_secedes_keeps_all_that_its_log_held() {
     let (nodes, _, _folders) = cluster().await;
     write(&nodes, 0, "committed", "value").await;
     let Node { host, storage, groups, .. } = &nodes[0];
-    until(async || {
-        for node in &nodes {
-            node.groups[0].transfer_leadership(groups[0].replica()).await;
-        }
-        groups[0].barrier().await.is_ok()
-    })
-    .await;
+    make_leader(&nodes, &groups[0]).await;
     nodes[1].host.stop().await;
     nodes[2].host.stop().await;
     let lone = groups[0].propose::<Option<String>>(put("only logged", "value")).await;
