@@ -52,11 +52,17 @@ impl Source {
 
     /// Must not be called again after `None` or an error.
     pub async fn next(&mut self) -> Result<Option<Chunk>, Error> {
-        let (sender, chunk) = oneshot::channel();
+        let (sender, mut chunk) = oneshot::channel();
         self.demand.send(sender).await.ok();
-        match chunk.await {
-            Ok(chunk) => Ok(Some(chunk)),
-            Err(_) => (&mut self.reader).await.map_err(io::Error::other)?.map(|()| None),
+        // A demand that is queued just as the reader ends is neither answered nor dropped.
+        let chunk = tokio::select! {
+            biased;
+            chunk = &mut chunk => chunk.ok(),
+            () = self.demand.closed() => chunk.try_recv().ok(),
+        };
+        match chunk {
+            Some(chunk) => Ok(Some(chunk)),
+            None => (&mut self.reader).await.map_err(io::Error::other)?.map(|()| None),
         }
     }
 }
