@@ -75,6 +75,7 @@ pub async fn edit(args: EditArgs, output: Output) -> Result<()> {
         expires_at: if args.no_expiry { Some(None) } else { args.expiry.expires_at.map(Some) },
         expires_in: args.expiry.expires_in,
         disabled: (args.disable || args.enable).then_some(args.disable),
+        ..LinkPatch::default()
     };
     if patch == LinkPatch::default() {
         let flags = "--url, --expires-at, --expires-in, --no-expiry, --disable or --enable";

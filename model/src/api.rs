@@ -3,16 +3,43 @@
 //! Requests are read by hand rather than by a derived `Deserialize`, so that every refusal names
 //! its field, and one bad item of a batch does not fail the rest. Answers ignore fields that they
 //! do not know, so that an old client keeps working with a new router.
+//!
+//! Only the shape of a request is checked here. Its values are parsed by the router, which knows
+//! the time and its own settings.
 
-mod answer;
+mod batch;
+mod domain;
 mod duration;
 mod fields;
-mod request;
+mod key;
+mod link;
+mod list;
+mod new_link;
+mod patch;
+mod problem;
+mod report;
+mod rule;
+mod target;
 
-pub use answer::{BatchResult, BatchResults, Link, Problem};
+pub use batch::{BatchResult, BatchResults};
+pub use domain::{DEFAULT_DOMAIN, Domain, DomainPage, DomainPatch, NewDomain};
 pub use duration::{DurationError, parse_duration};
 pub use fields::FieldError;
-pub use request::{LinkPatch, NewLink};
+pub use key::{IssuedKey, Key, KeyPage, Me, NewKey, Role};
+pub use link::Link;
+pub use list::{Bulk, BulkAction, BulkStep, DEFAULT_PAGE, LinkPage, LinkQuery, MAX_PAGE};
+pub use new_link::{NewLink, Reuse};
+pub use patch::LinkPatch;
+pub use problem::Problem;
+pub use report::{NewReport, Report, ReportPage, Resolution, Verdict};
+pub use rule::{MAX_RULES, NewRules, Rule, RuleAction, RulePage, RulesSet};
+pub use target::Target;
+
+/// A field of each request that will gain more. It makes callers
+/// write `NewLink { alias, ..NewLink::new(url) }`, which `#[non_exhaustive]` would forbid.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct More(());
 
 /// The most links in one batch: enough to share the cost of a request and an fsync, and few enough
 /// that the body of one is a few megabytes at worst.

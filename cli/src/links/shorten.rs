@@ -54,6 +54,7 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
         expires_at: args.expiry.expires_at,
         expires_in: args.expiry.expires_in,
         disabled: args.disable.then_some(true),
+        ..NewLink::default()
     };
 
     let mut failures = 0;

@@ -1,9 +1,10 @@
 //! Reads a JSON object field by field, so that each refusal can name its field.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
 use super::parse_duration;
@@ -31,6 +32,12 @@ impl FieldError {
         }
         FieldError { field, cause: cause.to_string() }
     }
+
+    /// The same error, for a field of item `index` of the list called `list`.
+    pub fn within(self, list: &str, index: usize) -> FieldError {
+        let dot = if self.field.is_empty() { "" } else { "." };
+        FieldError { field: format!("{list}[{index}]{dot}{}", self.field), cause: self.cause }
+    }
 }
 
 /// Converts a field's value, or says why it cannot. No cause repeats the value, which may be huge.
@@ -40,10 +47,11 @@ pub(super) type Reader<T> = fn(Value) -> Result<T, String>;
 pub(super) struct Fields(Map<String, Value>);
 
 impl Fields {
-    pub(super) fn of(json: Value) -> Result<Fields, FieldError> {
+    /// `name` is what an error calls the object itself.
+    pub(super) fn of(name: &str, json: Value) -> Result<Fields, FieldError> {
         match json {
             Value::Object(fields) => Ok(Fields(fields)),
-            other => Err(FieldError::new("link", expected("a JSON object", &other))),
+            other => Err(FieldError::new(name, expected("a JSON object", &other))),
         }
     }
 
@@ -76,10 +84,38 @@ impl Fields {
         }
     }
 
+    /// Takes a field that `null` sets to its default.
+    pub(super) fn resettable<T: Default>(
+        &mut self,
+        name: &str,
+        read: Reader<T>,
+    ) -> Result<Option<T>, FieldError> {
+        Ok(self.nullable(name, read)?.map(Option::unwrap_or_default))
+    }
+
+    /// Takes a list of objects, which `null` empties.
+    pub(super) fn objects<T>(
+        &mut self,
+        name: &str,
+        read: fn(Value) -> Result<T, FieldError>,
+    ) -> Result<Option<Vec<T>>, FieldError> {
+        let item = |(index, item)| read(item).map_err(|error| error.within(name, index));
+        let items = self.resettable(name, list)?;
+        items.map(|items| items.into_iter().enumerate().map(item).collect()).transpose()
+    }
+
     /// Refuses any field that is left, lest a misspelt `expires_at` make a link that lasts forever.
     pub(super) fn finish(self) -> Result<(), FieldError> {
         self.0.keys().next().map_or(Ok(()), |name| Err(FieldError::new(name, "unknown field")))
     }
+}
+
+pub(super) fn required<T>(name: &str, value: Option<T>) -> Result<T, FieldError> {
+    value.ok_or_else(|| FieldError::new(name, "is required"))
+}
+
+pub(super) fn clash(field: &str, other: &str) -> FieldError {
+    FieldError::new(field, format_args!("cannot be given together with {other}"))
 }
 
 pub(super) fn string(value: Value) -> Result<String, String> {
@@ -89,12 +125,78 @@ pub(super) fn string(value: Value) -> Result<String, String> {
     }
 }
 
+/// A string, whose refusal does not even repeat a number: it may be a PIN.
+pub(super) fn secret(value: Value) -> Result<String, String> {
+    string(value).map_err(|_| "must be a string".to_owned())
+}
+
+fn list(value: Value) -> Result<Vec<Value>, String> {
+    match value {
+        Value::Array(items) => Ok(items),
+        other => Err(expected("a list", &other)),
+    }
+}
+
+pub(super) fn strings(value: Value) -> Result<Vec<String>, String> {
+    let Value::Array(items) = value else { return Err(expected("a list of strings", &value)) };
+    items.into_iter().map(|item| string(item).map_err(|cause| format!("each {cause}"))).collect()
+}
+
+pub(super) fn one_or_more(value: Value) -> Result<Vec<String>, String> {
+    match value {
+        Value::String(only) => Ok(vec![only]),
+        other => strings(other),
+    }
+}
+
+/// One of a few words.
+pub(super) fn word<T: Copy>(value: &Value, words: &[(&str, T)]) -> Result<T, String> {
+    let found = words.iter().find(|(word, _)| value.as_str() == Some(word));
+    found.map(|(_, meaning)| *meaning).ok_or_else(|| {
+        let words: Vec<_> = words.iter().map(|(word, _)| *word).collect();
+        format!("must be one of {}", words.join(", "))
+    })
+}
+
+/// Gives an enum its words, for JSON requests and for a command line.
+macro_rules! words {
+    ($name:ident { $($variant:ident: $word:literal),+ }) => {
+        impl $name {
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word),+
+                }
+            }
+
+            fn from_json(value: serde_json::Value) -> Result<Self, String> {
+                $crate::api::fields::word(&value, &[$(($word, Self::$variant)),+])
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = String;
+
+            fn from_str(word: &str) -> Result<Self, String> {
+                Self::from_json(word.into())
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    };
+}
+pub(super) use words;
+
 pub(super) fn boolean(value: Value) -> Result<bool, String> {
     value.as_bool().ok_or_else(|| expected("true or false", &value))
 }
 
-pub(super) fn whole_number(value: Value) -> Result<u64, String> {
-    value.as_u64().ok_or_else(|| expected("a whole number", &value))
+pub(super) fn whole_number<T: TryFrom<u64>>(value: Value) -> Result<T, String> {
+    let number = value.as_u64().ok_or_else(|| expected("a whole number", &value))?;
+    number.try_into().map_err(|_| "is too large".to_owned())
 }
 
 pub(super) fn timestamp(value: Value) -> Result<Timestamp, String> {
@@ -116,7 +218,31 @@ pub(super) fn lifetime(value: Value) -> Result<Duration, String> {
     Ok(lifetime)
 }
 
-fn expected(wanted: &str, found: &Value) -> String {
+pub(super) fn write_lifetime<S: Serializer>(
+    lifetime: &Option<Duration>,
+    to: S,
+) -> Result<S::Ok, S::Error> {
+    match lifetime {
+        Some(whole) if whole.subsec_nanos() == 0 => to.serialize_u64(whole.as_secs()),
+        Some(fraction) => to.collect_str(&format_args!("{}ms", fraction.as_millis())),
+        None => to.serialize_none(),
+    }
+}
+
+/// Shows a request as its JSON, so that a new field cannot be left out.
+pub(super) fn debug_without_password(
+    name: &str,
+    request: &impl Serialize,
+    f: &mut fmt::Formatter<'_>,
+) -> fmt::Result {
+    let mut json = serde_json::to_value(request).map_err(|_| fmt::Error)?;
+    if let Some(Value::String(password)) = json.get_mut("password") {
+        "(hidden)".clone_into(password);
+    }
+    write!(f, "{name} {json}")
+}
+
+pub(super) fn expected(wanted: &str, found: &Value) -> String {
     match found {
         Value::Null | Value::Bool(_) | Value::Number(_) => format!("must be {wanted}, not {found}"),
         Value::String(_) => format!("must be {wanted}, not a string"),

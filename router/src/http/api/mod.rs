@@ -163,5 +163,7 @@ fn describe(Stored { code, link, .. }: Stored, base_url: &BaseUrl) -> api::Link 
         expires_at: link.expires_at().map(|time| time.timestamp()),
         created_at: link.created_at.timestamp(),
         updated_at: link.updated_at.unwrap_or(link.created_at).timestamp(),
+        redirect: 302,
+        ..api::Link::default()
     }
 }

@@ -1,52 +1,13 @@
-//! What the API answers.
+//! What a batch of creates answers.
 
-use std::fmt;
-
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-/// A link as its owner sees it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Link {
-    pub code: String,
-    pub short_url: String,
-    /// The destination, as visitors are sent to it.
-    pub url: String,
-    pub owner: String,
-    pub disabled: bool,
-    pub expires_at: Option<Timestamp>,
-    pub created_at: Timestamp,
-    pub updated_at: Timestamp,
-}
-
-/// An error in the form of RFC 9457.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Problem {
-    /// A URI for the kind of problem.
-    #[serde(default = "about_blank")]
-    pub r#type: String,
-    pub title: String,
-    pub status: u16,
-    /// Names the cause, and the field if one is at fault.
-    pub detail: String,
-}
-
-/// What RFC 9457 takes an absent type for.
-fn about_blank() -> String {
-    "about:blank".to_owned()
-}
-
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({} {})", self.detail, self.status, self.title)
-    }
-}
-
-impl std::error::Error for Problem {}
+use super::{Link, Problem};
 
 /// The outcome of one item of a batch.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[expect(clippy::large_enum_variant, reason = "nearly every result is a link")]
 pub enum BatchResult {
     Link(Link),
     Error(Problem),
@@ -68,7 +29,14 @@ mod tests {
         json!({"results": [
             {"link": {
                 "code": "spring", "short_url": "https://sho.rt/spring", "url": "https://example.com/",
-                "owner": "admin", "disabled": false, "expires_at": null,
+                "domain": null, "owner": "admin", "title": "Spring", "tags": ["print"],
+                "disabled": false, "blocked": false, "starts_at": null, "expires_at": null,
+                "max_visits": 9, "visits_left": 2, "protected": false, "redirect": 302,
+                "forward_query": false, "fallback_url": null,
+                "targets": [{
+                    "url": "https://example.de/", "device": [], "country": ["DE"], "language": [],
+                    "weight": null,
+                }],
                 "created_at": "2030-01-02T03:04:05Z", "updated_at": "2030-01-02T03:04:05.678Z",
             }},
             {"error": {"type": "about:blank", "title": "Conflict", "status": 409, "detail": "taken"}},

@@ -1,0 +1,120 @@
+//! Short domains.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
+
+use super::{
+    More,
+    fields::{self, FieldError, Fields, write_lifetime},
+};
+
+/// What stands for the host of the default domain.
+pub const DEFAULT_DOMAIN: &str = "default";
+
+/// A short domain to add.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct NewDomain {
+    pub host: String,
+    /// Where `/` leads.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub home_url: Option<String>,
+    /// Where an unknown code leads. It may hold `{code}`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fallback_url: Option<String>,
+    /// Of generated codes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub length: Option<u64>,
+    /// The lifetime of links that are created without an expiry.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "write_lifetime")]
+    pub expires_in: Option<Duration>,
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub _more: More,
+}
+
+impl NewDomain {
+    pub fn new(host: impl Into<String>) -> Self {
+        Self { host: host.into(), ..Self::default() }
+    }
+
+    pub fn from_json(json: Value) -> Result<Self, FieldError> {
+        let patch = DomainPatch::from_json(json)?;
+        Ok(Self {
+            host: fields::required("host", patch.host)?,
+            home_url: patch.home_url.flatten(),
+            fallback_url: patch.fallback_url.flatten(),
+            length: patch.length.flatten(),
+            expires_in: patch.expires_in.flatten(),
+            _more: More(()),
+        })
+    }
+}
+
+/// Changes to a domain. A field that is `None` stays as it is, and `Some(None)` clears it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct DomainPatch {
+    /// A new name. The domain goes on answering to its former ones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub home_url: Option<Option<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fallback_url: Option<Option<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub length: Option<Option<u64>>,
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "write_change")]
+    pub expires_in: Option<Option<Duration>>,
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub _more: More,
+}
+
+impl DomainPatch {
+    pub fn from_json(json: Value) -> Result<Self, FieldError> {
+        let mut object = Fields::of("domain", json)?;
+        let host = object.nullable("host", fields::string)?;
+        let patch = Self {
+            host: host.map(|host| fields::required("host", host)).transpose()?,
+            home_url: object.nullable("home_url", fields::string)?,
+            fallback_url: object.nullable("fallback_url", fields::string)?,
+            length: object.nullable("length", fields::whole_number)?,
+            expires_in: object.nullable("expires_in", fields::lifetime)?,
+            _more: More(()),
+        };
+        object.finish()?;
+        Ok(patch)
+    }
+}
+
+fn write_change<S: Serializer>(
+    change: &Option<Option<Duration>>,
+    to: S,
+) -> Result<S::Ok, S::Error> {
+    write_lifetime(&change.flatten(), to)
+}
+
+/// A short domain.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Domain {
+    /// `default` for the default domain.
+    pub host: String,
+    /// What comes before the code in its short URLs.
+    pub base_url: String,
+    pub home_url: Option<String>,
+    pub fallback_url: Option<String>,
+    pub length: Option<u64>,
+    /// In seconds.
+    pub expires_in: Option<u64>,
+}
+
+/// Domains, oldest first, which puts the default one at the top.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DomainPage {
+    pub domains: Vec<Domain>,
+    /// The `cursor` of the next page, or `null` after the last.
+    pub next: Option<String>,
+}

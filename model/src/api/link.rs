@@ -1,0 +1,37 @@
+//! A link as the API shows it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Target;
+
+/// A link as its owner sees it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Link {
+    pub code: String,
+    pub short_url: String,
+    /// The destination, as visitors are sent to it.
+    pub url: String,
+    /// The host of its domain, or `null` on the default domain.
+    pub domain: Option<String>,
+    pub owner: String,
+    pub title: Option<String>,
+    pub tags: Vec<String>,
+    pub disabled: bool,
+    /// By a scanner or an admin. A rule that covers its destination does not show here.
+    pub blocked: bool,
+    pub starts_at: Option<Timestamp>,
+    pub expires_at: Option<Timestamp>,
+    pub max_visits: Option<u64>,
+    /// `null` without `max_visits`.
+    pub visits_left: Option<u64>,
+    /// Whether it has a password.
+    pub protected: bool,
+    /// The status of its redirects.
+    pub redirect: u16,
+    pub forward_query: bool,
+    pub fallback_url: Option<String>,
+    pub targets: Vec<Target>,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+}

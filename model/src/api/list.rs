@@ -1,0 +1,108 @@
+//! Many links at once: to list them, or to change them all.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{
+    Link, More,
+    fields::{self, FieldError, Fields, words},
+};
+
+/// A screenful.
+pub const DEFAULT_PAGE: usize = 50;
+
+/// Enough to share the cost of asking every node.
+pub const MAX_PAGE: usize = 1000;
+
+/// The query string of a list. A link must meet every condition.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct LinkQuery {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tag: Option<String>,
+    /// Words that must all occur in the code, destination, title or tags.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub q: Option<String>,
+    /// Without it, an admin gets everybody's links.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    /// Without it, the links of all domains.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub domain: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cursor: Option<String>,
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub _more: More,
+}
+
+/// Links, newest first. A page may be short, or empty, and yet not be the last.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LinkPage {
+    pub links: Vec<Link>,
+    /// The `cursor` of the next page, or `null` after the last.
+    pub next: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum BulkAction {
+    Disable,
+    Enable,
+    Delete,
+}
+
+words!(BulkAction { Disable: "disable", Enable: "enable", Delete: "delete" });
+
+/// One step of a change to all links of a tag or an owner.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Bulk {
+    pub action: BulkAction,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tag: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub domain: Option<String>,
+    /// The `next` of the step before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cursor: Option<String>,
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub _more: More,
+}
+
+impl Bulk {
+    /// It still needs a tag or an owner.
+    pub fn new(action: BulkAction) -> Self {
+        Self { action, tag: None, owner: None, domain: None, cursor: None, _more: More(()) }
+    }
+
+    pub fn from_json(json: Value) -> Result<Self, FieldError> {
+        let mut object = Fields::of("bulk", json)?;
+        let action = object.optional("action", BulkAction::from_json)?;
+        let mut text = |name| object.optional(name, fields::string);
+        let (tag, owner) = (text("tag")?, text("owner")?);
+        let (domain, cursor) = (text("domain")?, text("cursor")?);
+        object.finish()?;
+        let action = fields::required("action", action)?;
+        if tag.is_none() && owner.is_none() {
+            return Err(FieldError::new("tag", "is required, unless owner is given"));
+        }
+        Ok(Self { tag, owner, domain, cursor, ..Self::new(action) })
+    }
+}
+
+/// What one step did.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct BulkStep {
+    pub changed: u64,
+    /// Including those that were already as asked.
+    pub examined: u64,
+    /// The `cursor` of the next step, or `null` when all is done.
+    pub next: Option<String>,
+}

@@ -1,0 +1,150 @@
+//! A request for a link.
+
+use std::{fmt, time::Duration};
+
+use jiff::Timestamp;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+
+use super::{
+    More, Target,
+    fields::{self, FieldError, Fields, clash, write_lifetime},
+};
+
+/// Other shorteners' names for the destination are accepted, so that their clients port easily.
+const URL_SPELLINGS: [&str; 3] = ["url", "long_url", "longUrl"];
+
+/// A link to create.
+#[derive(Clone, Default, PartialEq, Eq, Serialize)]
+pub struct NewLink {
+    pub url: String,
+    /// The code to use in place of a generated one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alias: Option<String>,
+    /// The host of a short domain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub domain: Option<String>,
+    /// How many characters the generated code has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub length: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reuse: Option<Reuse>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub starts_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Timestamp>,
+    /// Counted on the router's clock.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "write_lifetime")]
+    pub expires_in: Option<Duration>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_visits: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub password: Option<String>,
+    /// The status of its redirects.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub redirect: Option<u16>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forward_query: Option<bool>,
+    /// Where visitors go once it has expired, is used up or is disabled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fallback_url: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<Target>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disabled: Option<bool>,
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub _more: More,
+}
+
+/// Asks for the link that the same request made earlier, if there is one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reuse {
+    Always,
+    /// Only if that link is no older than this.
+    Within(Duration),
+}
+
+impl NewLink {
+    pub fn new(url: impl Into<String>) -> NewLink {
+        NewLink { url: url.into(), ..NewLink::default() }
+    }
+
+    /// Reads a request. A field that is `null` counts as absent.
+    pub fn from_json(json: Value) -> Result<NewLink, FieldError> {
+        let mut object = Fields::of("link", json)?;
+        let url = object.optional(url_spelling(&object)?, fields::string)?;
+        let link = NewLink {
+            url: String::new(),
+            alias: object.optional("alias", fields::string)?,
+            domain: object.optional("domain", fields::string)?,
+            length: object.optional("length", fields::whole_number)?,
+            reuse: object.optional("reuse", Reuse::from_json)?.flatten(),
+            title: object.optional("title", fields::string)?,
+            tags: object.optional("tags", fields::strings)?.unwrap_or_default(),
+            starts_at: object.optional("starts_at", fields::timestamp)?,
+            expires_at: object.optional("expires_at", fields::timestamp)?,
+            expires_in: object.optional("expires_in", fields::lifetime)?,
+            max_visits: object.optional("max_visits", fields::whole_number)?,
+            password: object.optional("password", fields::secret)?,
+            redirect: object.optional("redirect", fields::whole_number)?,
+            forward_query: object.optional("forward_query", fields::boolean)?,
+            fallback_url: object.optional("fallback_url", fields::string)?,
+            targets: object.objects("targets", Target::from_json)?.unwrap_or_default(),
+            disabled: object.optional("disabled", fields::boolean)?,
+            _more: More(()),
+        };
+        // First, since a misspelt `url` is better reported as such than as a missing one.
+        object.finish()?;
+
+        let url = fields::required("url", url)?;
+        if link.alias.is_some() && link.length.is_some() {
+            return Err(clash("length", "alias"));
+        }
+        if link.expires_at.is_some() && link.expires_in.is_some() {
+            return Err(clash("expires_in", "expires_at"));
+        }
+        Ok(NewLink { url, ..link })
+    }
+}
+
+impl fmt::Debug for NewLink {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fields::debug_without_password("NewLink", self, f)
+    }
+}
+
+impl Reuse {
+    fn from_json(value: Value) -> Result<Option<Self>, String> {
+        match value {
+            Value::Bool(wanted) => Ok(wanted.then_some(Self::Always)),
+            Value::String(_) | Value::Number(_) => Ok(Some(Self::Within(fields::lifetime(value)?))),
+            other => Err(fields::expected("true, false or a duration such as \"1h\"", &other)),
+        }
+    }
+}
+
+impl Serialize for Reuse {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        match *self {
+            Self::Always => to.serialize_bool(true),
+            Self::Within(age) => write_lifetime(&Some(age), to),
+        }
+    }
+}
+
+/// The name under which this request gives its destination.
+pub(super) fn url_spelling(object: &Fields) -> Result<&'static str, FieldError> {
+    let mut used = URL_SPELLINGS.into_iter().filter(|name| object.has(name));
+    match (used.next(), used.next()) {
+        (Some(first), Some(second)) => Err(clash(second, first)),
+        (only, _) => Ok(only.unwrap_or("url")),
+    }
+}
+
+#[cfg(test)]
+mod tests;

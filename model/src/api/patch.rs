@@ -1,0 +1,109 @@
+//! A request to change a link.
+
+use std::{fmt, time::Duration};
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{
+    More, Target,
+    fields::{self, FieldError, Fields, clash, write_lifetime},
+    new_link::url_spelling,
+};
+
+/// Fields that say which link this is. To change one is to make another link.
+const FIXED_FIELDS: [&str; 5] = ["code", "alias", "length", "domain", "owner"];
+
+const DEFAULT_REDIRECT: u16 = 302;
+
+/// Changes to a link. A field that is `None` stays as it is, and `Some(None)` clears it.
+#[derive(Clone, Default, PartialEq, Eq, Serialize)]
+pub struct LinkPatch {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<Option<String>>,
+    /// Replaces them all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tags: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub starts_at: Option<Option<Timestamp>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Option<Timestamp>>,
+    /// Counted from the edit, on the router's clock.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "write_lifetime")]
+    pub expires_in: Option<Duration>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_visits: Option<Option<u64>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub password: Option<Option<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub redirect: Option<u16>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forward_query: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fallback_url: Option<Option<String>>,
+    /// Replaces them all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub targets: Option<Vec<Target>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disabled: Option<bool>,
+    /// For admins only.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocked: Option<bool>,
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub _more: More,
+}
+
+impl LinkPatch {
+    /// Reads a request. `null` clears a field. At most one of the two expiries comes back set.
+    pub fn from_json(json: Value) -> Result<LinkPatch, FieldError> {
+        let mut object = Fields::of("link", json)?;
+        if let Some(name) = FIXED_FIELDS.into_iter().find(|name| object.has(name)) {
+            return Err(FieldError::new(name, "cannot be changed; create another link"));
+        }
+        let spelling = url_spelling(&object)?;
+        let url = object.nullable(spelling, fields::string)?;
+        if url == Some(None) {
+            return Err(FieldError::new(spelling, "cannot be cleared; disable or delete the link"));
+        }
+        // The two expiries spell one field, so a value in either outweighs a null in the other.
+        let (expires_at, expires_in) = match (
+            object.nullable("expires_at", fields::timestamp)?,
+            object.nullable("expires_in", fields::lifetime)?,
+        ) {
+            (Some(Some(_)), Some(Some(_))) => return Err(clash("expires_in", "expires_at")),
+            (_, Some(Some(lifetime))) => (None, Some(lifetime)),
+            (None, Some(None)) => (Some(None), None),
+            (expires_at, _) => (expires_at, None),
+        };
+        let redirect = object.nullable("redirect", fields::whole_number)?;
+        let patch = LinkPatch {
+            url: url.flatten(),
+            title: object.nullable("title", fields::string)?,
+            tags: object.resettable("tags", fields::strings)?,
+            starts_at: object.nullable("starts_at", fields::timestamp)?,
+            expires_at,
+            expires_in,
+            max_visits: object.nullable("max_visits", fields::whole_number)?,
+            password: object.nullable("password", fields::secret)?,
+            redirect: redirect.map(|status| status.unwrap_or(DEFAULT_REDIRECT)),
+            forward_query: object.resettable("forward_query", fields::boolean)?,
+            fallback_url: object.nullable("fallback_url", fields::string)?,
+            targets: object.objects("targets", Target::from_json)?,
+            disabled: object.resettable("disabled", fields::boolean)?,
+            blocked: object.resettable("blocked", fields::boolean)?,
+            _more: More(()),
+        };
+        object.finish()?;
+        Ok(patch)
+    }
+}
+
+impl fmt::Debug for LinkPatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fields::debug_without_password("LinkPatch", self, f)
+    }
+}

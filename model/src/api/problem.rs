@@ -1,0 +1,30 @@
+//! What the API answers when it refuses or fails.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// An error in the form of RFC 9457.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Problem {
+    /// A URI for the kind of problem.
+    #[serde(default = "about_blank")]
+    pub r#type: String,
+    pub title: String,
+    pub status: u16,
+    /// Names the cause, and the field if one is at fault.
+    pub detail: String,
+}
+
+/// What RFC 9457 takes an absent type for.
+fn about_blank() -> String {
+    "about:blank".to_owned()
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({} {})", self.detail, self.status, self.title)
+    }
+}
+
+impl std::error::Error for Problem {}

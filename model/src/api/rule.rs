@@ -1,0 +1,69 @@
+//! Blocked and allowed destinations.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::fields::{self, FieldError, Fields, words};
+
+/// In one request, which becomes one entry of the meta group's log.
+pub const MAX_RULES: usize = 10_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum RuleAction {
+    Block,
+    Allow,
+}
+
+words!(RuleAction { Block: "block", Allow: "allow" });
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Rule {
+    /// A host, which covers all names under it, and perhaps the start of a path. `*` is any host.
+    pub pattern: String,
+    pub action: RuleAction,
+}
+
+impl Rule {
+    pub fn new(pattern: impl Into<String>, action: RuleAction) -> Self {
+        Self { pattern: pattern.into(), action }
+    }
+
+    /// `name` is what an error calls the rule as a whole.
+    pub fn from_json(name: &str, json: Value) -> Result<Self, FieldError> {
+        let mut object = Fields::of(name, json)?;
+        let pattern = object.optional("pattern", fields::string)?;
+        let action = object.optional("action", RuleAction::from_json)?;
+        object.finish()?;
+        Ok(Self::new(fields::required("pattern", pattern)?, fields::required("action", action)?))
+    }
+}
+
+/// Rules to set, all or none. Each replaces any with its pattern.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct NewRules {
+    pub rules: Vec<Rule>,
+}
+
+/// What setting rules did.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RulesSet {
+    /// How many were new, or had the other action.
+    pub changed: u64,
+    /// How many rules there now are.
+    pub total: u64,
+}
+
+/// Rules, by pattern.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RulePage {
+    pub rules: Vec<Rule>,
+    /// On all pages.
+    pub total: u64,
+    /// The `cursor` of the next page, or `null` after the last.
+    pub next: Option<String>,
+}

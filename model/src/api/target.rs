@@ -1,0 +1,43 @@
+//! Another destination for some of a link's visitors.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{
+    More,
+    fields::{self, FieldError, Fields},
+};
+
+/// A visitor matches if each list that is not empty holds something of theirs.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Target {
+    pub url: String,
+    #[serde(default)]
+    pub device: Vec<String>,
+    #[serde(default)]
+    pub country: Vec<String>,
+    #[serde(default)]
+    pub language: Vec<String>,
+    /// Its share of the visitors, among the weighted targets that they match.
+    pub weight: Option<u32>,
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub _more: More,
+}
+
+impl Target {
+    pub fn new(url: impl Into<String>) -> Self {
+        Self { url: url.into(), ..Self::default() }
+    }
+
+    /// Reads one of a request's targets, in which each list may also be one string.
+    pub fn from_json(json: Value) -> Result<Self, FieldError> {
+        let mut object = Fields::of("", json)?;
+        let url = object.optional("url", fields::string)?;
+        let mut list = |name| Ok(object.optional(name, fields::one_or_more)?.unwrap_or_default());
+        let (device, country, language) = (list("device")?, list("country")?, list("language")?);
+        let weight = object.optional("weight", fields::whole_number)?;
+        object.finish()?;
+        Ok(Self { device, country, language, weight, ..Self::new(fields::required("url", url)?) })
+    }
+}
