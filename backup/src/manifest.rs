@@ -49,6 +49,8 @@ pub(crate) struct Part {
     pub first: Hex<8>,
     pub last: Hex<8>,
     pub items: u64,
+    /// How many of them are links, deleted ones too.
+    pub links: u64,
     /// What the items take before compression.
     pub item_bytes: u64,
     #[serde(flatten)]
@@ -64,8 +66,10 @@ pub struct Summary {
     pub began_at: Timestamp,
     pub finished_at: Timestamp,
     pub parts: usize,
-    /// Links, deleted ones too.
+    /// Links, claims, reports, rules and pending scans.
     pub items: u64,
+    /// Deleted ones too.
+    pub links: u64,
     /// As stored.
     pub bytes: u64,
 }
@@ -83,6 +87,7 @@ impl Manifest {
             finished_at: self.finished_at,
             parts: self.parts.len(),
             items: self.parts.iter().map(|part| part.items).sum(),
+            links: self.parts.iter().map(|part| part.links).sum(),
             bytes: self.files().map(|file| file.bytes).sum(),
         }
     }

@@ -25,13 +25,14 @@ pub(crate) async fn write(
     let mut upload = store.upload(&name).await?;
     let mut meter = run.meter(interval);
     let mut hash = Context::new(&SHA256);
-    let (mut count, mut item_bytes, mut bytes) = (0, 0, 0);
+    let (mut count, mut links, mut item_bytes, mut bytes) = (0, 0, 0, 0);
     let mut first = interval.first;
     loop {
         run.pace.wait().await;
         let rest = Interval { first, ..interval };
         let Page { last, items } = source.page(rest).await.map_err(Error::Cluster)?;
-        let found = items.len() as u64;
+        let found = count_links(&items);
+        count += items.len() as u64;
         let packed = compute(move || {
             let is_sound =
                 rest.contains(last) && misplaced(&items, Interval { first, last }).is_none();
@@ -42,7 +43,7 @@ pub(crate) async fn write(
         let (block, size);
         (block, size, hash) = packed.await.ok_or(Error::BadPage(first))?;
         run.pace.spend(size);
-        count += found;
+        links += found;
         item_bytes += size;
         bytes += block.len() as u64;
         upload.write(block.into()).await?;
@@ -57,6 +58,7 @@ pub(crate) async fn write(
         first: Hex(interval.first.0.to_be_bytes()),
         last: Hex(interval.last.0.to_be_bytes()),
         items: count,
+        links,
         item_bytes,
         file: File { name, bytes, sha256: hash.finish().into() },
     })
@@ -87,8 +89,8 @@ pub(crate) async fn read(
         });
         let (items, size);
         (items, size, hash) = unpacked.await.map_err(damaged)?;
-        let found = items.len() as u64;
-        count += found;
+        let found = count_links(&items);
+        count += items.len() as u64;
         if let Some(last) = items.last() {
             rest.first = last.position();
             take(items, size).await?;
@@ -103,6 +105,10 @@ pub(crate) async fn read(
     }
     meter.reach(rest.last, 0);
     Ok(())
+}
+
+fn count_links(items: &[Item]) -> u64 {
+    items.iter().filter(|item| matches!(item, Item::Record(..))).count() as u64
 }
 
 /// The position of the first item that is outside `interval` or out of order.

@@ -83,7 +83,7 @@ impl<'a> Plan<'a> {
             let part = &manifest.parts[index];
             let mut meter = run.meter(part.interval());
             if receipts.contains(&receipt(index)) {
-                meter.reach(part.interval().last, part.items);
+                meter.reach(part.interval().last, part.links);
                 return Ok(());
             }
             part::read(store, part, meter, &load).await?;

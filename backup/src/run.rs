@@ -23,7 +23,7 @@ pub enum Event {
     /// A further share of the ring, out of 1, is through the stage.
     Advanced {
         share: f64,
-        items: u64,
+        links: u64,
     },
     /// An earlier run left this many parts, which need not be done again.
     Resumed {
@@ -89,12 +89,12 @@ pub(crate) struct Meter<'a> {
 impl Meter<'_> {
     pub(crate) const SILENT: Meter<'static> = Meter { run: None, next: 0 };
 
-    pub(crate) fn reach(&mut self, last: Position, items: u64) {
+    pub(crate) fn reach(&mut self, last: Position, links: u64) {
         let next = u128::from(last.0) + 1;
         let share = (next - self.next) as f64 / (1u128 << 64) as f64;
         self.next = next;
         if let Some(run) = self.run {
-            run.tell(Event::Advanced { share, items });
+            run.tell(Event::Advanced { share, links });
         }
     }
 }

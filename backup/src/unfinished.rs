@@ -75,7 +75,7 @@ impl Unfinished {
                 match redeem(store, receipt, interval).await {
                     Ok(None) => {}
                     Ok(Some(part)) => {
-                        run.meter(interval).reach(interval.last, part.items);
+                        run.meter(interval).reach(interval.last, part.links);
                         return Ok(Some(part));
                     }
                     Err(Error::Damaged { file, flaw }) => {

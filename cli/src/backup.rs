@@ -52,10 +52,10 @@ async fn until_stopped<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     }
 }
 
-fn describe(Summary { backup, cluster, began_at, items, bytes, .. }: &Summary) -> String {
+fn describe(Summary { backup, cluster, began_at, links, bytes, .. }: &Summary) -> String {
     format!(
         "Backup {backup} holds all that cluster {cluster} acknowledged before {began_at:.0} \
-         (links: {items}, size: {}).",
+         (links: {links}, size: {}).",
         size::show(*bytes)
     )
 }

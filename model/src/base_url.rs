@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use url::Url;
 
-use crate::{Code, path};
+use crate::{Code, HostName, Registry, path};
 
 /// What comes before the code in a short URL, such as `https://sho.rt` or `https://example.com/s`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,14 +34,25 @@ impl BaseUrl {
         [self.as_str(), "/", code.as_str()].concat()
     }
 
+    /// The same for another domain, which shares the scheme, port and path.
+    pub fn at(&self, host: &HostName) -> BaseUrl {
+        let mut url = self.0.clone();
+        url.set_host(Some(host.as_str())).ok();
+        BaseUrl(url)
+    }
+
+    pub fn host(&self) -> &str {
+        host(&self.0).unwrap_or_default()
+    }
+
     /// Whether a visit to `url` would be looked up among our links.
-    pub(crate) fn serves(&self, url: &Url) -> bool {
+    pub(crate) fn serves(&self, url: &Url, registry: Option<&Registry>) -> bool {
         // A site answers on the default ports of both schemes, for which `port` is `None`.
         let same_port = url.port() == self.0.port()
             || url.port_or_known_default() == self.0.port_or_known_default();
+        let is_domain = registry.zip(host(url)).and_then(|(known, host)| known.domain_at(host));
         let rest = url.path().strip_prefix(self.path()).and_then(|rest| rest.strip_prefix('/'));
-        same_port
-            && host(url) == host(&self.0)
+        ((same_port && host(url) == host(&self.0)) || is_domain.is_some_and(|it| !it.retired))
             && rest.is_some_and(|rest| !path::candidates(rest).is_empty())
     }
 
@@ -87,7 +98,7 @@ mod tests {
     use super::*;
 
     fn serves(base: &str, url: &str) -> bool {
-        base.parse::<BaseUrl>().unwrap().serves(&url.parse().unwrap())
+        base.parse::<BaseUrl>().unwrap().serves(&url.parse().unwrap(), None)
     }
 
     #[test]

@@ -1,8 +1,10 @@
-//! The meta group's state, of which every router keeps a copy.
+//! The meta group's state apart from the rules, of which every node and router keeps a copy.
+
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CipherKey, Directory, Id, Length, OwnerId};
+use crate::{CipherKey, Directory, Id, Length, Registry};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Catalog {
@@ -24,28 +26,18 @@ impl Catalog {
     }
 }
 
-/// What the meta group holds that outlives a cluster: all that a backup keeps of it.
+/// The part of the catalog that outlives a cluster, and that a backup keeps.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ledger {
     pub cipher_key: CipherKey,
     pub counters: Counters,
-    pub keys: Vec<ApiKey>,
+    pub registry: Arc<Registry>,
 }
 
-/// The SHA-256 of an API key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct KeyHash(pub [u8; 32]);
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ApiKey {
-    pub hash: KeyHash,
-    pub owner: OwnerId,
-    pub role: Role,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Role {
-    Admin,
+impl Ledger {
+    pub fn new(cipher_key: CipherKey) -> Self {
+        Self { cipher_key, counters: Counters::default(), registry: Arc::default() }
+    }
 }
 
 /// For each code length, the lowest ID that was never granted.

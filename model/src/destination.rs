@@ -15,7 +15,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use url::{Host, ParseError, Url};
 
-use crate::BaseUrl;
+use crate::{BaseUrl, Registry, Rules};
 
 /// Longer than any registered scheme. A longer word before a colon is prose, and is not echoed.
 const MAX_SCHEME_BYTES: usize = 40;
@@ -28,13 +28,16 @@ const MAX_SCHEME_BYTES: usize = 40;
 #[serde(transparent)]
 pub struct Destination(String);
 
-/// The rules that depend on a router's settings.
+/// The rules that depend on a router's settings and its cluster.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct DestinationRules<'a> {
     /// Accept hosts that mean something only inside the visitor's own network.
     pub allow_private: bool,
     /// Where our own links live. A link to one of them could be edited into a loop.
     pub own: Option<&'a BaseUrl>,
+    /// Its domains hold our links too, under the path of `own`.
+    pub registry: Option<&'a Registry>,
+    pub rules: Option<&'a Rules>,
 }
 
 /// Why a text is not a destination. Each message reads on from the name of a field.
@@ -60,6 +63,8 @@ pub enum DestinationError {
     PrivateHost,
     #[error("is one of our own short links; use its destination instead")]
     OwnLink,
+    #[error("is blocked by a rule of this service")]
+    Blocked,
 }
 
 impl Destination {
@@ -182,11 +187,14 @@ fn check(url: &Url, rules: &DestinationRules) -> Result<(), DestinationError> {
     if url.port() == Some(0) {
         return Err(DestinationError::Port);
     }
-    if rules.own.is_some_and(|own| own.serves(url)) {
+    if rules.own.is_some_and(|own| own.serves(url, rules.registry)) {
         return Err(DestinationError::OwnLink);
     }
     if !rules.allow_private && url.host().is_some_and(|host| private::is_private(&host)) {
         return Err(DestinationError::PrivateHost);
+    }
+    if rules.rules.is_some_and(|rules| rules.blocks_url(url.as_str())) {
+        return Err(DestinationError::Blocked);
     }
     Ok(())
 }

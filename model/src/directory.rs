@@ -128,6 +128,16 @@ impl Directory {
         })
     }
 
+    /// Those in which `node` has a seat, or is being given one.
+    pub fn groups_of(&self, node: NodeId) -> impl Iterator<Item = &Range> + Clone {
+        self.groups().filter(move |group| self.seat(group, node).is_some())
+    }
+
+    /// Where a node is or, if it is not listed, what to call it.
+    pub fn address(&self, id: NodeId) -> String {
+        self.node(id).map_or_else(|| format!("node {id}"), |node| node.address.clone())
+    }
+
     /// Whether a replica has certainly lost its seat. One that is newer than this directory has not.
     pub fn has_dismissed(&self, group: GroupId, seat: Seat) -> bool {
         let is_being_born = self.steps.values().any(|step| *step == Step::Split { child: group });

@@ -40,6 +40,10 @@ number! {
     OwnerId(u32)
 }
 number! {
+    /// An API key, as lists and logs name it.
+    KeyId(u64)
+}
+number! {
     /// One change asked of one link. Its retries carry the same ID.
     RequestId(u64)
 }
@@ -67,6 +71,8 @@ impl DomainId {
 impl OwnerId {
     /// The owner of the key that `init` sets.
     pub const ADMIN: Self = Self(0);
+    /// The owner of links that were made without a key.
+    pub const ANONYMOUS: Self = Self(1);
 }
 
 impl Version {
@@ -80,6 +86,14 @@ impl Version {
 impl WallTime {
     pub fn timestamp(self) -> jiff::Timestamp {
         jiff::Timestamp::from_millisecond(self.0).unwrap_or(jiff::Timestamp::MAX)
+    }
+}
+
+impl Add<Duration> for WallTime {
+    type Output = Self;
+
+    fn add(self, span: Duration) -> Self {
+        Self(self.0.saturating_add(span.as_millis().try_into().unwrap_or(i64::MAX)))
     }
 }
 

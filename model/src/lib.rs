@@ -18,24 +18,42 @@ mod cipher;
 mod code;
 mod destination;
 mod directory;
+mod host;
 mod ids;
 pub mod lease;
 mod link;
+mod listing;
 pub mod message;
+mod note;
 pub mod path;
 mod position;
 mod range_map;
+mod record;
+mod registry;
+mod rule;
+mod target;
 
 pub use base_url::{BaseUrl, BaseUrlError};
 pub use bloom::Bloom;
-pub use catalog::{ApiKey, Block, Catalog, Counters, KeyHash, Ledger, Role};
+pub use catalog::{Block, Catalog, Counters, Ledger};
 pub use cipher::{Cipher, CipherKey, Id};
 pub use code::{Code, CodeError, Length, LengthError};
 pub use destination::{Destination, DestinationError, DestinationRules};
 pub use directory::{Directory, Node, Phase, Policy, Standing, Step, StoreId, Unused};
+pub use host::{HostName, HostNameError};
 pub use ids::{
-    DomainId, GroupId, Index, Moment, NodeId, OwnerId, RequestId, RouterId, Version, WallTime,
+    DomainId, GroupId, Index, KeyId, Moment, NodeId, OwnerId, RequestId, RouterId, Version,
+    WallTime,
 };
-pub use link::{Action, Body, Effect, Item, Link, Origin, Outcome, Record, Write};
+pub use link::{Link, Options, PasswordHash, Redirect, Tag, TagError};
+pub use listing::{Cursor, Gathered, Merge, Query, Selection, Words};
+pub use note::{Claim, Note, NoteBody, NoteId, NoteKind, Promise, Report, Swap};
 pub use position::{Interval, Key, Position};
 pub use range_map::{Epoch, Range, RangeMap, RangeMapError, Seat};
+pub use record::{Action, Body, Effect, Item, Op, Origin, Outcome, Record, Write};
+pub use registry::{
+    AmendError, Amendment, ApiKey, Domain, DomainSettings, Enrolment, KeyHash, OwnerName,
+    OwnerNameError, Registry, Role,
+};
+pub use rule::{Pattern, PatternError, Rule, RuleChange, Rules, Ruling, TooManyRules};
+pub use target::{Country, Device, Language, Target};

@@ -1,58 +1,12 @@
-//! What is stored under a key, and the rules for changing it.
+//! A link and its options.
+
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+use unicode_normalization::UnicodeNormalization;
 
-use crate::{Destination, Key, OwnerId, Position, RequestId, Version, WallTime};
-
-/// All that a range keeps for a key. It is never removed, so a code is never free by accident.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Record {
-    pub origin: Origin,
-    pub version: Version,
-    /// The request that wrote the first version. It outlives deletion and reuse, so the retry of
-    /// a create can always tell whether it won.
-    pub created_by: RequestId,
-    /// The request that wrote this version, unless it is the first.
-    pub changed_by: Option<RequestId>,
-    pub body: Body,
-}
-
-/// One thing that a range stores, as a backup holds it. Indexes are left out, and built again.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Item {
-    Record(Key, Record),
-}
-
-impl Item {
-    pub fn position(&self) -> Position {
-        let Self::Record(key, _) = self;
-        key.position()
-    }
-}
-
-/// Where a code came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Origin {
-    Generated,
-    Alias,
-}
-
-impl Origin {
-    /// Whether somebody chose the code, so that no counter accounts for it.
-    pub fn is_chosen(self) -> bool {
-        self != Self::Generated
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Body {
-    Link(Link),
-    /// What a delete leaves. The owner decides who may use an alias again.
-    Tombstone {
-        owner: OwnerId,
-        deleted_at: WallTime,
-    },
-}
+use crate::{Destination, OwnerId, Target, WallTime};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Link {
@@ -61,209 +15,210 @@ pub struct Link {
     pub created_at: WallTime,
     /// `None` until the first edit.
     pub updated_at: Option<WallTime>,
-    /// Most links have none, and a list costs them one byte however many kinds there are.
-    settings: Vec<Setting>,
+    pub options: Options,
 }
 
-/// At most one of each kind in a link.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Most links have none. So they are stored as a list of those that are set, which costs a plain
+/// link one byte however many kinds there are.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Vec<Setting>", into = "Vec<Setting>")]
+pub struct Options {
+    pub disabled: bool,
+    pub expires_at: Option<WallTime>,
+    pub starts_at: Option<WallTime>,
+    pub title: Option<String>,
+    /// Sorted, and each once.
+    pub tags: Vec<Tag>,
+    pub max_visits: Option<u64>,
+    pub password: Option<PasswordHash>,
+    pub redirect: Redirect,
+    pub forward_query: bool,
+    /// Where visitors go once the link has expired, is used up or is disabled.
+    pub fallback: Option<Destination>,
+    pub targets: Vec<Target>,
+    /// By a scanner or an admin. Its owner cannot lift it.
+    pub blocked: bool,
+}
+
+#[derive(Serialize, Deserialize)]
 enum Setting {
     Disabled,
     ExpiresAt(WallTime),
+    StartsAt(WallTime),
+    Title(String),
+    Tags(Vec<Tag>),
+    MaxVisits(u64),
+    Password(PasswordHash),
+    Redirect(Redirect),
+    ForwardQuery,
+    Fallback(Destination),
+    Targets(Vec<Target>),
+    Blocked,
+}
+
+impl From<Vec<Setting>> for Options {
+    fn from(settings: Vec<Setting>) -> Self {
+        let mut options = Self::default();
+        for setting in settings {
+            match setting {
+                Setting::Disabled => options.disabled = true,
+                Setting::ExpiresAt(time) => options.expires_at = Some(time),
+                Setting::StartsAt(time) => options.starts_at = Some(time),
+                Setting::Title(title) => options.title = Some(title),
+                Setting::Tags(tags) => options.tags = tags,
+                Setting::MaxVisits(limit) => options.max_visits = Some(limit),
+                Setting::Password(hash) => options.password = Some(hash),
+                Setting::Redirect(redirect) => options.redirect = redirect,
+                Setting::ForwardQuery => options.forward_query = true,
+                Setting::Fallback(destination) => options.fallback = Some(destination),
+                Setting::Targets(targets) => options.targets = targets,
+                Setting::Blocked => options.blocked = true,
+            }
+        }
+        options
+    }
+}
+
+impl From<Options> for Vec<Setting> {
+    fn from(options: Options) -> Self {
+        let Options {
+            disabled,
+            expires_at,
+            starts_at,
+            title,
+            tags,
+            max_visits,
+            password,
+            redirect,
+            forward_query,
+            fallback,
+            targets,
+            blocked,
+        } = options;
+        let settings = [
+            disabled.then_some(Setting::Disabled),
+            expires_at.map(Setting::ExpiresAt),
+            starts_at.map(Setting::StartsAt),
+            title.map(Setting::Title),
+            (!tags.is_empty()).then_some(Setting::Tags(tags)),
+            max_visits.map(Setting::MaxVisits),
+            password.map(Setting::Password),
+            (redirect != Redirect::default()).then_some(Setting::Redirect(redirect)),
+            forward_query.then_some(Setting::ForwardQuery),
+            fallback.map(Setting::Fallback),
+            (!targets.is_empty()).then_some(Setting::Targets(targets)),
+            blocked.then_some(Setting::Blocked),
+        ];
+        settings.into_iter().flatten().collect()
+    }
 }
 
 impl Link {
+    /// Of all its text together, so that a full batch of reads fits in one message.
+    pub const MAX_BYTES: usize = 24 << 10;
+    pub const MAX_TITLE_CHARS: usize = 512;
+    /// Each is an entry in the index.
+    pub const MAX_TAGS: usize = 32;
+    /// A visit goes through them one by one.
+    pub const MAX_TARGETS: usize = 64;
+
     pub fn new(destination: Destination, owner: OwnerId, created_at: WallTime) -> Self {
-        Self { destination, owner, created_at, updated_at: None, settings: Vec::new() }
+        Self { destination, owner, created_at, updated_at: None, options: Options::default() }
     }
 
-    pub fn is_disabled(&self) -> bool {
-        self.settings.contains(&Setting::Disabled)
+    /// Everywhere that it can send a visitor.
+    pub fn destinations(&self) -> impl Iterator<Item = &Destination> {
+        let targets = self.options.targets.iter().map(|target| &target.destination);
+        [&self.destination].into_iter().chain(&self.options.fallback).chain(targets)
     }
 
-    pub fn set_disabled(&mut self, disabled: bool) {
-        self.settings.retain(|setting| *setting != Setting::Disabled);
-        self.settings.extend(disabled.then_some(Setting::Disabled));
+    pub fn changed_at(&self) -> WallTime {
+        self.updated_at.unwrap_or(self.created_at)
     }
 
-    pub fn expires_at(&self) -> Option<WallTime> {
-        self.settings.iter().find_map(|setting| match setting {
-            Setting::ExpiresAt(time) => Some(*time),
-            Setting::Disabled => None,
-        })
-    }
-
-    pub fn set_expires_at(&mut self, time: Option<WallTime>) {
-        self.settings.retain(|setting| !matches!(setting, Setting::ExpiresAt(_)));
-        self.settings.extend(time.map(Setting::ExpiresAt));
-    }
-}
-
-/// A change to one key. Any write may be sent again, and takes effect at most once.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Write {
-    pub key: Key,
-    pub request: RequestId,
-    pub action: Action,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Action {
-    /// Put if absent.
-    Create { origin: Origin, link: Link },
-    /// Compare and set: an edit, a delete, or an alias used again.
-    Replace { expected: Version, body: Body },
-    /// Changes nothing, and always conflicts. As with any conflict, every router knows of the
-    /// record by the time of the reply, so a refusal that rests on it cannot run ahead of visits.
-    Confirm,
-}
-
-/// The result of a write, the same on every replica.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Outcome {
-    /// This attempt or an earlier one wrote the version.
-    Done(Version),
-    /// No attempt took effect, or ever will. This is what is stored.
-    Conflict(Option<Box<Record>>),
-    /// This attempt did not take effect, and the key has moved on too far to tell whether an
-    /// earlier one did.
-    Overtaken(Box<Record>),
-    /// The key lies outside the range's interval.
-    NotOwned,
-}
-
-/// What a write does to the record that it finds.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Effect {
-    Store(Record),
-    Keep(Outcome),
-}
-
-impl Action {
-    /// Whether the reply must wait for routers' leases. No router caches an absence, and a
-    /// generated code is inside a granted block already, so its creation can make no answer stale.
-    pub fn waits_for_leases(&self) -> bool {
-        !matches!(self, Self::Create { origin: Origin::Generated, .. })
-    }
-
-    /// Roughly the bytes that it takes in a message.
+    /// Roughly the bytes of its text.
     pub fn weight(&self) -> usize {
-        /// A key, a request ID, times and tags.
-        const OVERHEAD: usize = 64;
-        match self {
-            Self::Create { link, .. } | Self::Replace { body: Body::Link(link), .. } => {
-                OVERHEAD + link.destination.as_str().len()
-            }
-            Self::Replace { .. } | Self::Confirm => OVERHEAD,
-        }
+        let Options { title, tags, password, fallback, targets, .. } = &self.options;
+        self.destination.as_str().len()
+            + title.as_ref().map_or(0, String::len)
+            + tags.iter().map(|tag| tag.0.len()).sum::<usize>()
+            + password.as_ref().map_or(0, |hash| hash.0.len())
+            + fallback.as_ref().map_or(0, |fallback| fallback.as_str().len())
+            + targets.iter().map(Target::weight).sum::<usize>()
+    }
+}
+
+/// The status of a link's redirects.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Redirect {
+    #[default]
+    Found,
+    MovedPermanently,
+    Temporary,
+    Permanent,
+}
+
+impl Redirect {
+    pub fn from_status(status: u16) -> Option<Self> {
+        let all = [Self::Found, Self::MovedPermanently, Self::Temporary, Self::Permanent];
+        all.into_iter().find(|redirect| redirect.status() == status)
     }
 
-    pub fn effect(self, request: RequestId, found: Option<Record>) -> Effect {
-        let conflict = |found: Option<Record>| Effect::Keep(Outcome::Conflict(found.map(Box::new)));
-        match (self, found) {
-            (Self::Create { origin, link }, None) => Effect::Store(Record {
-                origin,
-                version: Version::FIRST,
-                created_by: request,
-                changed_by: None,
-                body: Body::Link(link),
-            }),
-            (Self::Create { .. }, Some(found)) if found.created_by == request => {
-                Effect::Keep(Outcome::Done(Version::FIRST))
-            }
-            (Self::Replace { expected, body }, Some(found)) => {
-                if found.changed_by == Some(request) {
-                    Effect::Keep(Outcome::Done(found.version))
-                } else if found.version == expected {
-                    let version = expected.next();
-                    Effect::Store(Record { version, changed_by: Some(request), body, ..found })
-                } else if found.version > expected.next() {
-                    Effect::Keep(Outcome::Overtaken(Box::new(found)))
-                } else {
-                    conflict(Some(found))
-                }
-            }
-            (_, found) => conflict(found),
+    pub fn status(self) -> u16 {
+        match self {
+            Self::Found => 302,
+            Self::MovedPermanently => 301,
+            Self::Temporary => 307,
+            Self::Permanent => 308,
         }
+    }
+}
+
+/// An argon2 hash as a PHC string, which names its own parameters.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct PasswordHash(pub String);
+
+impl fmt::Debug for PasswordHash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("PasswordHash")
+    }
+}
+
+/// A label of links. Case-sensitive, and in Unicode's NFC.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Tag(SmolStr);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("must be 1 to {} characters, without control characters", Tag::MAX_CHARS)]
+pub struct TagError;
+
+impl Tag {
+    pub const MAX_CHARS: usize = 64;
+
+    /// White space around it is dropped.
+    pub fn parse(text: &str) -> Result<Self, TagError> {
+        let tag: SmolStr = text.trim().nfc().take(Self::MAX_CHARS + 1).collect();
+        let fits = (1..=Self::MAX_CHARS).contains(&tag.chars().count());
+        (fits && !tag.contains(char::is_control)).then_some(Self(tag)).ok_or(TagError)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
-    use crate::DestinationRules;
-
-    fn link() -> Link {
-        let destination = Destination::parse("https://example.com/", &DestinationRules::default());
-        Link::new(destination.unwrap(), OwnerId::ADMIN, WallTime(0))
-    }
-
-    fn create() -> Action {
-        Action::Create { origin: Origin::Alias, link: link() }
-    }
-
-    fn replace(expected: u64) -> Action {
-        Action::Replace { expected: Version(expected), body: Body::Link(link()) }
-    }
-
-    /// Returns the outcome, and whether this attempt wrote.
-    fn attempt(stored: &mut Option<Record>, request: u64, action: Action) -> (Outcome, bool) {
-        match action.effect(RequestId(request), stored.clone()) {
-            Effect::Store(record) => (Outcome::Done(stored.insert(record).version), true),
-            Effect::Keep(outcome) => (outcome, false),
-        }
-    }
 
     #[test]
-    fn a_retry_finds_its_outcome_or_admits_that_it_cannot() {
-        let mut stored = None;
-        let mut run = |request, action| attempt(&mut stored, request, action).0;
-        assert_eq!(run(9, replace(1)), Outcome::Conflict(None));
-        assert_eq!(run(1, create()), Outcome::Done(Version(1)));
-        assert!(matches!(run(2, create()), Outcome::Conflict(Some(_))));
-        assert_eq!(run(3, replace(1)), Outcome::Done(Version(2)));
-        assert_eq!(run(3, replace(1)), Outcome::Done(Version(2)));
-        assert!(matches!(run(4, replace(1)), Outcome::Conflict(Some(_))));
-        assert_eq!(run(5, replace(2)), Outcome::Done(Version(3)));
-        assert!(matches!(run(3, replace(1)), Outcome::Overtaken(_)));
-        assert_eq!(run(1, create()), Outcome::Done(Version(1)));
-        assert!(matches!(run(6, Action::Confirm), Outcome::Conflict(Some(_))));
-    }
-
-    #[test]
-    fn settings_are_set_and_cleared_apart() {
-        let mut edited = link();
-        edited.set_expires_at(Some(WallTime(5)));
-        edited.set_disabled(true);
-        edited.set_expires_at(Some(WallTime(6)));
-        assert_eq!((edited.is_disabled(), edited.expires_at()), (true, Some(WallTime(6))));
-        edited.set_disabled(false);
-        edited.set_expires_at(None);
-        assert_eq!(edited, link());
-    }
-
-    proptest! {
-        /// Twelve requests, each attempted any number of times in any order.
-        #[test]
-        fn no_request_applies_twice_and_no_outcome_lies(
-            attempts in prop::collection::vec(0..12u64, 0..80),
-        ) {
-            let mut stored = None;
-            let mut applied = [false; 12];
-            for request in attempts {
-                let action = if request < 3 { create() } else { replace(request / 3) };
-                let (outcome, wrote) = attempt(&mut stored, request, action);
-                let applied = &mut applied[request as usize];
-                prop_assert!(!(wrote && *applied));
-                *applied |= wrote;
-                match outcome {
-                    Outcome::Done(_) => prop_assert!(*applied),
-                    Outcome::Conflict(_) => prop_assert!(!*applied),
-                    _ => prop_assert!(!wrote),
-                }
-            }
+    fn a_tag_is_short_plain_text() {
+        assert_eq!(Tag::parse(" cafe\u{301} 24 ").unwrap().as_str(), "café 24");
+        assert!(Tag::parse(&"é".repeat(64)).is_ok());
+        for text in ["", "  ", "a\nb", &"a".repeat(65)] {
+            assert_eq!(Tag::parse(text), Err(TagError), "{text:?}");
         }
     }
 }

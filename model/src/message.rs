@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Bloom, Catalog, GroupId, Index, Interval, Key, Length, NodeId, Position, Record, RouterId,
-    Write, lease::Entry,
+    Amendment, Bloom, Catalog, Cursor, GroupId, Index, Interval, Key, Length, NodeId, Op, Pattern,
+    Position, Query, Record, RequestId, RouterId, Rule, RuleChange, lease::Entry,
 };
 
 /// A call on the service lane.
@@ -13,7 +13,7 @@ pub enum Request {
     /// Reply: a `Result<Option<Record>, Refusal>` for each read, in order.
     Read(Vec<Read>),
     /// Reply: `Result<Vec<Outcome>, Refusal>`, in order.
-    Write { range: GroupId, writes: Vec<Write> },
+    Write { range: GroupId, ops: Vec<Op> },
     /// Reply: a `Result<Renewal, Refusal>` for each group, in order. A position is that of the
     /// last change that the router has from the group's feed.
     Renew { router: RouterId, positions: Vec<(GroupId, Option<Index>)> },
@@ -29,6 +29,21 @@ pub enum Request {
     Catalog,
     /// Reply: `Result<Digest, Refusal>`, of this node's replica.
     Digest(GroupId),
+    /// Reply: `Result<Gathered, Refusal>`, for those of the ranges that this node leads.
+    Gather { ranges: Vec<GroupId>, query: Query, after: Option<Cursor>, limit: u32 },
+    /// Reply: `Result<Result<(), AmendError>, Refusal>`, once every router knows of it.
+    Amend { request: RequestId, amendment: Amendment },
+    /// Reply: `Result<Result<RuleCounts, TooManyRules>, Refusal>`, once every router knows of it.
+    SetRules(Vec<RuleChange>),
+    /// Reply: `Result<RulePage, Refusal>`, from a replica of the meta group.
+    Rules { after: Option<Pattern>, limit: u32, from: Source },
+}
+
+impl Request {
+    /// Whether it may be sent again after an attempt whose outcome is unknown.
+    pub fn may_repeat(&self) -> bool {
+        !matches!(self, Self::Write { ops, .. } if !ops.iter().all(Op::may_repeat))
+    }
 }
 
 /// The reply to each [`Read`].
@@ -108,6 +123,20 @@ pub enum FilterReply {
         interval: Interval,
     },
     TooLarge,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RuleCounts {
+    pub changed: u64,
+    /// Afterwards.
+    pub total: u64,
+}
+
+/// Rules in the order of their patterns. There are no more if they are fewer than were asked for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RulePage {
+    pub rules: Vec<Rule>,
+    pub total: u64,
 }
 
 /// A hash of all that a replica stores, when it had applied `index`.

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use terse_model::{GroupId, Phase, message::Refusal};
+use terse_model::{
+    GroupId, Phase,
+    message::{Refusal, Source},
+};
 use terse_raft::Error;
 use terse_wire::{ClusterId, Driver, Incoming, Responder, codec};
 use tokio::task::JoinSet;
@@ -140,6 +143,12 @@ async fn answer_member(running: &Running, call: Call, responder: Responder) -> R
             responder.reply(&done);
         }
         Call::Secede { .. } => responder.reply(&Err::<(), _>(Refusal::Behind)),
+        Call::Rules(after) => {
+            responder.reply(&service.rules(after, u32::MAX, Source::Leader).await)
+        }
+        Call::SetRules(changes) => {
+            responder.reply(&async { member.meta()?.set_rules(changes).await }.await);
+        }
         Call::Refound(catalog) => {
             tenancy.refound(*catalog).await?;
             responder.reply(&done);

@@ -19,6 +19,9 @@ pub(crate) fn register() {
     for outcome in ["done", "abandoned"] {
         metrics::counter!("terse_moves_total", "outcome" => outcome).increment(0);
     }
+    for kind in ["link", "note"] {
+        metrics::counter!("terse_cleaned_total", "kind" => kind).increment(0);
+    }
     for name in ["terse_raft_commit_seconds", "terse_lease_wait_seconds"] {
         drop(metrics::histogram!(name));
     }

@@ -9,7 +9,7 @@ use crate::{
     Wishes,
     admin::protocol::{self, Call, Hello, Order, Page},
     folder::Identity,
-    keys,
+    index, keys,
     meta::{self, Edit, EditError},
     plan::Plan,
     range,
@@ -22,13 +22,146 @@ fn line<T: Serialize + DeserializeOwned>(name: &str, value: T) -> String {
     format!("{name} {}\n", hex::encode(bytes))
 }
 
+fn url() -> Destination {
+    Destination::parse("https://example.com/", &DestinationRules::default()).unwrap()
+}
+
+fn amendments() -> [Amendment; 4] {
+    let (owner, name) = (OwnerName::parse("o").unwrap(), Some("n".to_owned()));
+    let (length, lifetime) = (Some(Length::DEFAULT), Some(std::time::Duration::from_secs(29)));
+    let settings = DomainSettings { home: Some(url()), fallback: Some(url()), length, lifetime };
+    let domain = || Box::new(Registry::default().default_domain().clone());
+    [
+        Amendment::AddKey {
+            hash: KeyHash([2; 32]),
+            owner,
+            role: Role::Viewer,
+            name,
+            now: WallTime(3),
+        },
+        Amendment::AddDomain { host: HostName::parse("a.b").unwrap(), settings },
+        Amendment::RevokeKey(KeyId(30)),
+        Amendment::EditDomain { from: domain(), to: domain() },
+    ]
+}
+
+fn every_option() -> Options {
+    let target = Target {
+        destination: url(),
+        devices: Device::ALL.into(),
+        countries: Vec::from_iter(Country::parse("DE")),
+        languages: Vec::from_iter(Language::parse("de")),
+        weight: Some(31),
+    };
+    Options {
+        disabled: true,
+        expires_at: Some(WallTime(7)),
+        starts_at: Some(WallTime(5)),
+        title: Some("t".into()),
+        tags: vec![Tag::parse("g").unwrap()],
+        max_visits: Some(32),
+        password: Some(PasswordHash("p".into())),
+        redirect: Redirect::Permanent,
+        forward_query: true,
+        fallback: Some(url()),
+        targets: vec![target],
+        blocked: true,
+    }
+}
+
+/// All that goes with owners, domains, notes, lists and rules.
+fn platform(key: &Key, record: &Record) -> Vec<String> {
+    let (stamp, made_at, group) = (RequestId(33), WallTime(34), GroupId(14));
+    let (origin, tombstone) = (Origin::Alias, Some(Version(35)));
+    let promise = Some(Promise { key: key.clone(), origin, request: stamp, made_at, tombstone });
+    let reasons = vec!["r".to_owned()];
+    let (first_at, last_at) = (WallTime(36), WallTime(37));
+    let notes = [
+        NoteBody::Claim(Claim { fingerprint: [5; 16], promise }),
+        NoteBody::Report(terse_model::Report {
+            key: key.clone(),
+            count: 2,
+            first_at,
+            last_at,
+            reasons,
+        }),
+        NoteBody::Scan { key: key.clone(), due: made_at },
+    ]
+    .map(|body| Note { stamp, until: Some(made_at), body });
+    let ids = NoteKind::ALL.map(|kind| NoteId::of_link(kind, key));
+    let rule = Rule { pattern: Pattern::parse("a.b/c").unwrap(), ruling: Ruling::Allow };
+    let items = [Item::Note(ids[0], notes[0].clone()), Item::Rule(rule.clone())];
+    let selection = Selection {
+        owner: Some(OwnerId(5)),
+        tag: Tag::parse("g").ok(),
+        domain: Some(key.domain),
+        words: Words::parse("w").unwrap(),
+    };
+    let cursor = Cursor(vec![38]);
+    let gather = |query| Request::Gather {
+        ranges: vec![group],
+        query,
+        after: Some(cursor.clone()),
+        limit: 39,
+    };
+    let after = Some(rule.pattern.clone());
+    let requests = [
+        gather(Query::Links(selection)),
+        gather(Query::Notes(NoteKind::Scan)),
+        Request::Amend { request: stamp, amendment: Amendment::RevokeKey(KeyId(30)) },
+        Request::SetRules(vec![rule.clone().into()]),
+        Request::Rules { after: after.clone(), limit: 40, from: Source::Leader },
+    ];
+    let gathered = Gathered {
+        covered: vec![(group, Interval::RING)],
+        refused: vec![(group, Refusal::Busy)],
+        items: vec![(cursor.clone(), items[1].clone())],
+        horizon: Some(cursor),
+    };
+    let (mut registry, mut changes) =
+        (Registry::default(), vec![Change::Ruled(rule.clone().into())]);
+    for (amendment, request) in amendments().into_iter().take(2).zip(1..) {
+        let enrolments = registry.amend(RequestId(request), amendment).unwrap();
+        changes.extend(enrolments.into_iter().map(Change::Enrolled));
+    }
+    changes.push(Change::Enrolled(Enrolment::Revoked(KeyHash([2; 32]))));
+    let entries = [index::of_record(key, record), index::of_note(ids[0], &notes[0])].concat();
+    let stored = ids.map(keys::note).into_iter().chain([keys::rule(&rule.pattern)]);
+    let hex = |keys: Vec<Vec<u8>>| keys.iter().map(hex::encode).collect::<Vec<_>>().join(" ");
+    let swap = Swap { id: ids[0], expected: Some(stamp), note: Some(notes[2].clone()) };
+    vec![
+        format!("index-keys {}\n", hex(entries)),
+        format!("note-and-rule-keys {}\n", hex(stored.collect())),
+        line("swap", (Op::Swap(swap.into()), Outcome::Note(None))),
+        line("notes", notes),
+        line("items", items),
+        line("amendments", amendments()),
+        line("amend-errors", [AmendError::NoSuchKey, AmendError::TooManyHosts]),
+        line("roles", [Role::Admin, Role::Editor, Role::Viewer]),
+        line("redirects", [301, 302, 307, 308].map(Redirect::from_status)),
+        line("platform-requests", requests),
+        line("platform-changes", changes),
+        line("gathered", gathered),
+        line("rule-calls", [Call::Rules(after), Call::SetRules(vec![rule.clone().into()])]),
+        line("set-rules", meta::Command::SetRules(vec![rule.clone().into()])),
+        line(
+            "rule-replies",
+            (RulePage { rules: vec![rule], total: 41 }, RuleCounts { changed: 42, total: 43 }),
+        ),
+    ]
+}
+
 /// With something in every field.
 fn plan() -> Plan {
     let mut plan = Plan::sample(&["z"], 2, 1);
     plan.cluster = ClusterId([3; 16]);
     let Catalog { directory, ledger } = &mut plan.catalog;
     ledger.counters.advance(Length::DEFAULT, Id(1000));
-    ledger.keys.push(ApiKey { hash: KeyHash([2; 32]), owner: OwnerId(5), role: Role::Admin });
+    amendments().into_iter().take(2).zip(1..).for_each(|(amendment, request)| {
+        std::sync::Arc::make_mut(&mut ledger.registry)
+            .amend(RequestId(request), amendment)
+            .unwrap();
+    });
     directory.dead.insert(NodeId(9));
     let to = Some(Seat { node: NodeId(6), serial: 7 });
     directory.steps.insert(GroupId(1), Step::Move { from: None, to, abandoned: true });
@@ -57,7 +190,7 @@ fn placement() -> [String; 8] {
         Edit::Prefer { group, node },
         Edit::Pause(true),
         Edit::Replicas(3),
-        Edit::AddKey(catalog.ledger.keys[0].clone()),
+        Edit::Amend { request: RequestId(29), amendment: Amendment::RevokeKey(KeyId(30)) },
         Edit::EndRestore,
         Edit::BeginRecovery { lost: vec![node] },
         Edit::Redraw { meta, ranges, vanished: vec![group] },
@@ -127,27 +260,30 @@ fn placement() -> [String; 8] {
 #[test]
 fn formats_are_unchanged() {
     let key = Key { domain: DomainId(300), code: Code::parse("café").unwrap() };
-    let destination = Destination::parse("https://example.com/", &DestinationRules::default());
-    let plain = Link::new(destination.unwrap(), OwnerId(5), WallTime(1_800_000_000_000));
+    let plain = Link::new(url(), OwnerId(5), WallTime(1_800_000_000_000));
     let mut edited = plain.clone();
     edited.updated_at = Some(WallTime(6));
-    edited.set_disabled(true);
-    edited.set_expires_at(Some(WallTime(7)));
+    edited.options = every_option();
     let tombstone = Body::Tombstone { owner: OwnerId(5), deleted_at: WallTime(8) };
     let record = |origin, changed_by, body| Record {
         origin,
         version: Version(9),
         created_by: RequestId(10),
         changed_by,
+        revived_by: changed_by.map(|_| RequestId(8)),
         body,
+        spent: 0,
     };
+    let edited =
+        Record { spent: 4, ..record(Origin::Alias, Some(RequestId(11)), Body::Link(edited)) };
     let deleted = record(Origin::Alias, Some(RequestId(11)), tombstone.clone());
     let writes: Vec<_> = [
         Action::Create { origin: Origin::Generated, link: plain.clone() },
         Action::Replace { expected: Version(12), body: tombstone },
         Action::Confirm,
+        Action::Visit { expected: Version(12) },
     ]
-    .map(|action| Write { key: key.clone(), request: RequestId(13), action })
+    .map(|action| Op::Write(Write { key: key.clone(), request: RequestId(13), action, scan: true }))
     .into();
 
     let (range, router, index, length) = (GroupId(14), RouterId(15), Index(16), Length::DEFAULT);
@@ -161,7 +297,6 @@ fn formats_are_unchanged() {
         Change::Departed(node.id),
         Change::Placed(plan.catalog.directory.meta.clone()),
         Change::Redrawn(plan.catalog.directory.clone().into()),
-        Change::KeyAdded(plan.catalog.ledger.keys[0].clone()),
     ];
     let entry = Entry { previous: Index(1), index, changes: changes.into() };
     let restart = CatchUp::Restart { position: index, catalog: Some(plan.catalog.clone().into()) };
@@ -174,7 +309,7 @@ fn formats_are_unchanged() {
         format!("link-key {}\n", hex::encode(keys::link(key.position(), &key))),
         format!("chosen-key {}\n", hex::encode(keys::chosen(key.position()))),
         line("plain-record", record(Origin::Generated, None, Body::Link(plain))),
-        line("edited-record", record(Origin::Alias, Some(RequestId(11)), Body::Link(edited))),
+        line("edited-record", edited.clone()),
         line("deleted-record", deleted.clone()),
         line("identity", Identity { store, plan: Some(plan.clone()), place }),
         line(
@@ -190,13 +325,13 @@ fn formats_are_unchanged() {
                 range::Command::Secede { last: interval.last },
             ],
         ),
-        line("meta-summary", meta::Summary { last_change: index }),
+        line("meta-summary", meta::Summary { last_change: index, rules: 5 }),
         line("grant", meta::Command::Grant { length, size: 23 }),
         line(
             "requests",
             [
                 Request::Read(vec![read(Source::Applied(index)), read(Source::Leader)]),
-                Request::Write { range, writes },
+                Request::Write { range, ops: writes },
                 Request::Renew { router, positions: vec![(range, Some(index))] },
                 Request::Filter { range, position: index, max_bytes: 24 },
                 Request::Grant { length, size: 23 },
@@ -241,6 +376,6 @@ fn formats_are_unchanged() {
         line("ack", Ack::Feed { router, group: range, position: index }),
         line("digest", (Request::Digest(range), Digest { index, hash: 28 })),
     ];
-    let actual = lines.concat() + &placement().concat();
+    let actual = lines.concat() + &placement().concat() + &platform(&key, &edited).concat();
     assert!(actual == include_str!("golden.txt"), "the bytes are now:\n{actual}");
 }

@@ -2,26 +2,36 @@
 //!
 //! | Key | Value |
 //! |---|---|
+//! | `a`, position, 8 bytes | a claim, as a [`Note`](terse_model::Note) |
 //! | `c`, position | nothing: a chosen code is here, for building Bloom filters |
+//! | `i`, … | nothing: this node's [index](crate::index) |
 //! | `l`, position, domain, code | the [`Record`](terse_model::Record) |
-//! | `m`, `d` | the meta group's [`Directory`](terse_model::Directory) |
-//! | `m`, `l` | its [`Ledger`](terse_model::Ledger) |
+//! | `m`, `c` | the meta group's cipher key and counters |
+//! | `m`, `d` | its [`Directory`](terse_model::Directory) |
+//! | `m`, `g` | its [`Registry`](terse_model::Registry) |
+//! | `m`, `r`, pattern | a [`Ruling`](terse_model::Ruling) |
 //! | `n`, `i` | this node's [`Identity`](crate::folder::Identity) |
 //! | `n`, `c` | the catalog as this node last heard it |
+//! | `n`, `s` | a number that rises when a range has left, while the index has entries of it |
+//! | `r` or `s`, position, 8 bytes | a report, or a link that awaits its scan, as a note |
 //!
 //! Positions are 8 bytes, big-endian, so a range is one span in each space and no key names its
 //! range: a split moves nothing. A domain is a LEB128 integer.
 
-use terse_model::{Code, DomainId, Interval, Key, Position};
-use terse_raft::Span;
+use terse_model::{Code, DomainId, Interval, Item, Key, NoteId, NoteKind, Pattern, Position};
+use terse_raft::{Error, Span};
+use terse_wire::codec;
 
 const CHOSEN: u8 = b'c';
 const LINKS: u8 = b'l';
 const META: u8 = b'm';
 pub(crate) const DIRECTORY: &[u8] = b"md";
-pub(crate) const LEDGER: &[u8] = b"ml";
+pub(crate) const COUNTERS: &[u8] = b"mc";
+pub(crate) const REGISTRY: &[u8] = b"mg";
+const RULES: &[u8] = b"mr";
 pub(crate) const IDENTITY: &[u8] = b"ni";
 pub(crate) const ROSTER: &[u8] = b"nc";
+pub(crate) const UNSWEPT: &[u8] = b"ns";
 
 fn at(space: u8, position: Position) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(24);
@@ -35,28 +45,91 @@ fn span(space: u8, interval: Interval) -> Span {
     at(space, interval.first)..next.map_or(vec![space + 1], |next| at(space, Position(next)))
 }
 
+pub(crate) fn push_number(bytes: &mut Vec<u8>, mut number: u32) {
+    while number >= 0x80 {
+        bytes.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    bytes.push(number as u8);
+}
+
+/// The inverse of [`push_number`], and what follows the number.
+pub(crate) fn split_number(bytes: &[u8]) -> Option<(u32, &[u8])> {
+    let (digits, rest) = bytes.split_at(bytes.iter().position(|byte| *byte < 0x80)? + 1);
+    Some((digits.iter().rev().fold(0, |high, byte| high << 7 | u32::from(byte & 0x7f)), rest))
+}
+
+pub(crate) fn push_key(bytes: &mut Vec<u8>, key: &Key) {
+    push_number(bytes, key.domain.0);
+    bytes.extend(key.code.as_str().as_bytes());
+}
+
+/// The inverse of [`push_key`].
+pub(crate) fn read_key(bytes: &[u8]) -> Option<Key> {
+    let (domain, code) = split_number(bytes)?;
+    Some(Key { domain: DomainId(domain), code: Code::parse(str::from_utf8(code).ok()?).ok()? })
+}
+
 pub(crate) fn link(position: Position, key: &Key) -> Vec<u8> {
     let mut bytes = at(LINKS, position);
-    let mut domain = key.domain.0;
-    while domain >= 0x80 {
-        bytes.push(domain as u8 | 0x80);
-        domain >>= 7;
-    }
-    bytes.push(domain as u8);
-    bytes.extend(key.code.as_str().as_bytes());
+    push_key(&mut bytes, key);
     bytes
 }
 
 /// The inverse of [`link`].
 pub(crate) fn key_of(link: &[u8]) -> Option<Key> {
-    let rest = link.get(9..)?;
-    let (digits, code) = rest.split_at(rest.iter().position(|byte| *byte < 0x80)? + 1);
-    let domain = digits.iter().rev().fold(0, |high, byte| high << 7 | u32::from(byte & 0x7f));
-    Some(Key { domain: DomainId(domain), code: Code::parse(str::from_utf8(code).ok()?).ok()? })
+    read_key(link.strip_prefix(&[LINKS])?.get(8..)?)
 }
 
-pub(crate) fn link_span(interval: Interval) -> Span {
-    span(LINKS, interval)
+fn note_space(kind: NoteKind) -> u8 {
+    match kind {
+        NoteKind::Claim => b'a',
+        NoteKind::Report => b'r',
+        NoteKind::Scan => b's',
+    }
+}
+
+pub(crate) fn note(id: NoteId) -> Vec<u8> {
+    let mut bytes = at(note_space(id.kind), id.position);
+    bytes.extend(id.rest.to_be_bytes());
+    bytes
+}
+
+/// The inverse of [`note`].
+pub(crate) fn note_id(note: &[u8]) -> Option<NoteId> {
+    let kind = NoteKind::ALL.into_iter().find(|kind| note.first() == Some(&note_space(*kind)))?;
+    let rest = u64::from_be_bytes(note.get(9..)?.try_into().ok()?);
+    Some(NoteId { kind, position: position_of(note)?, rest })
+}
+
+pub(crate) fn note_span(kind: NoteKind, interval: Interval) -> Span {
+    span(note_space(kind), interval)
+}
+
+/// What a key of a range holds, unless that can be built again.
+pub(crate) fn item(key: &[u8], value: &[u8]) -> Result<Option<Item>, Error> {
+    Ok(match (key.first(), note_id(key)) {
+        (Some(&CHOSEN), _) => None,
+        (_, Some(id)) => Some(Item::Note(id, codec::decode(value)?)),
+        _ => {
+            let key = key_of(key).ok_or(Error::Damaged("a link's key is malformed"))?;
+            Some(Item::Record(key, codec::decode(value)?))
+        }
+    })
+}
+
+pub(crate) fn rule(pattern: &Pattern) -> Vec<u8> {
+    [RULES, pattern.as_str().as_bytes()].concat()
+}
+
+/// The inverse of [`rule`].
+pub(crate) fn pattern_of(rule: &[u8]) -> Option<Pattern> {
+    Some(Pattern::from_stored(str::from_utf8(rule.strip_prefix(RULES)?).ok()?))
+}
+
+pub(crate) fn rule_span(after: Option<&Pattern>) -> Span {
+    let start = after.map_or(RULES.to_vec(), |pattern| [rule(pattern), vec![0]].concat());
+    start..[RULES, &[0xff]].concat()
 }
 
 pub(crate) fn chosen(position: Position) -> Vec<u8> {
@@ -71,8 +144,15 @@ pub(crate) fn position_of(key: &[u8]) -> Option<Position> {
     Some(Position(u64::from_be_bytes(*key.get(1..)?.first_chunk()?)))
 }
 
+/// The spans that hold items.
+pub(crate) fn item_spans(interval: Interval) -> impl Iterator<Item = Span> {
+    [LINKS].into_iter().chain(NoteKind::ALL.map(note_space)).map(move |space| span(space, interval))
+}
+
 pub(crate) fn range_spans(interval: Interval) -> Vec<Span> {
-    vec![span(CHOSEN, interval), span(LINKS, interval)]
+    let mut spans: Vec<_> = item_spans(interval).chain([chosen_span(interval)]).collect();
+    spans.sort_by_key(|span| span.start[0]);
+    spans
 }
 
 pub(crate) fn meta_spans() -> Vec<Span> {
@@ -95,7 +175,9 @@ mod tests {
             let position = Position(position);
             let key = Key { domain: DomainId(domain), code: Code::parse("é").unwrap() };
             prop_assert_eq!(key_of(&link(position, &key)), Some(key.clone()));
-            for stored in [link(position, &key), chosen(position)] {
+            let ids = NoteKind::ALL.map(|kind| NoteId { kind, position, rest: domain.into() });
+            prop_assert_eq!(ids.map(|id| note_id(&note(id))), ids.map(Some));
+            for stored in ids.map(note).into_iter().chain([link(position, &key), chosen(position)]) {
                 prop_assert_eq!(position_of(&stored), Some(position));
                 prop_assert!(!meta_spans()[0].contains(&stored));
                 for interval in Interval::tiles(ranges) {

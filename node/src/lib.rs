@@ -2,7 +2,7 @@
 //!
 //! A range is an interval of positions and a Raft group. Its commands are batches of writes, each
 //! checked for ownership as it is applied. The meta group holds the catalog: the ID counters, the
-//! directory of nodes and ranges, and the keys. Each group has a feed of the changes that routers
+//! directory of nodes and ranges, the keys and the domains; and the rules. Each group has a feed of the changes that routers
 //! must hear of, and its leader replies to a change only when they have (see
 //! [`terse_model::lease`]).
 //!
@@ -23,6 +23,8 @@ mod error;
 mod folder;
 mod gauges;
 mod ids;
+mod index;
+mod janitor;
 mod joining;
 mod keys;
 mod leadership;

@@ -44,6 +44,8 @@ pub struct Config {
     /// Bytes a second that the node may send to new replicas.
     pub move_rate: u64,
     pub wishes: Wishes,
+    /// How long after its expiry a link shrinks to a tombstone. `None` is never.
+    pub keep_expired: Option<Duration>,
 }
 
 /// A running node. Dropping it stops it too, without waiting.
@@ -62,7 +64,9 @@ impl Node {
         let opened = tokio::task::spawn_blocking(move || Folder::open(&data, memory));
         let (folder, identity) = opened.await.map_err(io::Error::other)??;
         let credentials = Credentials::new(&secret);
-        let settings = Settings { advertise, zone, join, credentials, limits, wishes };
+        let keep_expired = config.keep_expired;
+        let settings =
+            Settings { advertise, zone, join, credentials, limits, wishes, keep_expired };
         let server = Arc::new(Server::new(settings, folder, identity));
         let probe = Probe { server: Arc::downgrade(&server), caught_up: Arc::default() };
 

@@ -122,8 +122,7 @@ impl Plan {
             address: format!("n{n}:1"),
             zone: (*zone).to_owned(),
         };
-        let cipher_key = terse_model::CipherKey([4; 32]);
-        let ledger = Ledger { cipher_key, counters: Default::default(), keys: Vec::new() };
+        let ledger = Ledger::new(terse_model::CipherKey([4; 32]));
         let founders = zones.iter().zip(1..).map(founder).collect();
         Self::new(founders, ranges, replicas, ledger, Phase::Serving)
     }

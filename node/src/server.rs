@@ -18,7 +18,7 @@ use tokio::{
 use crate::{
     Error, Wishes, desk,
     folder::{Folder, Identity},
-    gauges, joining, leadership,
+    gauges, index, janitor, joining, leadership,
     member::Member,
     placement, roster,
     service::Service,
@@ -47,6 +47,7 @@ pub(crate) struct Settings {
     pub credentials: Credentials,
     pub limits: Limits,
     pub wishes: Wishes,
+    pub keep_expired: Option<Duration>,
 }
 
 /// What the node's connections share.
@@ -166,6 +167,8 @@ impl Server {
             failed = roster::keep_current(member) => failed?,
             failed = every(FLUSH_EVERY, storage, Storage::flush) => failed?,
             failed = every(MEASURE_DISK_EVERY, storage, measure) => failed?,
+            failed = janitor::keep_tidy(member) => failed?,
+            failed = index::sweep::keep_swept(&storage.state, tenancy) => failed?,
             () = leadership::keep_spread(member) => {}
             () = placement::run_when_leading(member) => {}
         }

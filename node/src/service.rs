@@ -10,8 +10,11 @@ use std::{
 
 use futures_util::future::join_all;
 use terse_model::{
-    GroupId, Index, Interval, Phase, RouterId,
-    message::{Ack, Digest, FilterReply, Read, ReadReply, Refusal, Renewal, Request, Source},
+    AmendError, Amendment, Cursor, Gathered, GroupId, Index, Interval, Pattern, Phase, Query,
+    RequestId, RouterId, Rules,
+    message::{
+        Ack, Digest, FilterReply, Read, ReadReply, Refusal, Renewal, Request, RulePage, Source,
+    },
 };
 use terse_raft::{Error, blocking};
 use terse_wire::{Connection, Driver, Incoming, Responder, codec};
@@ -20,11 +23,19 @@ use tokio::{
     task::JoinSet,
 };
 
-use crate::{admin::Page, member::Member};
+use crate::{
+    admin::Page,
+    member::Member,
+    meta::{Edit, EditError},
+    range,
+};
 
 /// The memory that calls under way may take, as their size plus [`CALL_OVERHEAD`] each.
 const MAX_CALL_BYTES: u32 = 64 << 20;
 const CALL_OVERHEAD: u32 = 2048;
+
+/// A list is taken to need this much for its reply, which also keeps the queue of them short.
+const LIST_COST: u32 = 128 << 10;
 
 /// Batches of reads that may be in RocksDB at once: enough to keep a fast disk busy.
 const MAX_READERS: usize = 32;
@@ -32,12 +43,16 @@ const MAX_READERS: usize = 32;
 /// Filters, digests and pages that may be made at once, since each scans much of a range.
 const MAX_SCANNERS: usize = 2;
 
+/// Lists that may be read at once. They have their own turns, so that searches never hold up visits.
+const MAX_LISTERS: usize = 4;
+
 pub(crate) struct Service {
     member: Arc<Member>,
     room: Arc<Semaphore>,
     draining: AtomicBool,
     readers: Semaphore,
     scanners: Semaphore,
+    listers: Semaphore,
     failures: mpsc::Sender<Error>,
 }
 
@@ -50,6 +65,7 @@ impl Service {
             draining: AtomicBool::new(false),
             readers: Semaphore::new(MAX_READERS),
             scanners: Semaphore::new(MAX_SCANNERS),
+            listers: Semaphore::new(MAX_LISTERS),
             failures,
         }
     }
@@ -80,6 +96,7 @@ impl Service {
                 // Renewals are never shed: they are few, and without them every visit is a read.
                 let cost = match request {
                     Request::Renew { .. } => 0,
+                    Request::Gather { .. } | Request::Rules { .. } => LIST_COST,
                     _ => body.len() as u32 + CALL_OVERHEAD,
                 };
                 let Ok(room) = self.room.clone().try_acquire_many_owned(cost) else {
@@ -99,8 +116,8 @@ impl Service {
     async fn answer(&self, request: Request, connection: &Connection, responder: Responder) {
         match request {
             Request::Read(reads) => responder.reply(&self.read(reads).await),
-            Request::Write { range, writes } => {
-                responder.reply(&async { self.member.range(range)?.write(writes).await }.await);
+            Request::Write { range, ops } => {
+                responder.reply(&async { self.member.range(range)?.write(ops).await }.await);
             }
             Request::Renew { router, positions } => {
                 let renew = |(group, position)| self.renew(router, group, position, connection);
@@ -116,6 +133,19 @@ impl Service {
             }
             Request::Locate(position) => responder.reply(&self.member.locate(position)),
             Request::Digest(group) => responder.reply(&Box::pin(self.digest(group)).await),
+            Request::Gather { ranges, query, after, limit } => {
+                responder.reply(&Box::pin(self.gather(ranges, query, after, limit)).await);
+            }
+            Request::Amend { request, amendment } => {
+                responder.reply(&Box::pin(self.amend(request, amendment)).await);
+            }
+            Request::SetRules(changes) => {
+                let set = async { self.member.meta()?.set_rules(changes).await };
+                responder.reply(&Box::pin(set).await);
+            }
+            Request::Rules { after, limit, from } => {
+                responder.reply(&Box::pin(self.rules(after, limit, from)).await);
+            }
             Request::Catalog => {
                 let catalog = self.member.roster.catalog();
                 let is_whole = !matches!(catalog.directory.phase, Phase::Restoring { .. });
@@ -160,6 +190,55 @@ impl Service {
         let _turn = self.readers.acquire().await;
         let replies = blocking(move || reads.into_iter().map(read).collect()).await;
         replies.unwrap_or_else(|error| vec![Err(self.fail(error)); count])
+    }
+
+    async fn gather(
+        &self,
+        ranges: Vec<GroupId>,
+        query: Query,
+        after: Option<Cursor>,
+        limit: u32,
+    ) -> Result<Gathered, Refusal> {
+        let led = async |id| {
+            let range = self.member.range(id)?;
+            range.read_barrier().await.map(|()| range.machine.clone())
+        };
+        let machines = join_all(ranges.into_iter().map(async |id| (id, led(id).await))).await;
+        let (_turn, state) = (self.listers.acquire().await, self.member.storage.state.clone());
+        blocking(move || range::gather(&state, &machines, &query, after.as_ref(), limit as usize))
+            .await
+            .map_err(|error| self.fail(error))
+    }
+
+    async fn amend(
+        &self,
+        request: RequestId,
+        amendment: Amendment,
+    ) -> Result<Result<(), AmendError>, Refusal> {
+        match self.member.meta()?.edit(None, vec![Edit::Amend { request, amendment }]).await? {
+            Ok(_) => Ok(Ok(())),
+            Err(EditError::Amend(error)) => Ok(Err(error)),
+            Err(other) => unreachable!("an amendment was refused with: {other}"),
+        }
+    }
+
+    pub async fn rules(
+        &self,
+        after: Option<Pattern>,
+        limit: u32,
+        from: Source,
+    ) -> Result<RulePage, Refusal> {
+        let meta = self.member.meta()?;
+        let applied = match from {
+            Source::Applied(applied) => applied,
+            Source::Leader => meta.replica.barrier().await.map(|_| Index(0))?,
+        };
+        let (_turn, reader) = (self.listers.acquire().await, meta.clone());
+        let limit = Rules::MAX_AT_ONCE.min(limit as usize);
+        let page = blocking(move || reader.rules(applied, after.as_ref(), limit)).await;
+        let page = page.map_err(|error| self.fail(error))?;
+        // A replica is withdrawn before its keys are deleted.
+        if Arc::ptr_eq(&meta, &self.member.meta()?) { page } else { Err(Refusal::NoReplica) }
     }
 
     async fn filter(

@@ -18,7 +18,7 @@ use tokio::{
 };
 
 use crate::{
-    ids, leadership,
+    ids, index, leadership,
     member::Member,
     meta::{self, Meta},
     plan,
@@ -38,6 +38,11 @@ pub(crate) struct Tenancy {
     watchers: Mutex<JoinSet<()>>,
     deleted: mpsc::Sender<Span>,
     failures: mpsc::Sender<Error>,
+}
+
+fn claims(residents: &[Resident]) -> Result<Vec<Interval>, Error> {
+    let ranges = residents.iter().filter(|resident| resident.group.0 != GroupId::META.0);
+    ranges.map(|range| Ok(codec::decode::<range::Summary>(&range.summary)?.interval)).collect()
 }
 
 impl Tenancy {
@@ -65,6 +70,15 @@ impl Tenancy {
                 return Ok(());
             }
         }
+    }
+
+    /// Runs blocking `work` on the intervals that replicas here claim, while none is made or deleted.
+    pub async fn with_claims<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&[Interval]) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (_alone, state) = (self.watchers.lock().await, self.member.storage.state.clone());
+        blocking(move || work(&claims(&state.residents()?)?)).await
     }
 
     /// Returns the catalog that it went by.
@@ -112,10 +126,8 @@ impl Tenancy {
         directory: &'a Directory,
         residents: &[Resident],
     ) -> Result<Vec<(&'a terse_model::Range, Seat)>, Error> {
-        let ranges = residents.iter().filter(|resident| resident.group.0 != GroupId::META.0);
-        let claim = |resident: &Resident| codec::decode::<range::Summary>(&resident.summary);
-        let claims = ranges.map(claim).collect::<Result<Vec<_>, _>>()?;
-        let is_free = |wanted: Interval| claims.iter().all(|held| !held.interval.overlaps(wanted));
+        let claims = claims(residents)?;
+        let is_free = |wanted: Interval| claims.iter().all(|held| !held.overlaps(wanted));
         let is_missing = |group: &&terse_model::Range| {
             directory.phase != Phase::Recovering
                 && residents.iter().all(|resident| resident.group.0 != group.id.0)
@@ -168,8 +180,10 @@ impl Tenancy {
             self.member.meta.write().take().map(|meta| meta.replica.clone())
         } else {
             let Some(range) = self.member.ranges.write().remove(&group) else { return Ok(None) };
+            let state = self.member.storage.state.clone();
             let retire = move || {
                 range.machine.retire();
+                index::sweep::call_for(&state)?;
                 Ok(range.replica.clone())
             };
             Some(blocking(retire).await?)
@@ -213,17 +227,23 @@ impl Tenancy {
                 return Ok(());
             }
             let (seat, index) = self.fresh_start(&catalog.directory);
-            let directory = &mut catalog.directory;
-            (directory.meta.replicas, directory.meta.epoch) = (vec![seat], directory.epoch);
+            let group = &mut catalog.directory.meta;
+            (group.replicas, group.epoch) = (vec![seat], catalog.directory.epoch);
+            // The rules are in no catalog, so they survive only in a replica here.
+            let state = self.member.storage.state.clone();
+            let rules = blocking(move || meta::rules::read(&state, None, usize::MAX)).await?;
+            let summary = meta::Summary { last_change: index, rules: rules.len() as u64 };
+            let mut records = meta::records(&catalog);
+            records.extend(rules.iter().map(meta::rules::record));
             let seed = Seed {
                 origin: Some((index.0, vec![ids::replica_id(seat)])),
-                summary: codec::encode(&meta::Summary { last_change: index }),
-                ..plan::empty_replica(&directory.meta, seat)
+                summary: codec::encode(&summary),
+                ..plan::empty_replica(&catalog.directory.meta, seat)
             };
             // First, since the replica to be deleted may hold what no other copy does.
             self.member.learn(catalog.clone()).await?;
             self.delete(GroupId::META).await?;
-            self.store(meta::records(&catalog), seed).await?;
+            self.store(records, seed).await?;
             tracing::warn!("it now holds the meta group's only replica");
         }
         self.reconcile().await.map(drop)

@@ -16,15 +16,18 @@ pub struct Batch<'a> {
     state: &'a State,
     group: GroupId,
     checkpoint: &'a mut Checkpoint,
-    writes: BTreeMap<Vec<u8>, Vec<u8>>,
+    /// `None` deletes the key.
+    writes: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
     deletions: Vec<Span>,
+    /// A snapshot is on its way, and has written derived keys ahead of itself.
+    pub(crate) keeps_derived: bool,
     sync: bool,
 }
 
 impl<'a> Batch<'a> {
     pub(crate) fn new(state: &'a State, group: GroupId, checkpoint: &'a mut Checkpoint) -> Self {
         let (writes, deletions) = Default::default();
-        Self { state, group, checkpoint, writes, deletions, sync: false }
+        Self { state, group, checkpoint, writes, deletions, keeps_derived: false, sync: false }
     }
 
     /// The index of the last entry in the batch, which need not be a command.
@@ -35,7 +38,7 @@ impl<'a> Batch<'a> {
     /// Sees the batch's own writes.
     pub fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>, Error> {
         match self.writes.get(key) {
-            Some(value) => Ok(Some(codec::decode(value)?)),
+            Some(value) => Ok(value.as_deref().map(codec::decode).transpose()?),
             None => self.state.get(key),
         }
     }
@@ -45,8 +48,25 @@ impl<'a> Batch<'a> {
         assert!(key[0] > REPLICAS, "the key is reserved");
         let value = codec::encode(value);
         let bytes = key.len() + value.len();
-        self.writes.insert(key, value);
+        self.writes.insert(key, Some(value));
         bytes as u64
+    }
+
+    pub fn delete(&mut self, key: Vec<u8>) {
+        assert!(key[0] > REPLICAS, "the key is reserved");
+        self.writes.insert(key, None);
+    }
+
+    /// Keeps up with a value whose [derived keys](crate::Machine::derive) have changed.
+    pub fn rederive(&mut self, before: Vec<Vec<u8>>, mut after: Vec<Vec<u8>>) {
+        for key in before {
+            match after.iter().position(|kept| *kept == key) {
+                Some(place) => _ = after.swap_remove(place),
+                None if self.keeps_derived => {}
+                None => self.delete(key),
+            }
+        }
+        self.writes.extend(after.into_iter().map(|key| (key, Some(Vec::new()))));
     }
 
     /// Deletes keys that the group gives up, and so must not read again.
@@ -74,8 +94,9 @@ impl<'a> Batch<'a> {
     ) {
         let membership = self.checkpoint.membership.clone();
         let checkpoint = Checkpoint::origin(index, membership, codec::encode(summary).into());
-        self.writes.insert(checkpoint_key(child), codec::encode(&checkpoint));
-        self.writes.extend([tenure_record(child, Tenure::Held(replica))]);
+        let (key, tenure) = tenure_record(child, Tenure::Held(replica));
+        self.writes.insert(checkpoint_key(child), Some(codec::encode(&checkpoint)));
+        self.writes.insert(key, Some(tenure));
         // The child will vote and log, so a crash must not undo its birth.
         self.sync = true;
     }
@@ -84,7 +105,12 @@ impl<'a> Batch<'a> {
         self.checkpoint.summary = codec::encode(summary).into();
         self.state.disk().write(self.state.db(), self.sync, |batch| {
             batch.put(checkpoint_key(self.group), codec::encode(self.checkpoint));
-            self.writes.iter().for_each(|(key, value)| batch.put(key, value));
+            for (key, value) in &self.writes {
+                match value {
+                    Some(value) => batch.put(key, value),
+                    None => batch.delete(key),
+                }
+            }
             self.deletions.iter().for_each(|span| batch.delete_range(&span.start, &span.end));
         })
     }

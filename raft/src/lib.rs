@@ -38,7 +38,7 @@ pub use format::{LogId, Membership};
 pub use group::{Group, Rejected, Status, Term};
 pub use host::{Host, Limits};
 pub use machine::{Committed, Machine, Reply};
-pub use state::{Resident, Seed, Span, State};
+pub use state::{Resident, Seed, Seeker, Span, State};
 pub use storage::Storage;
 pub use types::{GroupId, ReplicaId};
 

@@ -1,6 +1,10 @@
 //! What a group's commands mean, and the adapter that lets openraft drive it.
 
-use std::{any::Any, io, mem, sync::Arc};
+use std::{
+    any::Any,
+    io, mem,
+    sync::{Arc, Weak},
+};
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
@@ -42,6 +46,13 @@ pub trait Machine: Send + Sync + 'static {
     /// Whether a snapshot with this summary keeps to the keys that this replica may write.
     fn admits(&self, summary: &[u8]) -> bool;
 
+    /// The keys outside its spans that go with this value, such as entries of an index that all
+    /// groups share. They are not sent, but written again by whoever receives the value. None is
+    /// ever missing; some may outlive their value, so readers must check them.
+    fn derive(&self, _key: &[u8], _value: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
+        Ok(Vec::new())
+    }
+
     /// Calls `replace`, which swaps the whole state for a snapshot, and then reloads itself.
     fn install(&self, replace: &dyn Fn() -> Result<(), Error>) -> Result<(), Error>;
 }
@@ -54,6 +65,8 @@ pub(crate) struct Applier {
     checkpoint: Checkpoint,
     /// Held for each write, and false once the replica may write no more.
     open: Arc<Mutex<bool>>,
+    /// Alive while any snapshot is staged.
+    staging: Arc<Mutex<Weak<()>>>,
 }
 
 impl Applier {
@@ -62,9 +75,9 @@ impl Applier {
         state: State,
         machine: Arc<dyn Machine>,
     ) -> Result<Self, Error> {
-        let open = Arc::new(Mutex::new(true));
+        let (open, staging) = (Arc::new(Mutex::new(true)), Arc::default());
         blocking(move || {
-            Ok(Self { checkpoint: state.checkpoint(group)?, group, state, machine, open })
+            Ok(Self { checkpoint: state.checkpoint(group)?, group, state, machine, open, staging })
         })
         .await
     }
@@ -73,6 +86,15 @@ impl Applier {
     /// It blocks.
     pub fn close(&self) {
         *self.open.lock() = false;
+    }
+
+    /// Until the token is dropped, no entry deletes a derived key, which a snapshot that is ahead of
+    /// the entry may need. It blocks.
+    pub fn begin_staging(&self) -> Arc<()> {
+        let (_no_write, mut staging) = (self.open.lock(), self.staging.lock());
+        let token = staging.upgrade().unwrap_or_default();
+        *staging = Arc::downgrade(&token);
+        token
     }
 
     /// Runs a write off the runtime's thread.
@@ -132,7 +154,8 @@ impl Applier {
             }
         }
         let write = self.write(move |applier| {
-            let batch = Batch::new(&applier.state, applier.group, &mut checkpoint);
+            let mut batch = Batch::new(&applier.state, applier.group, &mut checkpoint);
+            batch.keeps_derived = applier.staging.lock().strong_count() > 0;
             Ok((applier.machine.apply(commands, batch)?, checkpoint))
         });
         let replies;

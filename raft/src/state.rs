@@ -11,7 +11,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use rocksdb::{CompactOptions, DB, Options, ReadOptions};
+use rocksdb::{CompactOptions, DB, DBRawIterator, Options, ReadOptions};
 use serde::de::DeserializeOwned;
 use terse_wire::codec;
 
@@ -55,6 +55,26 @@ pub struct Resident {
     pub group: GroupId,
     pub replica: ReplicaId,
     pub summary: Bytes,
+}
+
+/// Moves among the keys of a span, as they were at one moment.
+pub struct Seeker<'a>(DBRawIterator<'a>);
+
+impl Seeker<'_> {
+    /// The first key at or after `key`.
+    pub fn seek(&mut self, key: &[u8]) -> Result<Option<&[u8]>, Error> {
+        self.0.seek(key);
+        Ok(self.0.status().map(|()| self.0.key())?)
+    }
+
+    /// The first key after `key`. It is quickest for the one that was found last.
+    pub fn after(&mut self, key: &[u8]) -> Result<Option<&[u8]>, Error> {
+        if self.0.key() != Some(key) {
+            return self.seek(&[key, &[0]].concat());
+        }
+        self.0.next();
+        Ok(self.0.status().map(|()| self.0.key())?)
+    }
 }
 
 pub(crate) fn tenure_record(group: GroupId, tenure: Tenure) -> (Vec<u8>, Vec<u8>) {
@@ -117,6 +137,23 @@ impl State {
             cursor.next();
         }
         Ok(cursor.status()?)
+    }
+
+    /// For short reads that will be repeated, whose blocks are worth caching.
+    pub fn seeker(&self, span: Span) -> Seeker<'_> {
+        let mut options = ReadOptions::default();
+        options.set_iterate_range(span);
+        Seeker(self.db().raw_iterator_opt(options))
+    }
+
+    pub(crate) fn add_derived(&self, mut keys: Vec<Vec<u8>>) -> Result<(), Error> {
+        keys.sort_unstable();
+        self.disk().write(self.db(), false, |batch| keys.iter().for_each(|key| batch.put(key, [])))
+    }
+
+    /// Deletes keys that belong to no group. A crash may bring them back.
+    pub fn discard(&self, keys: &[Vec<u8>]) -> Result<(), Error> {
+        self.disk().write(self.db(), false, |batch| keys.iter().for_each(|key| batch.delete(key)))
     }
 
     /// Durably writes records outside any log, and makes the replicas of `seeds`, all or nothing.

@@ -71,6 +71,8 @@ impl Storage {
         // Each create first looks for a key that is not there.
         state.set_memtable_prefix_bloom_ratio(0.02);
         state.set_memtable_whole_key_filtering(true);
+        // A list must step over each deleted entry of its index until compaction has dropped it.
+        state.add_compact_on_deletion_collector_factory(32_768, 16_384, 0.0);
 
         let disk = Arc::new(Disk::new(folder.to_owned()));
         disk.measure();

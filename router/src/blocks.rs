@@ -26,6 +26,9 @@ const TARGET_LIFE: Duration = Duration::from_secs(60);
 const GRANT_PATIENCE: Duration = Duration::from_secs(6);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
+/// Several full batches.
+const MAX_UNUSED: usize = 16_384;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum NoId {
     /// Every code of the length has been granted.
@@ -48,12 +51,17 @@ struct Stock {
     /// With the next ID to give out.
     current: Option<(Block, Id)>,
     spare: Option<Block>,
+    /// IDs that were taken, and never put in any write.
+    unused: Vec<Id>,
     /// Why the last request for a block brought none.
     trouble: Option<NoId>,
 }
 
 impl Stock {
     fn take(&mut self) -> Option<Id> {
+        if let Some(id) = self.unused.pop() {
+            return Some(id);
+        }
         if self.current.is_none_or(|(block, next)| next == block.end) {
             self.current = self.spare.take().map(|block| (block, block.start));
         }
@@ -101,6 +109,12 @@ impl Blocks {
             let waited = timeout(deadline.since(clock::now()), answered).await;
             waited.map_err(|_| NoId::Unavailable(Cause::NoLeader))?;
         }
+    }
+
+    /// So that a request which finds its link made already does not use up a code.
+    pub fn put_back(&self, length: Length, id: Id) {
+        let unused = &mut self.0[length.slot()].stock.lock().unused;
+        unused.extend((unused.len() < MAX_UNUSED).then_some(id));
     }
 
     pub fn has_ids(&self, length: Length) -> bool {

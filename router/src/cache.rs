@@ -33,7 +33,7 @@ pub(crate) struct Target {
 impl From<&Record> for Target {
     fn from(record: &Record) -> Self {
         let link = match &record.body {
-            Body::Link(link) if !link.is_disabled() => Some(link),
+            Body::Link(link) if !link.options.disabled => Some(link),
             _ => None,
         };
         let location = |link: &terse_model::Link| {
@@ -42,7 +42,7 @@ impl From<&Record> for Target {
         };
         Self {
             location: link.map(location),
-            expires_at: link.and_then(|link| link.expires_at()),
+            expires_at: link.and_then(|link| link.options.expires_at),
             is_alias: record.origin == Origin::Alias,
         }
     }

@@ -31,7 +31,7 @@ pub(crate) struct Control {
 }
 
 impl Control {
-    /// Keeps leases, filters and ID blocks until `workers_ended`.
+    /// Keeps leases, rules, filters and ID blocks until `workers_ended`.
     pub async fn run(&self, workers_ended: impl Future<Output = ()>) {
         tokio::pin!(workers_ended);
         let (id, catalog) = tokio::select! {
@@ -47,6 +47,7 @@ impl Control {
                 nodes.keep_dialled(),
                 cluster::keep_leases(&nodes),
                 cluster::keep_located(&nodes),
+                cluster::keep_rules(&nodes),
                 cluster::keep_filters(&nodes, self.filter_size),
                 cluster::keep_in_touch(&cluster, &self.join),
                 cluster.blocks.keep_stocked(&nodes, self.max_id_block),
@@ -63,6 +64,7 @@ impl Control {
         let is_warm = || {
             let filtered = cluster.ranges.all().iter().all(|range| range.holder.filter_bytes() > 0);
             cluster.groups().iter().all(|group| group.is_leased(clock::now()))
+                && cluster.is_current(clock::now())
                 && (filtered || self.filter_size == 0)
                 && cluster.blocks.has_ids(Length::DEFAULT)
         };
@@ -72,6 +74,10 @@ impl Control {
             }
         };
         timeout(WARM_UP, warm).await.ok();
+        // Without any rules it could redirect nobody.
+        while cluster.rulebook.generation() == 0 {
+            sleep(Duration::from_millis(10)).await;
+        }
         self.shared.ready.set(()).ok();
         tracing::info!(cluster = %cluster.id, "the router is ready");
     }

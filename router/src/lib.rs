@@ -10,7 +10,7 @@
 //! fetches ID blocks, and so is never kept waiting by a flood of visits. A third kind of thread
 //! writes the log of requests.
 //!
-//! Left out: RocksDB, Raft, and fetching anything. A destination is only ever text.
+//! Left out: RocksDB, Raft, and fetching a destination, which is only ever text.
 
 mod blocks;
 mod cache;
@@ -20,16 +20,19 @@ mod control;
 mod http;
 mod links;
 mod lookup;
+mod password;
 mod ports;
 mod reads;
 mod request_log;
 mod router;
+mod scanner;
 mod stats;
 mod tls;
 mod worker;
 
 pub use http::hash_key;
 pub use router::{ApiPort, Config, Probe, Router};
+pub use scanner::Scanner;
 pub use tls::{Tls, TlsError};
 
 #[cfg(test)]

@@ -25,7 +25,7 @@ use tokio_util::{
 };
 
 use crate::{
-    Tls, clock,
+    Scanner, Tls, clock,
     cluster::Cluster,
     control::{self, Control},
     ports::{Port, Ports},
@@ -63,6 +63,7 @@ pub struct Config {
     pub max_connections: usize,
     /// Caps the size of ID blocks, which otherwise follows the rate of creates.
     pub max_id_block: u64,
+    pub scanner: Option<Scanner>,
 }
 
 /// A port that takes the API off the public one.
@@ -86,6 +87,7 @@ pub(crate) struct Shared {
     pub stale_for: Duration,
     pub allow_private: bool,
     pub connections_per_worker: usize,
+    pub scanner: Option<Scanner>,
 }
 
 /// A running router. Dropping it stops it too, without waiting.
@@ -129,6 +131,7 @@ impl Router {
             stale_for: config.stale_for,
             allow_private: config.allow_private,
             connections_per_worker: config.max_connections.div_ceil(threads.get()),
+            scanner: config.scanner,
         });
 
         let (log_thread, (lines, queued)) = (TaskTracker::new(), mpsc::channel(request_log::QUEUE));
@@ -145,6 +148,10 @@ impl Router {
         workers.close();
 
         let (stop, control_thread) = (CancellationToken::new(), TaskTracker::new());
+        if let Some(scanner) = &shared.scanner {
+            let work = stop.clone().run_until_cancelled_owned(scanner.start(shared.clone())?);
+            spawn("router-scanner", &control_thread, async { _ = work.await })?;
+        }
         let credentials = Credentials::new(&config.secret);
         let control = Control {
             shared: shared.clone(),
@@ -231,6 +238,7 @@ impl Probe {
         let ranges = cluster.ranges.all();
         let filters: u64 = ranges.iter().map(|range| range.holder.filter_bytes()).sum();
         metrics::gauge!("terse_leases_lapsed").set(lapsed as f64);
+        metrics::gauge!("terse_rules").set(cluster.rulebook.read().len() as f64);
         metrics::gauge!("terse_filter_bytes").set(filters as f64);
         metrics::gauge!("terse_cache_bytes").set(cluster.cache.bytes() as f64);
         let unfiltered = ranges.iter().filter(|range| range.holder.filter_bytes() == 0);

@@ -48,6 +48,26 @@ pub(crate) struct Session {
 }
 
 impl Session {
+    pub fn new(cluster: Arc<Cluster>, stale_for: Duration) -> Self {
+        Self {
+            // Leaders push to the control thread, which holds the leases.
+            nodes: Nodes::new(cluster, |_, _, _| ()),
+            reads: Reads::default(),
+            front: Mutex::default(),
+            stale_for,
+            last_request: AtomicU64::new(rand::random()),
+        }
+    }
+
+    /// Keeps its connections and sends its reads. It never returns.
+    pub async fn run(&self) {
+        tokio::join!(self.reads.send(&self.nodes), self.nodes.keep_dialled());
+    }
+
+    pub async fn wait_until_current(&self, patience: Duration) -> bool {
+        self.cluster().wait_until_current(patience).await
+    }
+
     pub fn cluster(&self) -> &Cluster {
         &self.nodes.cluster
     }
@@ -80,15 +100,10 @@ impl Worker {
 
     async fn send_reads(self: Arc<Self>) {
         let cluster = self.shared.cluster.wait().await;
-        let session = self.session.get_or_init(|| Session {
-            // Leaders push to the control thread, which holds the leases.
-            nodes: Nodes::new(cluster.clone(), |_, _, _| ()),
-            reads: Reads::default(),
-            front: Mutex::default(),
-            stale_for: self.shared.stale_for,
-            last_request: AtomicU64::new(rand::random()),
-        });
-        tokio::join!(session.reads.send(&session.nodes), session.nodes.keep_dialled());
+        self.session
+            .get_or_init(|| Session::new(cluster.clone(), self.shared.stale_for))
+            .run()
+            .await;
     }
 
     pub fn session(&self) -> Result<&Session, Cause> {

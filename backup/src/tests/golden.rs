@@ -1,7 +1,10 @@
 //! `golden/1` is a backup of format 1 that has been restored once. It is never written again:
 //! whatever changes, it must restore. A new format gets a folder beside it.
 
-use terse_model::{ApiKey, Code, DomainId, Id, KeyHash, Role};
+use terse_model::{
+    Amendment, Code, DomainId, HostName, Id, KeyHash, Note, NoteBody, NoteId, NoteKind, Pattern,
+    Rule, Ruling,
+};
 
 use super::*;
 use crate::document::Hex;
@@ -24,8 +27,11 @@ impl Site {
 
 fn contents() -> Memory {
     let hash = KeyHash(Hex::sha256(b"the-golden-admin-key").0);
-    let keys = vec![ApiKey { hash, owner: OwnerId::ADMIN, role: Role::Admin }];
-    let ledger = Ledger { cipher_key: CipherKey([7; 32]), counters: Counters::default(), keys };
+    let mut ledger = Ledger::new(CipherKey([7; 32]));
+    let registry = std::sync::Arc::make_mut(&mut ledger.registry);
+    let (host, settings) = (HostName::parse("go.example").unwrap(), Default::default());
+    registry.amend(RequestId(1), Amendment::admin_key(hash, WallTime(1_790_000_000_000))).unwrap();
+    registry.amend(RequestId(2), Amendment::AddDomain { host, settings }).unwrap();
     let memory = Memory::empty(&ledger);
     (0..20).for_each(|_| memory.create());
     memory.ledger.borrow_mut().counters.advance(Length::new(4).unwrap(), Id(300));
@@ -40,8 +46,14 @@ fn contents() -> Memory {
     };
     let mut paused = link("https://example.com/paused");
     paused.updated_at = Some(WallTime(1_790_000_001_000));
-    paused.set_disabled(true);
-    paused.set_expires_at(Some(WallTime(4_000_000_000_000)));
+    paused.options.disabled = true;
+    paused.options.expires_at = Some(WallTime(4_000_000_000_000));
+    let pattern = Pattern::parse("bad.example").unwrap();
+    memory.put(Item::Rule(Rule { pattern, ruling: Ruling::Block }));
+    let key = Key::on_default_domain(Code::parse("paused").unwrap());
+    let id = NoteId::of_link(NoteKind::Scan, &key);
+    let body = NoteBody::Scan { key, due: WallTime(0) };
+    memory.put(Item::Note(id, Note { stamp: RequestId(3), until: None, body }));
     let deleted_at = WallTime(1_790_000_002_000);
     alias(0, "café", record(Origin::Alias, link("https://example.com/menu?day=1#soup")));
     alias(9, "café", record(Origin::Alias, link("https://example.org/")));
@@ -53,7 +65,7 @@ fn contents() -> Memory {
 #[tokio::test]
 async fn format_1_restores() {
     let (site, expected) = (Site::golden(), contents());
-    assert_eq!(site.check().await.unwrap().items, 24);
+    assert_eq!(site.check().await.unwrap().links, 24);
     let target = site.restore_at(Margin::Exactly(5), Timestamp::now()).await;
     assert_eq!(target.all(), expected.all());
     // Its marker is of a restore that skipped 1,000.

@@ -14,8 +14,8 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use tempfile::TempDir;
 use terse_model::{
-    Body, Cipher, CipherKey, Counters, Destination, DestinationRules, Interval, Item, Key, Ledger,
-    Length, Link, Origin, OwnerId, Position, Record, RequestId, Version, WallTime,
+    Body, Cipher, CipherKey, Destination, DestinationRules, Interval, Item, Key, Ledger, Length,
+    Link, Origin, OwnerId, Position, Record, RequestId, Version, WallTime,
 };
 use terse_wire::ClusterId;
 
@@ -29,7 +29,7 @@ const PAGE_ITEMS: usize = 7;
 struct Memory {
     id: ClusterId,
     ledger: RefCell<Ledger>,
-    items: RefCell<BTreeMap<(Position, Key), Item>>,
+    items: RefCell<BTreeMap<(Position, String), Item>>,
     /// Pages and loads that succeed before all fail.
     calls_left: Cell<usize>,
     /// Whether a link is created before each page.
@@ -51,8 +51,7 @@ impl Memory {
 
     fn with_links(count: usize) -> Memory {
         let cipher_key = CipherKey(rand::random());
-        let memory =
-            Memory::empty(&Ledger { cipher_key, counters: Counters::default(), keys: vec![] });
+        let memory = Memory::empty(&Ledger::new(cipher_key));
         (0..count).for_each(|_| memory.create());
         memory
     }
@@ -66,8 +65,12 @@ impl Memory {
     }
 
     fn put(&self, item: Item) {
-        let Item::Record(key, _) = &item;
-        self.items.borrow_mut().insert((key.position(), key.clone()), item);
+        let name = match &item {
+            Item::Record(key, _) => format!("{key:?}"),
+            Item::Note(id, _) => format!("{id:?}"),
+            Item::Rule(rule) => rule.pattern.to_string(),
+        };
+        self.items.borrow_mut().insert((item.position(), name), item);
     }
 
     fn all(&self) -> Vec<Item> {
@@ -92,7 +95,15 @@ fn link(url: &str) -> Link {
 
 fn record(origin: Origin, link: Link) -> Record {
     let (version, body) = (Version::FIRST, Body::Link(link));
-    Record { origin, version, created_by: RequestId(7), changed_by: None, body }
+    Record {
+        origin,
+        version,
+        created_by: RequestId(7),
+        changed_by: None,
+        revived_by: None,
+        spent: 0,
+        body,
+    }
 }
 
 impl Source for Memory {

@@ -23,7 +23,7 @@ struct Gauge {
     /// Hidden unless standard error is a terminal.
     bar: ProgressBar,
     share: f64,
-    items: u64,
+    links: u64,
     last_line: (Instant, u64),
 }
 
@@ -37,7 +37,7 @@ impl Progress {
             }
             (Event::Warning(text), None) => output::warn(text),
             (Event::Warning(text), Some(gauge)) => gauge.bar.suspend(|| output::warn(text)),
-            (Event::Advanced { share, items }, Some(gauge)) => gauge.advance(share, items),
+            (Event::Advanced { share, links }, Some(gauge)) => gauge.advance(share, links),
             (Event::Resumed { done, parts }, Some(gauge)) => {
                 gauge.say(&format!("Resuming: an earlier run did {done} of {parts} parts."));
                 gauge.bar.reset_eta();
@@ -58,14 +58,14 @@ impl Gauge {
         let bar = ProgressBar::new(STEPS).with_style(style.expect("the template is constant"));
         let bar =
             bar.with_prefix(verb).with_message("0 links").with_finish(ProgressFinish::AndClear);
-        let gauge = Gauge { verb, bar, share: 0.0, items: 0, last_line: (Instant::now(), 0) };
+        let gauge = Gauge { verb, bar, share: 0.0, links: 0, last_line: (Instant::now(), 0) };
         gauge.draw(0, true);
         gauge
     }
 
-    fn advance(&mut self, share: f64, items: u64) {
+    fn advance(&mut self, share: f64, links: u64) {
         self.share += share;
-        self.items += items;
+        self.links += links;
         let step = (self.share * STEPS as f64).round() as u64;
         let (percent, (at, said)) = (step * 100 / STEPS, self.last_line);
         let is_due = percent > said && (percent == 100 || at.elapsed() >= LINE_INTERVAL);
@@ -78,9 +78,9 @@ impl Gauge {
     fn draw(&self, step: u64, is_line_due: bool) {
         if !self.bar.is_hidden() {
             self.bar.set_position(step);
-            self.bar.set_message(format!("{} links", self.items));
+            self.bar.set_message(format!("{} links", self.links));
         } else if is_line_due {
-            self.say(&format!("{}: {}%, {} links", self.verb, step * 100 / STEPS, self.items));
+            self.say(&format!("{}: {}%, {} links", self.verb, step * 100 / STEPS, self.links));
         }
     }
 

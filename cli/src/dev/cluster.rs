@@ -50,6 +50,7 @@ impl Cluster {
                 memory: budgets.memory,
                 log_size: budgets.log_size,
                 move_rate: budgets.move_rate,
+                keep_expired: budgets.keep_expired,
                 wishes: Wishes { range_size: budgets.range_size, dead_after: None },
             };
             self.nodes.push(Node::start(config).await?);

@@ -70,6 +70,17 @@ pub struct Budgets {
     /// What a node may send to new replicas each second
     #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = size::parse_positive)]
     pub move_rate: u64,
+
+    /// Shrink a link to a tombstone this long after it has expired, or `never`
+    #[arg(long, value_name = "DURATION", default_value = "365d", value_parser = parse_keep)]
+    pub keep_expired: Keep,
+}
+
+/// `None` is for ever.
+type Keep = Option<Duration>;
+
+fn parse_keep(text: &str) -> Result<Keep, terse_model::api::DurationError> {
+    (text != "never").then(|| terse_model::api::parse_duration(text)).transpose()
 }
 
 fn parse_zone(text: &str) -> Result<String, String> {
@@ -105,6 +116,7 @@ pub async fn run(args: Args) -> Result<()> {
         memory: args.budgets.memory,
         log_size: args.budgets.log_size,
         move_rate: args.budgets.move_rate,
+        keep_expired: args.budgets.keep_expired,
         wishes: Wishes { range_size: args.budgets.range_size, dead_after: args.dead_after },
     })
     .await?;

@@ -11,7 +11,7 @@ use clap::builder::BoolishValueParser;
 use rustix::process::{Resource, getrlimit};
 use terse_model::BaseUrl;
 use terse_model::api::parse_duration;
-use terse_router::{ApiPort, Config, Router, Tls};
+use terse_router::{ApiPort, Config, Router, Scanner, Tls};
 use terse_wire::Secret;
 
 use super::ProcessArgs;
@@ -100,6 +100,10 @@ pub struct Serving {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     max_id_block: Option<u64>,
 
+    /// Tell this URL of each new destination; its verdict can block the link
+    #[arg(long, value_name = "URL", hide_env_values = true)]
+    scanner_url: Option<Scanner>,
+
     /// Limits on each client's rate of requests
     #[arg(long, value_name = "MODE", default_value = "off", value_parser = ["off"])]
     rate_limits: String,
@@ -157,6 +161,7 @@ impl Serving {
             filter_size: self.filter_size,
             stale_for: self.stale_for,
             allow_private: self.allow_private,
+            scanner: self.scanner_url.clone(),
             max_id_block: self.max_id_block.unwrap_or(u64::MAX),
             max_connections: self.max_connections as usize,
         }

@@ -150,7 +150,7 @@ async fn both_commands_finish_what_a_killed_run_began() {
 
     let (summary, said) = done(&bed, &backup(&bed, &folder)).await;
     assert!(said.contains("did 1 of 16 parts") && said.contains("100%, 500 links"), "{said}");
-    assert_eq!(summary["items"], 500);
+    assert_eq!(summary["links"], 500);
     assert_eq!(done(&bed, &check(&folder)).await.0, summary);
     assert_refused(&bed, &backup(&bed, &folder), 1, "holds a finished backup").await;
     assert_refused(&bed, &backup(&bed, bed.data(0)), 1, "holds other things").await;

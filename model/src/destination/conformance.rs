@@ -38,7 +38,7 @@ fn applies(case: &Value) -> bool {
 
 /// Whether our outcome is the standard's, or a refusal that the standard's own parts justify.
 fn agrees(case: &Value) -> bool {
-    let rules = DestinationRules { allow_private: true, own: None };
+    let rules = DestinationRules { allow_private: true, ..DestinationRules::default() };
     match Destination::parse(case["input"].as_str().unwrap(), &rules) {
         Ok(destination) => case["href"] == destination.as_str(),
         Err(_) if case["failure"] == true => true,

@@ -82,7 +82,7 @@ fn the_limit_counts_encoded_bytes() {
 #[test]
 fn allowing_private_hosts_still_refuses_our_own_links() {
     let own = "http://localhost:8080".parse().unwrap();
-    let rules = DestinationRules { allow_private: true, own: Some(&own) };
+    let rules = DestinationRules { allow_private: true, own: Some(&own), ..Default::default() };
     let parse = |text| Destination::parse(text, &rules).map(|url| url.to_string());
     assert_eq!(parse("http://localhost:3000/abc").unwrap(), "http://localhost:3000/abc");
     assert_eq!(parse("http://localhost:8080/abc"), Err(DestinationError::OwnLink));

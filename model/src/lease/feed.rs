@@ -5,7 +5,9 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ApiKey, Directory, Id, Index, Key, Length, Moment, Node, NodeId, Position, Range};
+use crate::{
+    Directory, Enrolment, Id, Index, Key, Length, Moment, Node, NodeId, Position, Range, RuleChange,
+};
 
 /// Changes kept for routers that are behind: at most a few megabytes, and several seconds of the
 /// heaviest load on one range.
@@ -33,7 +35,8 @@ pub enum Change {
     Placed(Range),
     /// A recovery has drawn the map anew.
     Redrawn(Box<Directory>),
-    KeyAdded(ApiKey),
+    Enrolled(Enrolment),
+    Ruled(RuleChange),
 }
 
 /// The changes made by one log entry.

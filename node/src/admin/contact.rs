@@ -97,8 +97,7 @@ impl Contact {
     }
 
     pub fn address(&self, node: NodeId) -> String {
-        let catalog = self.catalog();
-        catalog.directory.node(node).map_or_else(|| format!("node {node}"), |n| n.address.clone())
+        self.catalog().directory.address(node)
     }
 
     pub async fn refresh(&self) {

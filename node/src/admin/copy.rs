@@ -2,7 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use terse_model::{Catalog, Interval, Item, Ledger, Phase};
+use terse_model::{
+    Catalog, Interval, Item, Ledger, Phase, Rule, Rules, TooManyRules,
+    message::{RuleCounts, RulePage},
+};
 use terse_wire::{ClusterId, Credentials, Secret, codec};
 
 use super::{
@@ -24,6 +27,8 @@ const ENTRY_BYTES: usize = 512 << 10;
 pub struct Export {
     contact: Contact,
     bytes: u64,
+    /// By position. They travel among the ranges' items, since they are too many for the ledger.
+    rules: Vec<Rule>,
 }
 
 impl Export {
@@ -37,7 +42,8 @@ impl Export {
         }
         let ranges = survey.directory.ranges.ranges().iter();
         let bytes = ranges.filter_map(|r| survey.replicas(r.id).map(|r| r.bytes).max()).sum();
-        Ok(Self { contact, bytes })
+        let rules = read_rules(&contact).await?;
+        Ok(Self { contact, bytes, rules })
     }
 
     pub fn cluster(&self) -> ClusterId {
@@ -55,13 +61,39 @@ impl Export {
             let range = catalog.directory.ranges.locate(interval.first);
             self.contact.ask_leader_once(range, &Call::Page { range: range.id, interval }).await
         };
-        self.contact.persist(PATIENCE, attempt).await
+        let mut page: Page = self.contact.persist(PATIENCE, attempt).await?;
+        let before = self.rules.partition_point(|rule| rule.pattern.position() < interval.first);
+        let rules = &self.rules[before..];
+        if let Some(rule) = rules.get(Rules::MAX_AT_ONCE) {
+            page.last = page.last.min(rule.pattern.position());
+            page.items.retain(|item| item.position() <= page.last);
+        }
+        let rules = rules.iter().take_while(|rule| rule.pattern.position() <= page.last);
+        page.items.extend(rules.cloned().map(Item::Rule));
+        page.items.sort_by_cached_key(Item::position);
+        Ok(page)
     }
 
     /// Its counters are past every ID granted before the call.
     pub async fn ledger(&self) -> Result<Ledger, Error> {
         self.contact.edit_within(PATIENCE, None, Vec::new()).await?;
         Ok(self.contact.catalog().ledger.clone())
+    }
+}
+
+async fn read_rules(contact: &Contact) -> Result<Vec<Rule>, Error> {
+    let mut rules = Vec::<Rule>::new();
+    loop {
+        let call = &Call::Rules(rules.last().map(|rule| rule.pattern.clone()));
+        let attempt = |catalog: Arc<Catalog>| async move {
+            contact.ask_leader_once::<RulePage>(&catalog.directory.meta, call).await
+        };
+        let page = contact.persist(PATIENCE, attempt).await?.rules;
+        if page.is_empty() {
+            rules.sort_by_cached_key(|rule| rule.pattern.position());
+            return Ok(rules);
+        }
+        rules.extend(page);
     }
 }
 
@@ -101,7 +133,19 @@ impl Restore {
     pub async fn load(&self, items: Vec<Item>) -> Result<(), Error> {
         // Nothing splits or moves during a restore.
         let catalog = self.0.catalog();
-        let mut items = items.into_iter().peekable();
+        let (mut rules, mut others) = (Vec::new(), Vec::with_capacity(items.len()));
+        for item in items {
+            match item {
+                Item::Rule(rule) => rules.push(rule.into()),
+                other => others.push(other),
+            }
+        }
+        for changes in rules.chunks(Rules::MAX_AT_ONCE) {
+            let (meta, call) = (&catalog.directory.meta, Call::SetRules(changes.to_vec()));
+            let set = |_| self.0.ask_leader_once::<Result<RuleCounts, TooManyRules>>(meta, &call);
+            self.0.persist(PATIENCE, set).await??;
+        }
+        let mut items = others.into_iter().peekable();
         while let Some(first) = items.peek() {
             let range = catalog.directory.ranges.locate(first.position());
             let mut bytes = 0;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use serde::de::DeserializeOwned;
-use terse_model::{ApiKey, Catalog, CipherKey, KeyHash, Ledger, OwnerId, Phase, Role};
+use terse_model::{Amendment, Catalog, CipherKey, KeyHash, Ledger, Phase, RequestId, Role};
 use terse_wire::{AskError, ClusterId, ConnectError, Credentials, Lane, Secret, ask};
 use tokio::time::{Instant, sleep};
 
@@ -71,11 +71,10 @@ pub(super) fn default_ranges(nodes: usize, at_least: u64) -> u32 {
 
 pub async fn init(secret: &Secret, options: InitOptions) -> Result<Initialized, Error> {
     let InitOptions { nodes, ranges, replicas, admin_key } = options;
-    let ledger = Ledger {
-        cipher_key: CipherKey(rand::random()),
-        counters: Default::default(),
-        keys: vec![ApiKey { hash: admin_key, owner: OwnerId::ADMIN, role: Role::Admin }],
-    };
+    let mut ledger = Ledger::new(CipherKey(rand::random()));
+    let first_key = Amendment::admin_key(admin_key, crate::janitor::wall_clock());
+    let registry = std::sync::Arc::make_mut(&mut ledger.registry);
+    registry.amend(RequestId(0), first_key).expect("an empty registry has room");
     let ranges = ranges.unwrap_or_else(|| default_ranges(nodes.len(), 0));
     let founding = Founding { nodes, ranges, replicas, ledger, phase: Phase::Serving };
     let (contact, changed) = found(secret, founding).await?;
@@ -83,7 +82,12 @@ pub async fn init(secret: &Secret, options: InitOptions) -> Result<Initialized, 
     Ok(Initialized {
         cluster: contact.cluster,
         changed,
-        admin_keys: ledger.keys.iter().map(|key| key.hash).collect(),
+        admin_keys: ledger
+            .registry
+            .keys()
+            .filter(|key| key.role == Role::Admin)
+            .map(|key| key.hash)
+            .collect(),
         nodes: directory.nodes.len(),
         ranges: directory.ranges.ranges().len(),
         replicas: directory.policy.replicas,

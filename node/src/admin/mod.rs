@@ -32,6 +32,8 @@ pub enum Error {
     NoLeader(GroupId),
     #[error(transparent)]
     Refused(#[from] EditError),
+    #[error(transparent)]
+    TooManyRules(#[from] terse_model::TooManyRules),
     #[error("no node is given")]
     NoNodes,
     #[error("{0} and {1} are the same node")]

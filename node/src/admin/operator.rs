@@ -1,10 +1,10 @@
 //! The commands that change a running cluster.
 
-use terse_model::{ApiKey, KeyHash, Node, NodeId, OwnerId, Role, Standing};
+use terse_model::{Amendment, KeyHash, Node, NodeId, RequestId, Standing};
 use terse_wire::{Credentials, Secret};
 
 use super::{Contact, EditError, Error};
-use crate::{meta::Edit, placement::Survey};
+use crate::{janitor::wall_clock, meta::Edit, placement::Survey};
 
 pub struct Operator(pub(super) Contact);
 
@@ -48,7 +48,7 @@ impl Operator {
     pub async fn departure(&self, node: NodeId) -> Departure {
         let (survey, _) = self.0.survey().await;
         let directory = &survey.directory;
-        let held = || directory.groups().filter(|group| directory.seat(group, node).is_some());
+        let held = || directory.groups_of(node);
         Departure {
             is_listed: directory.node(node).is_some(),
             is_wanted: directory.node(node).is_none_or(|node| node.standing != Standing::Active),
@@ -69,8 +69,8 @@ impl Operator {
 
     /// Every router takes the key by the time this returns.
     pub async fn add_admin_key(&self, hash: KeyHash) -> Result<(), Error> {
-        let key = ApiKey { hash, owner: OwnerId::ADMIN, role: Role::Admin };
-        self.0.edit(vec![Edit::AddKey(key)]).await
+        let amendment = Amendment::admin_key(hash, wall_clock());
+        self.0.edit(vec![Edit::Amend { request: RequestId(rand::random()), amendment }]).await
     }
 }
 

@@ -1,7 +1,9 @@
 //! The messages of the admin lane.
 
 use serde::{Deserialize, Serialize};
-use terse_model::{Catalog, Epoch, GroupId, Interval, Item, Position, Seat, StoreId};
+use terse_model::{
+    Catalog, Epoch, GroupId, Interval, Item, Pattern, Position, RuleChange, Seat, StoreId,
+};
 use terse_raft::LogId;
 use terse_wire::ClusterId;
 
@@ -57,6 +59,10 @@ pub(crate) enum Call {
     },
     /// In a recovery: this node alone is to be the meta group, with this catalog.
     Refound(Box<Catalog>),
+    /// For the meta group's leader: the rules after this pattern. Reply: `RulePage`.
+    Rules(Option<Pattern>),
+    /// For the meta group's leader. Reply: `Result<RuleCounts, TooManyRules>`.
+    SetRules(Vec<RuleChange>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

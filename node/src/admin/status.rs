@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt};
 
 use serde::Serialize;
-use terse_model::{GroupId, Node, NodeId, Phase, Range, Seat, Standing, Step};
+use terse_model::{GroupId, Node, Phase, Range, Seat, Standing, Step};
 use terse_wire::{Credentials, Secret};
 
 use super::{Contact, Error, contact::Silences};
@@ -113,13 +113,11 @@ pub async fn status(secret: &Secret, join: &[String]) -> Result<Status, Error> {
     })
 }
 
+const LOST_MAJORITY: &str = "lost the majority of its replicas";
+
 struct View<'a>(&'a Survey);
 
 impl View<'_> {
-    fn address(&self, id: NodeId) -> String {
-        self.0.directory.node(id).map_or_else(|| format!("node {id}"), |node| node.address.clone())
-    }
-
     fn silences(&self, silences: &Silences) -> Vec<String> {
         let line = |node: &Node| {
             let (cause, state) = (silences.get(&node.id)?, self.state(node));
@@ -134,7 +132,7 @@ impl View<'_> {
         let stays = |node| survey.directory.node(node).is_some_and(|node| survey.stays(node));
         let up = group.nodes().filter(|node| survey.is_up(*node)).count();
         Some(match survey.leader(group.id) {
-            None if up <= group.replicas.len() / 2 => "lost the majority of its replicas",
+            None if up <= group.replicas.len() / 2 => LOST_MAJORITY,
             None => "no leader",
             Some(_) if !survey.is_sound(group) => "a replica that is down or behind",
             Some(_) if group.replicas.len() < wanted => "too few replicas",
@@ -162,7 +160,7 @@ impl View<'_> {
             _ => format!("{count} ranges have {}", trouble.replace("its", "their")),
         }));
 
-        let is_lost = |group: &Range| self.trouble(group).is_some_and(|t| t.starts_with("lost"));
+        let is_lost = |group: &Range| self.trouble(group) == Some(LOST_MAJORITY);
         if directory.groups().any(is_lost) {
             lines.push(
                 "a lost majority stops changes, and the meta group's also stops the API and all \
@@ -201,8 +199,7 @@ impl View<'_> {
     }
 
     fn state(&self, node: &Node) -> NodeState {
-        let directory = &self.0.directory;
-        let holds = directory.groups().any(|group| directory.seat(group, node.id).is_some());
+        let holds = self.0.directory.groups_of(node.id).next().is_some();
         match node.standing {
             _ if self.0.is_dead(node) => NodeState::Dead,
             _ if !self.0.is_up(node.id) => NodeState::Down,
@@ -233,8 +230,11 @@ impl View<'_> {
 
     fn group(&self, group: &Range) -> GroupStatus {
         GroupStatus {
-            leader: self.0.leader(group.id).map(|leader| self.address(leader.seat.node)),
-            replicas: group.nodes().map(|node| self.address(node)).collect(),
+            leader: self
+                .0
+                .leader(group.id)
+                .map(|leader| self.0.directory.address(leader.seat.node)),
+            replicas: group.nodes().map(|node| self.0.directory.address(node)).collect(),
         }
     }
 
@@ -259,7 +259,7 @@ impl View<'_> {
             Step::Move { from, to: None, .. } => ("remove", from, None),
             Step::Move { from, to, .. } => ("move", from, to),
         };
-        let address = |seat: Option<Seat>| seat.map(|seat| self.address(seat.node));
+        let address = |seat: Option<Seat>| seat.map(|seat| self.0.directory.address(seat.node));
         StepStatus { range: group.0, kind, from: address(from), to: address(to) }
     }
 }

@@ -1,10 +1,12 @@
 //! The changes that can be made to the catalog, apart from grants. They are pure, and the same on
 //! every replica.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use terse_model::{
-    ApiKey, Catalog, Directory, Epoch, GroupId, Node, NodeId, Phase, Range, RangeMap, Seat,
-    Standing, Step, StoreId, lease::Change,
+    AmendError, Amendment, Catalog, Directory, Epoch, GroupId, Node, NodeId, Phase, Range,
+    RangeMap, RequestId, Seat, Standing, Step, StoreId, lease::Change,
 };
 
 /// With this many ranges for each, no node leads a fifth more than the mean.
@@ -54,7 +56,10 @@ pub(crate) enum Edit {
     },
     Pause(bool),
     Replicas(u8),
-    AddKey(ApiKey),
+    Amend {
+        request: RequestId,
+        amendment: Amendment,
+    },
     EndRestore,
     /// Gives up the `lost` nodes, besides those of an unfinished recovery.
     BeginRecovery {
@@ -78,6 +83,8 @@ pub enum EditError {
     TooFewNodes { nodes: u32, replicas: u8 },
     #[error("the cluster has {MAX_NODES} nodes, which is the limit")]
     TooManyNodes,
+    #[error(transparent)]
+    Amend(#[from] AmendError),
 }
 
 /// Makes all of `edits` or none, provided that the directory is at `expected`. Returns what routers
@@ -93,17 +100,17 @@ pub(crate) fn apply(
     let mut edited = catalog.clone();
     edited.directory.epoch.count += 1;
     let untouched = edited.clone();
-    edits.into_iter().try_for_each(|edit| edit.apply(&mut edited))?;
+    let mut changes = Vec::new();
+    edits.into_iter().try_for_each(|edit| edit.apply(&mut edited, &mut changes))?;
     if edited == untouched {
         return Ok(Vec::new());
     }
-    let changes = changes(catalog, &edited);
+    changes.extend(news(&catalog.directory, &edited.directory));
     *catalog = edited;
     Ok(changes)
 }
 
-fn changes(before: &Catalog, after: &Catalog) -> Vec<Change> {
-    let (old, new) = (&before.directory, &after.directory);
+fn news(old: &Directory, new: &Directory) -> Vec<Change> {
     let is_news = |node: &&Node| old.node(node.id).is_none_or(|old| old.revision < node.revision);
     let announced = new.nodes.iter().filter(is_news).cloned().map(Change::Announced);
     let mut changes: Vec<_> = announced.collect();
@@ -115,13 +122,15 @@ fn changes(before: &Catalog, after: &Catalog) -> Vec<Change> {
     }
     let departed = old.nodes.iter().filter(|node| new.node(node.id).is_none());
     changes.extend(departed.map(|node| Change::Departed(node.id)));
-    let added = after.ledger.keys.iter().filter(|key| !before.ledger.keys.contains(key));
-    changes.extend(added.cloned().map(Change::KeyAdded));
     changes
 }
 
 impl Edit {
-    fn apply(self, Catalog { directory, ledger }: &mut Catalog) -> Result<(), EditError> {
+    fn apply(
+        self,
+        Catalog { directory, ledger }: &mut Catalog,
+        changes: &mut Vec<Change>,
+    ) -> Result<(), EditError> {
         match self {
             Self::Join { store, address, zone } => join(directory, store, address, zone)?,
             Self::Announce(node) => _ = directory.update_node(&node),
@@ -135,7 +144,7 @@ impl Edit {
             Self::Pronounce { node, dead: true } => _ = directory.dead.insert(node),
             Self::Pronounce { node, dead: false } => _ = directory.dead.remove(&node),
             Self::Forget(node) => {
-                if directory.groups().any(|group| directory.seat(group, node).is_some()) {
+                if directory.groups_of(node).next().is_some() {
                     return Err(EditError::Outdated);
                 }
                 directory.nodes.retain(|known| known.id != node);
@@ -169,8 +178,10 @@ impl Edit {
                 directory.policy.replicas = replicas.max(1);
                 check_enough_nodes(directory)?;
             }
-            Self::AddKey(key) if ledger.keys.contains(&key) => {}
-            Self::AddKey(key) => ledger.keys.push(key),
+            Self::Amend { request, amendment } => {
+                let enrolments = Arc::make_mut(&mut ledger.registry).amend(request, amendment)?;
+                changes.extend(enrolments.into_iter().map(Change::Enrolled));
+            }
             Self::EndRestore if matches!(directory.phase, Phase::Restoring { .. }) => {
                 directory.phase = Phase::Serving;
             }
@@ -183,6 +194,7 @@ impl Edit {
                 directory.unused.node.0 += LOST_NODE_IDS;
                 directory.unused.group.0 += u64::from(LOST_IDS);
                 directory.unused.serial += LOST_IDS;
+                Arc::make_mut(&mut ledger.registry).skip_ids();
             }
             Self::Redraw { meta, ranges, vanished } => redraw(directory, meta, ranges, &vanished),
         }

@@ -4,11 +4,14 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use terse_model::{Catalog, Epoch, GroupId, Index, Length, lease::Change};
+use terse_model::{Catalog, Epoch, GroupId, Index, Ledger, Length, RuleChange, lease::Change};
 use terse_raft::{Batch, Committed, Error, Reply, Span, State};
 use terse_wire::codec;
 
-use super::edit::{self, Edit};
+use super::{
+    edit::{self, Edit},
+    rules,
+};
 use crate::{ids, keys, publisher::Publisher};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -18,27 +21,32 @@ pub(crate) enum Command {
     Grant { length: Length, size: u64 },
     /// Replies with a `Result<(), EditError>`.
     Edit { expected: Option<Epoch>, edits: Vec<Edit> },
+    /// Replies with a `Result<RuleCounts, TooManyRules>`.
+    SetRules(Vec<RuleChange>),
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Summary {
     pub last_change: Index,
+    pub rules: u64,
 }
 
 /// `None` while the replica is empty.
 type Current = Option<(Summary, Arc<Catalog>)>;
 
 pub(super) struct Machine {
-    state: State,
+    pub state: State,
     pub publisher: Arc<Publisher>,
     current: Mutex<Current>,
 }
 
 /// The records of a replica that begins with `catalog`.
 pub(crate) fn records(catalog: &Catalog) -> Vec<(Vec<u8>, Vec<u8>)> {
+    let Ledger { cipher_key, counters, registry } = &catalog.ledger;
     vec![
+        (keys::COUNTERS.to_vec(), codec::encode(&(cipher_key, counters))),
         (keys::DIRECTORY.to_vec(), codec::encode(&catalog.directory)),
-        (keys::LEDGER.to_vec(), codec::encode(&catalog.ledger)),
+        (keys::REGISTRY.to_vec(), codec::encode(registry)),
     ]
 }
 
@@ -46,8 +54,11 @@ fn read(state: &State) -> Result<Current, Error> {
     let (Some(_), summary) = state.summary(ids::raft_group(GroupId::META))? else {
         return Ok(None);
     };
-    let parts = state.get(keys::DIRECTORY)?.zip(state.get(keys::LEDGER)?);
-    let (directory, ledger) = parts.ok_or(Error::Damaged("the catalog is gone"))?;
+    let gone = || Error::Damaged("the catalog is gone");
+    let directory = state.get(keys::DIRECTORY)?.ok_or_else(gone)?;
+    let (cipher_key, counters) = state.get(keys::COUNTERS)?.ok_or_else(gone)?;
+    let registry = state.get(keys::REGISTRY)?.ok_or_else(gone)?;
+    let ledger = Ledger { cipher_key, counters, registry };
     Ok(Some((summary, Arc::new(Catalog { directory, ledger }))))
 }
 
@@ -67,8 +78,13 @@ impl Machine {
     }
 }
 
-fn execute(catalog: &mut Catalog, command: Command) -> (Reply, Vec<Change>) {
-    match command {
+fn execute(
+    catalog: &mut Catalog,
+    summary: &mut Summary,
+    batch: &mut Batch<'_>,
+    command: Command,
+) -> Result<(Reply, Vec<Change>), Error> {
+    Ok(match command {
         Command::Grant { length, size } => {
             let block = catalog.ledger.counters.grant(length, size);
             let change = block.map(|block| Change::Granted { length, next: block.end });
@@ -78,7 +94,11 @@ fn execute(catalog: &mut Catalog, command: Command) -> (Reply, Vec<Change>) {
             let changes = edit::apply(catalog, expected, edits);
             (Box::new(changes.clone().map(drop)), changes.unwrap_or_default())
         }
-    }
+        Command::SetRules(wanted) => {
+            let (counts, changes) = rules::set(batch, &mut summary.rules, wanted)?;
+            (Box::new(counts), changes)
+        }
+    })
 }
 
 impl terse_raft::Machine for Machine {
@@ -87,7 +107,12 @@ impl terse_raft::Machine for Machine {
             self.current().ok_or(Error::Damaged("an empty replica was given entries"))?;
         let (mut catalog, mut replies, mut feed) = (before.clone(), Vec::new(), Vec::new());
         for Committed { index, command } in commands {
-            let (reply, changes) = execute(Arc::make_mut(&mut catalog), codec::decode(&command)?);
+            let (reply, changes) = execute(
+                Arc::make_mut(&mut catalog),
+                &mut summary,
+                &mut batch,
+                codec::decode(&command)?,
+            )?;
             replies.push(reply);
             if !changes.is_empty() {
                 summary.last_change = Index(index);
@@ -97,8 +122,12 @@ impl terse_raft::Machine for Machine {
         if catalog.directory.epoch != before.directory.epoch {
             batch.put(keys::DIRECTORY.to_vec(), &catalog.directory);
         }
-        if catalog.ledger != before.ledger {
-            batch.put(keys::LEDGER.to_vec(), &catalog.ledger);
+        let Ledger { cipher_key, counters, registry } = &catalog.ledger;
+        if *counters != before.ledger.counters {
+            batch.put(keys::COUNTERS.to_vec(), &(cipher_key, counters));
+        }
+        if *registry != before.ledger.registry {
+            batch.put(keys::REGISTRY.to_vec(), registry);
         }
         batch.commit(&summary)?;
         *self.current.lock() = Some((summary, catalog));

@@ -1,7 +1,8 @@
-//! The meta group: the catalog, and the ID blocks granted from it.
+//! The meta group: the catalog, the ID blocks granted from it, and the rules.
 
 pub(crate) mod edit;
 mod machine;
+pub(crate) mod rules;
 
 use std::sync::Arc;
 
@@ -10,8 +11,9 @@ pub use edit::EditError;
 use machine::Machine;
 pub(crate) use machine::{Command, Summary, records};
 use terse_model::{
-    Block, Catalog, Epoch, GroupId, Index, Interval, Length, RouterId,
-    message::{CatchUp, Refusal, Renewal},
+    Block, Catalog, Epoch, GroupId, Index, Interval, Length, Pattern, RouterId, RuleChange,
+    TooManyRules,
+    message::{CatchUp, Refusal, Renewal, RuleCounts, RulePage},
 };
 use terse_raft::{Error, Host, ReplicaId, State, blocking};
 use terse_wire::{Connection, planted};
@@ -57,14 +59,37 @@ impl Meta {
         edits: Vec<Edit>,
     ) -> Result<Result<Arc<Catalog>, EditError>, Refusal> {
         self.replica.leading()?;
-        // A router believes its keys, and takes the rest as hints.
-        let waits = edits.iter().any(|edit| matches!(edit, Edit::AddKey(_)));
+        // A router believes the registry, and takes the rest as hints.
+        let waits = edits.iter().any(|edit| matches!(edit, Edit::Amend { .. }));
         let edited = self.replica.propose::<Result<(), _>>(Command::Edit { expected, edits });
         let (term, edited) = edited.await?;
         if waits {
             self.replica.settle(term).await?;
         }
         self.catalog().map(|catalog| edited.map(|()| catalog))
+    }
+
+    pub async fn set_rules(
+        &self,
+        changes: Vec<RuleChange>,
+    ) -> Result<Result<RuleCounts, TooManyRules>, Refusal> {
+        self.replica.leading()?;
+        let (term, counts) = self.replica.propose(Command::SetRules(changes)).await?;
+        self.replica.settle(term).await?;
+        Ok(counts)
+    }
+
+    /// As of `applied` or later, provided that the replica is not deleted meanwhile. It blocks.
+    pub fn rules(
+        &self,
+        applied: Index,
+        after: Option<&Pattern>,
+        limit: usize,
+    ) -> Result<Result<RulePage, Refusal>, Error> {
+        let current = self.machine.current().filter(|(summary, _)| summary.last_change >= applied);
+        let Some((summary, _)) = current else { return Ok(Err(Refusal::Behind)) };
+        let rules = rules::read(&self.machine.state, after, limit)?;
+        Ok(Ok(RulePage { rules, total: summary.rules }))
     }
 
     pub async fn renew(

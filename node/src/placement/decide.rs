@@ -79,7 +79,7 @@ fn departures(survey: &Survey) -> impl Iterator<Item = Edit> {
     let nodes = directory.nodes.iter();
     nodes
         .filter(|node| node.standing == Standing::Leaving || survey.is_replaced(node))
-        .filter(|node| directory.groups().all(|group| directory.seat(group, node.id).is_none()))
+        .filter(|node| directory.groups_of(node.id).next().is_none())
         .map(|node| Edit::Forget(node.id))
 }
 

@@ -2,18 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 use terse_model::{
-    Action, Body, Effect, GroupId, Index, Interval, Item, Key, NodeId, Outcome, Position, Record,
-    Write, lease::Change,
+    Action, Effect, GroupId, Index, Interval, Item, Key, NodeId, Note, NoteBody, NoteId, NoteKind,
+    Op, Outcome, Position, Record, Swap, WallTime, Write, lease::Change,
 };
 use terse_raft::{Batch, Error, Reply};
 use terse_wire::{codec, planted};
 
-use crate::{ids, keys};
+use crate::{ids, index, keys};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Command {
     /// Replies with a `Vec<Outcome>`.
-    Write(Vec<Write>),
+    Write(Vec<Op>),
     /// Gives the upper half to `child`, if the range still holds `interval` and its members are
     /// not changing. Replies with `()`.
     Split { interval: Interval, child: GroupId },
@@ -76,8 +76,12 @@ pub(super) struct Execution<'a, 'b> {
 impl Execution<'_, '_> {
     pub fn run(&mut self, command: Command) -> Result<Reply, Error> {
         Ok(match command {
-            Command::Write(writes) => {
-                let outcomes = writes.into_iter().map(|write| self.write(write));
+            Command::Write(ops) => {
+                let outcomes = ops.into_iter().map(|op| match op {
+                    _ if !self.summary.interval.contains(op.position()) => Ok(Outcome::NotOwned),
+                    Op::Write(write) => self.write(write),
+                    Op::Swap(swap) => self.swap(*swap),
+                });
                 Box::new(outcomes.collect::<Result<Vec<_>, _>>()?)
             }
             Command::Split { interval, child } => {
@@ -97,48 +101,79 @@ impl Execution<'_, '_> {
         })
     }
 
-    fn write(&mut self, Write { key, request, mut action }: Write) -> Result<Outcome, Error> {
-        let position = key.position();
-        if !self.summary.interval.contains(position) {
-            return Ok(Outcome::NotOwned);
-        }
-        let stored_key = keys::link(position, &key);
-        let mut found: Option<Record> = self.batch.get(&stored_key)?;
-        let former = found
-            .as_ref()
-            .map(|found| (links(found), (stored_key.len() + codec::encode(found).len()) as u64));
+    fn write(&mut self, Write { key, request, mut action, scan }: Write) -> Result<Outcome, Error> {
+        let stored_key = keys::link(key.position(), &key);
+        let former: Option<Record> = self.batch.get(&stored_key)?;
+        let mut found = former.clone();
         if planted::is_on("retry-applied-twice")
             && let (Action::Replace { expected, .. }, Some(found)) = (&mut action, &mut found)
             && found.changed_by.take_if(|earlier| *earlier == request).is_some()
         {
             *expected = found.version;
         }
-        let record = match action.effect(request, found) {
-            Effect::Keep(outcome) => return Ok(outcome),
-            Effect::Store(record) => record,
-        };
-        match former {
-            Some(former) => self.replace(key, stored_key, &record, former),
-            None => self.insert(position, stored_key, &record),
+        match action.effect(request, found) {
+            Effect::Keep(outcome) => Ok(outcome),
+            Effect::Spend(record) => {
+                self.store(&key, stored_key, former.as_ref(), &record);
+                // So that routers answer the visits that follow from their caches.
+                self.changes
+                    .extend((record.visits_left() == Some(0)).then_some(Change::Replaced(key)));
+                Ok(Outcome::Done(record.version))
+            }
+            Effect::Store(record) => {
+                self.store(&key, stored_key, former.as_ref(), &record);
+                if scan {
+                    let id = NoteId::of_link(NoteKind::Scan, &key);
+                    let body = NoteBody::Scan { key: key.clone(), due: WallTime(0) };
+                    let former = self.batch.get(&keys::note(id))?;
+                    self.store_note(
+                        id,
+                        former.as_ref(),
+                        Some(&Note { stamp: request, until: None, body }),
+                    );
+                }
+                self.changes.extend(former.map(|_| Change::Replaced(key)));
+                Ok(Outcome::Done(record.version))
+            }
         }
-        Ok(Outcome::Done(record.version))
     }
 
-    fn insert(&mut self, position: Position, stored_key: Vec<u8>, record: &Record) {
-        self.summary.links += links(record);
-        self.summary.bytes += self.batch.put(stored_key, record);
-        if record.origin.is_chosen() {
+    fn store(&mut self, key: &Key, stored_key: Vec<u8>, former: Option<&Record>, record: &Record) {
+        let freed = former.map_or(0, |former| stored_bytes(&stored_key, former));
+        let mut bytes = self.batch.put(stored_key, record);
+        if former.is_none() && record.origin.is_chosen() {
             self.summary.chosen += 1;
-            self.summary.bytes += self.batch.put(keys::chosen(position), &());
-            self.changes.push(Change::Chosen(position));
+            bytes += self.batch.put(keys::chosen(key.position()), &());
+            self.changes.push(Change::Chosen(key.position()));
         }
+        let entries = |record| index::of_record(key, record);
+        self.batch.rederive(former.map(entries).unwrap_or_default(), entries(record));
+        let links = |record: &Record| u64::from(record.link().is_some());
+        let summary = &mut *self.summary;
+        summary.links = (summary.links + links(record)).saturating_sub(former.map_or(0, links));
+        summary.bytes = (summary.bytes + bytes).saturating_sub(freed);
     }
 
-    fn replace(&mut self, key: Key, stored_key: Vec<u8>, record: &Record, former: (u64, u64)) {
-        let bytes = self.batch.put(stored_key, record);
-        self.summary.links = (self.summary.links + links(record)).saturating_sub(former.0);
-        self.summary.bytes = (self.summary.bytes + bytes).saturating_sub(former.1);
-        self.changes.push(Change::Replaced(key));
+    fn swap(&mut self, Swap { id, expected, note }: Swap) -> Result<Outcome, Error> {
+        let found: Option<Note> = self.batch.get(&keys::note(id))?;
+        if found.as_ref().map(|found| found.stamp) != expected {
+            return Ok(Outcome::Note(found.map(Box::new)));
+        }
+        self.store_note(id, found.as_ref(), note.as_ref());
+        Ok(Outcome::Note(note.map(Box::new)))
+    }
+
+    fn store_note(&mut self, id: NoteId, former: Option<&Note>, note: Option<&Note>) {
+        let key = keys::note(id);
+        let freed = former.map_or(0, |former| stored_bytes(&key, former));
+        match note {
+            Some(note) => self.summary.bytes += self.batch.put(key, note),
+            None if former.is_some() => self.batch.delete(key),
+            None => {}
+        }
+        self.summary.bytes = self.summary.bytes.saturating_sub(freed);
+        let entries = |note: Option<_>| note.map_or(Vec::new(), |note| index::of_note(id, note));
+        self.batch.rederive(entries(former), entries(note));
     }
 
     fn split(&mut self, interval: Interval, child: GroupId) {
@@ -156,17 +191,24 @@ impl Execution<'_, '_> {
         if !items.iter().all(|item| self.summary.interval.contains(item.position())) {
             return Ok(false);
         }
-        for Item::Record(key, record) in items {
-            let position = key.position();
-            let stored_key = keys::link(position, &key);
-            if self.batch.get::<Record>(&stored_key)?.is_none() {
-                self.insert(position, stored_key, &record);
+        for item in items {
+            match item {
+                Item::Record(key, record) => {
+                    let stored_key = keys::link(key.position(), &key);
+                    if self.batch.get::<Record>(&stored_key)?.is_none() {
+                        self.store(&key, stored_key, None, &record);
+                    }
+                }
+                Item::Note(id, note) => {
+                    _ = self.swap(Swap { id, expected: None, note: Some(note) })?
+                }
+                Item::Rule(_) => return Ok(false),
             }
         }
         Ok(true)
     }
 }
 
-fn links(record: &Record) -> u64 {
-    u64::from(matches!(record.body, Body::Link(_)))
+fn stored_bytes(key: &[u8], value: &impl Serialize) -> u64 {
+    (key.len() + codec::encode(value).len()) as u64
 }

@@ -4,7 +4,7 @@ use std::{ops::ControlFlow, sync::Arc};
 
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use terse_model::{
-    Bloom, GroupId, Index, Interval, Item, Key, NodeId, Position,
+    Bloom, Cursor, Gathered, GroupId, Index, Interval, Item, Key, NodeId, Position, Query,
     message::{FilterReply, ReadReply, Refusal},
 };
 use terse_raft::{Batch, Committed, Error, Reply, Span, State};
@@ -12,9 +12,9 @@ use terse_wire::codec;
 use tokio::sync::Notify;
 
 use super::commands::{Execution, Summary};
-use crate::{admin::Page, ids, keys, publisher::Publisher};
+use crate::{admin::Page, ids, index, keys, publisher::Publisher};
 
-/// A page of a backup ends with the position at which it reaches this size.
+/// A page of a backup ends with the position at which one kind of item reaches this size.
 const PAGE_BYTES: usize = 1 << 20;
 
 pub(crate) struct Machine {
@@ -117,23 +117,56 @@ impl Machine {
             Err(refusal) => return Ok(Err(refusal)),
         };
         let last = wanted.last.min(self.summary().interval.last).max(wanted.first);
-        let (mut page, mut bytes) = (Page { last, items: Vec::new() }, 0);
-        self.state.scan(keys::link_span(Interval { last, ..wanted }), |key, value| {
-            let position = position_of(key)?;
-            if position > page.last {
-                return Ok(ControlFlow::Break(()));
-            }
-            bytes += key.len() + value.len();
-            if bytes >= PAGE_BYTES {
-                page.last = position;
-            }
-            let key = keys::key_of(key).ok_or(Error::Damaged("a link's key is malformed"))?;
-            page.items.push(Item::Record(key, codec::decode(value)?));
-            Ok(ControlFlow::Continue(()))
-        })?;
+        let mut page = Page { last, items: Vec::new() };
+        for span in keys::item_spans(Interval { last, ..wanted }) {
+            let mut bytes = 0;
+            self.state.scan(span, |key, value| {
+                let position = position_of(key)?;
+                if position > page.last {
+                    return Ok(ControlFlow::Break(()));
+                }
+                bytes += key.len() + value.len();
+                if bytes >= PAGE_BYTES {
+                    page.last = position;
+                }
+                page.items.extend(keys::item(key, value)?);
+                Ok(ControlFlow::Continue(()))
+            })?;
+        }
+        page.items.retain(|item| item.position() <= page.last);
+        page.items.sort_by_cached_key(Item::position);
         let owned = self.summary().interval.covers(Interval { last: page.last, ..wanted });
         Ok(owned.then_some(page).ok_or(Refusal::NotOwned))
     }
+}
+
+/// One part of a list for all of `ranges`, each of which has passed its barrier or says why not.
+pub(crate) fn gather(
+    state: &State,
+    ranges: &[(GroupId, Result<Arc<Machine>, Refusal>)],
+    query: &Query,
+    after: Option<&Cursor>,
+    limit: usize,
+) -> Result<Gathered, Error> {
+    let (mut whole, mut refused) = (Vec::new(), Vec::new());
+    for (id, machine) in ranges {
+        match machine
+            .as_ref()
+            .map_err(|refusal| *refusal)
+            .and_then(|m| Ok((m, m.reading(Index(0))?)))
+        {
+            Ok(held) => whole.push(held),
+            Err(refusal) => refused.push((*id, refusal)),
+        }
+    }
+    let held = || whole.iter().map(|(machine, _)| (machine.group, machine.summary().interval));
+    let mut intervals: Vec<_> = held().map(|(_, interval)| interval).collect();
+    intervals.sort_by_key(|interval| interval.first);
+    let mut part = index::list::gather(state, &intervals, query, after, limit)?;
+    // Looked at again, since an interval only shrinks: what is left was owned throughout.
+    let covered: Vec<_> = held().collect();
+    part.items.retain(|(_, item)| covered.iter().any(|(_, held)| held.contains(item.position())));
+    Ok(Gathered { covered, refused, ..part })
 }
 
 fn position_of(key: &[u8]) -> Result<Position, Error> {
@@ -179,6 +212,10 @@ impl terse_raft::Machine for Machine {
     fn admits(&self, summary: &[u8]) -> bool {
         let offered = codec::decode::<Summary>(summary);
         offered.is_ok_and(|offered| self.summary().interval.covers(offered.interval))
+    }
+
+    fn derive(&self, key: &[u8], value: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
+        Ok(keys::item(key, value)?.as_ref().map(index::of_item).unwrap_or_default())
     }
 
     fn install(&self, replace: &dyn Fn() -> Result<(), Error>) -> Result<(), Error> {

@@ -7,11 +7,11 @@ mod proposer;
 use std::sync::Arc;
 
 pub(crate) use commands::{Command, Summary};
-pub(crate) use machine::Machine;
+pub(crate) use machine::{Machine, gather};
 use proposer::Proposer;
 pub(crate) use proposer::Turns;
 use terse_model::{
-    GroupId, Index, Interval, Item, NodeId, Outcome, RouterId, Write,
+    GroupId, Index, Interval, Item, NodeId, Op, Outcome, RouterId,
     message::{Refusal, Renewal},
 };
 use terse_raft::{Error, Host, ReplicaId, State, blocking};
@@ -42,10 +42,10 @@ impl Range {
         Ok(Self { proposer: Proposer::start(replica.clone(), turns), replica, machine })
     }
 
-    pub async fn write(&self, writes: Vec<Write>) -> Result<Vec<Outcome>, Refusal> {
+    pub async fn write(&self, ops: Vec<Op>) -> Result<Vec<Outcome>, Refusal> {
         self.replica.leading()?;
-        let waits = writes.iter().any(|write| write.action.waits_for_leases());
-        let (term, outcomes) = self.proposer.propose(writes).await?;
+        let waits = ops.iter().any(Op::waits_for_leases);
+        let (term, outcomes) = self.proposer.propose(ops).await?;
         // Retries and conflicts wait too: their caller may act on a change that is not yet known.
         if waits && !planted::is_on("reply-without-leases") {
             self.replica.settle(term).await?;

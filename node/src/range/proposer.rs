@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, thread, time::Duration};
 
-use terse_model::{Outcome, Write, message::Refusal};
+use terse_model::{Op, Outcome, message::Refusal};
 use terse_raft::Term;
 use tokio::{
     sync::{Semaphore, mpsc, oneshot},
@@ -37,7 +37,7 @@ impl Default for Turns {
 type Applied = Result<(Term, Vec<Outcome>), Refusal>;
 
 struct Job {
-    writes: Vec<Write>,
+    ops: Vec<Op>,
     reply: oneshot::Sender<Applied>,
 }
 
@@ -52,9 +52,9 @@ impl Proposer {
         Self { queue, _task: AbortOnDropHandle::new(tokio::spawn(run(replica, turns, jobs))) }
     }
 
-    pub async fn propose(&self, writes: Vec<Write>) -> Applied {
+    pub async fn propose(&self, ops: Vec<Op>) -> Applied {
         let (reply, applied) = oneshot::channel();
-        self.queue.try_send(Job { writes, reply }).map_err(|_| Refusal::Busy)?;
+        self.queue.try_send(Job { ops, reply }).map_err(|_| Refusal::Busy)?;
         applied.await.unwrap_or(Err(Refusal::Unknown))
     }
 }
@@ -62,15 +62,15 @@ impl Proposer {
 async fn run(replica: Replica, turns: Turns, mut jobs: mpsc::Receiver<Job>) {
     while let Some(first) = jobs.recv().await {
         let _turn = timeout(TURN_PATIENCE, turns.0.acquire()).await;
-        let (mut writes, mut callers, mut bytes) = (Vec::new(), Vec::new(), 0);
+        let (mut ops, mut callers, mut bytes) = (Vec::new(), Vec::new(), 0);
         let mut next = Some(first);
         while let Some(job) = next {
-            bytes += job.writes.iter().map(|write| write.action.weight()).sum::<usize>();
-            callers.push((job.writes.len(), job.reply));
-            writes.extend(job.writes);
+            bytes += job.ops.iter().map(Op::weight).sum::<usize>();
+            callers.push((job.ops.len(), job.reply));
+            ops.extend(job.ops);
             next = if bytes < ENTRY_BYTES { jobs.try_recv().ok() } else { None };
         }
-        let applied = replica.propose::<Vec<Outcome>>(Command::Write(writes)).await;
+        let applied = replica.propose::<Vec<Outcome>>(Command::Write(ops)).await;
         let mut applied = applied.map(|(term, outcomes)| (term, outcomes.into_iter()));
         for (count, caller) in callers {
             let share = match &mut applied {

@@ -3,7 +3,10 @@
 use std::{
     fs, io,
     path::PathBuf,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 use rocksdb::{IngestExternalFileOptions, SstFileWriter};
@@ -22,11 +25,15 @@ use crate::{
 /// The size of the files that compaction makes, too.
 const FILE_BYTES: u64 = 64 << 20;
 
+/// Derived keys that are written together.
+const DERIVED_BATCH: usize = 16_384;
+
 /// Its files are deleted when it is dropped.
 pub(crate) struct Staged {
     checkpoint: Checkpoint,
     folder: PathBuf,
     files: Vec<PathBuf>,
+    _keeps_derived: Arc<()>,
 }
 
 impl Staged {
@@ -41,7 +48,9 @@ impl Staged {
         let applier = applier.clone();
         blocking(move || {
             let spans = applier.spans(&checkpoint)?;
-            let mut staged = Self { checkpoint, folder, files: Vec::new() };
+            let _keeps_derived = applier.begin_staging();
+            let mut staged = Self { checkpoint, folder, files: Vec::new(), _keeps_derived };
+            let mut derived = Vec::new();
             fs::create_dir_all(&staged.folder)?;
             let mut chunks = std::iter::from_fn(|| chunks.blocking_recv()).flatten().peekable();
             while chunks.peek().is_some() {
@@ -57,10 +66,17 @@ impl Staged {
                             io::Error::other("the snapshot holds another group's key").into()
                         );
                     }
+                    derived.extend(applier.machine.derive(&key, &value)?);
+                    if derived.len() >= DERIVED_BATCH {
+                        applier.state.add_derived(std::mem::take(&mut derived))?;
+                    }
                     file.put(key, value)?;
                 }
                 file.finish()?;
             }
+            // They must be on disk before their values are.
+            applier.state.add_derived(derived)?;
+            applier.state.sync()?;
             Ok(staged)
         })
         .await

@@ -7,33 +7,39 @@ mod leases;
 mod map;
 mod nodes;
 mod roll;
+mod rulebook;
 
-use std::sync::{
-    Arc,
-    atomic::{
-        AtomicU64,
-        Ordering::{Acquire, Relaxed, Release},
+use std::{
+    sync::{
+        Arc,
+        atomic::{
+            AtomicU64,
+            Ordering::{Acquire, Relaxed, Release},
+        },
     },
+    time::Duration,
 };
 
+use arc_swap::ArcSwap;
 pub(crate) use contact::{find, keep_in_touch, keep_located};
 pub(crate) use filters::keep_filters;
 pub(crate) use group::Group;
 pub(crate) use leases::{give_up_leases, keep_leases};
 use map::Map;
 pub(crate) use nodes::{Answered, Cause, Nodes, Unavailable};
-use parking_lot::RwLock;
 pub(crate) use roll::KnownNode;
 use roll::Roll;
+use rulebook::Rulebook;
+pub(crate) use rulebook::keep_rules;
 use terse_model::{
-    ApiKey, Catalog, Cipher, Directory, GroupId, Key, KeyHash, Length, Moment, NodeId, Position,
-    Range, RouterId,
+    Catalog, Cipher, Directory, GroupId, Key, Length, Moment, NodeId, Position, Range, Registry,
+    RouterId,
     lease::{Change, Follower},
     message::Refusal,
 };
 use terse_wire::{ClusterId, Credentials};
 
-use crate::{blocks::Blocks, cache::Cache};
+use crate::{blocks::Blocks, cache::Cache, clock, password::Passwords};
 
 pub(crate) struct Cluster {
     pub id: ClusterId,
@@ -45,8 +51,11 @@ pub(crate) struct Cluster {
     pub meta: Arc<Group>,
     pub ranges: Map,
     pub nodes: Roll,
+    pub passwords: Passwords,
+    /// These two are the last that are known. See [`Self::is_current`].
+    pub registry: ArcSwap<Registry>,
+    pub rulebook: Rulebook,
     counters: [AtomicU64; Length::ALL.len()],
-    keys: RwLock<Vec<ApiKey>>,
 }
 
 impl Cluster {
@@ -64,7 +73,9 @@ impl Cluster {
             ranges: Map::new(&catalog.directory.ranges),
             nodes: Roll::default(),
             counters: Default::default(),
-            keys: RwLock::default(),
+            passwords: Passwords::default(),
+            registry: catalog.ledger.registry.into(),
+            rulebook: Rulebook::default(),
         };
         cluster.nodes.absorb(&catalog.directory);
         cluster
@@ -82,9 +93,19 @@ impl Cluster {
         })
     }
 
-    /// As of the meta group's feed, so check its lease first.
-    pub fn api_key(&self, hash: KeyHash) -> Option<ApiKey> {
-        self.keys.read().iter().find(|key| key.hash == hash).cloned()
+    /// Whether the registry and the rules have every acknowledged change. Ask this, and then look.
+    pub fn is_current(&self, now: Moment) -> bool {
+        self.meta.is_leased(now) && self.rulebook.is_whole()
+    }
+
+    /// As [`Group::wait_for_lease`], and then for the rules. Returns whether all is current.
+    pub async fn wait_until_current(&self, patience: Duration) -> bool {
+        self.meta.wait_for_lease(patience).await;
+        let loaded = self.rulebook.loaded.notified();
+        if self.meta.is_leased(clock::now()) && !self.rulebook.is_whole() {
+            tokio::time::timeout(patience, loaded).await.ok();
+        }
+        self.is_current(clock::now())
     }
 
     /// Takes from a directory of any age whatever is news.
@@ -153,7 +174,12 @@ impl Follower for Cluster {
             Change::Departed(node) => self.nodes.forget(*node),
             Change::Placed(range) => self.place(range),
             Change::Redrawn(directory) => self.absorb(directory),
-            Change::KeyAdded(key) => self.keys.write().push(key.clone()),
+            Change::Enrolled(enrolment) => {
+                let mut registry = Registry::clone(&self.registry.load());
+                registry.enrol(enrolment);
+                self.registry.store(registry.into());
+            }
+            Change::Ruled(change) => self.rulebook.change(change),
         }
     }
 
@@ -162,6 +188,7 @@ impl Follower for Cluster {
             self.change(&Change::Granted { length, next: ledger.counters.next(length) });
         }
         self.absorb(&directory);
-        *self.keys.write() = ledger.keys;
+        self.registry.store(ledger.registry);
+        self.rulebook.restart();
     }
 }

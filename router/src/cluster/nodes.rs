@@ -104,7 +104,7 @@ impl Nodes {
         }
     }
 
-    /// Sends a request that is safe to repeat to the group's leader, until one answers.
+    /// Sends a request to the group's leader, until one answers or it is not safe to go on.
     pub async fn ask_leader<A: DeserializeOwned>(
         &self,
         group: &Group,
@@ -136,6 +136,9 @@ impl Nodes {
                     }
                 };
                 self.cluster.look_elsewhere(group, node, refusal);
+                if repeated && !request.may_repeat() {
+                    break 'rounds Cause::NoLeader;
+                }
             }
             if let Err(cause) = self.wait_for_election(group, true, deadline).await {
                 break cause;

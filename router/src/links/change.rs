@@ -1,101 +1,220 @@
 //! Edits and deletes: read, change, then compare and set.
 
-use terse_model::{Action, Body, Code, Key, Link, Moment, Version, Write, api::LinkPatch};
-
-use super::{Caller, LinkError, PATIENCE, Stored, Written, after, stored};
-use crate::{
-    clock,
-    cluster::{Cause, Unavailable},
-    worker::Session,
+use futures_util::future::join_all;
+use terse_model::{
+    Action, Body, Cursor, Destination, Key, Link, Record, Role, Selection, Version, Write,
+    api::{LinkPatch, MAX_BATCH},
 };
+
+use super::{Caller, LinkError, Stored, courier::Courier};
+use crate::{clock, cluster::Cause, worker::Session};
 
 /// The versions that a change may start from. `None` allows any.
 type Precondition<'a> = Option<&'a [Version]>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Bulk {
+    Disable,
+    Enable,
+    Delete,
+}
+
+/// One page of a bulk change. Making it twice does no harm.
+pub(crate) struct Step {
+    pub examined: u64,
+    pub changed: Vec<Key>,
+    /// Where to go on, unless this was the last page. After an error the page must be made again.
+    pub next: Result<Option<Cursor>, LinkError>,
+}
+
+#[expect(clippy::large_enum_variant, reason = "it is matched at once")]
+pub(crate) enum Spent {
+    Yes,
+    /// The link has no visit left, or has changed. This is its record.
+    No(Option<Record>),
+}
 
 impl Session {
     pub async fn edit(
         &self,
         caller: Caller<'_>,
-        code: Code,
+        key: Key,
         patch: LinkPatch,
         precondition: Precondition<'_>,
     ) -> Result<Stored, LinkError> {
-        let destination = patch.url.as_deref().map(|url| caller.destination(url)).transpose()?;
-        let now = clock::wall();
-        let expiry = patch.expires_at.map(|time| time.map(Into::into));
-        let expiry = expiry.or(patch.expires_in.map(|span| Some(after(now, span))));
-        let edited = |mut link: Link| {
-            if let Some(destination) = &destination {
-                link.destination.clone_from(destination);
+        caller.check_may_write()?;
+        if patch.blocked.is_some() && caller.role != Role::Admin {
+            return Err(LinkError::Forbidden("only an admin may block or unblock a link"));
+        }
+        let changes = self.check(caller, patch)?;
+        let hash = match &changes.password {
+            Some(Some(password)) => {
+                Some(self.cluster().passwords.hash(password, rand::random()).await?)
             }
-            if let Some(expiry) = expiry {
-                link.set_expires_at(expiry);
-            }
-            if let Some(disabled) = patch.disabled {
-                link.set_disabled(disabled);
-            }
-            // Another router's clock may be ahead of this one's.
-            link.updated_at = Some(now.max(link.updated_at.unwrap_or(link.created_at)));
-            link
+            _ => None,
         };
-        let (before, version) =
-            self.replace(code, precondition, |link| Body::Link(edited(link))).await?;
-        Ok(Stored { link: edited(before.link), version, code: before.code })
+        let edit = |mut link| {
+            changes.apply(&mut link, hash.as_ref(), clock::wall())?;
+            Ok(edited(link))
+        };
+        let (before, body) = self.replace(caller, &key, precondition, edit).await?;
+        let Body::Link(link) = body else { unreachable!("an edit leaves a link") };
+        Ok(Stored { link, version: before.version.next(), ..before })
     }
 
     pub async fn delete(
         &self,
-        code: Code,
+        caller: Caller<'_>,
+        key: Key,
         precondition: Precondition<'_>,
     ) -> Result<(), LinkError> {
-        let tombstone =
-            |link: Link| Body::Tombstone { owner: link.owner, deleted_at: clock::wall() };
-        self.replace(code, precondition, tombstone).await.map(drop)
+        caller.check_may_write()?;
+        self.replace(caller, &key, precondition, |link| Ok(tombstone(&link))).await.map(drop)
     }
 
-    /// Returns the link that was replaced, and the new version.
+    /// Returns the link that was replaced, and what stands in its place.
     async fn replace(
         &self,
-        code: Code,
+        caller: Caller<'_>,
+        key: &Key,
         precondition: Precondition<'_>,
-        change: impl Fn(Link) -> Body,
-    ) -> Result<(Stored, Version), LinkError> {
-        let key = Key::on_default_domain(code);
-        let deadline = clock::now() + PATIENCE;
+        change: impl Fn(Link) -> Result<Body, LinkError>,
+    ) -> Result<(Stored, Body), LinkError> {
         let allowed =
-            |link: &Stored| precondition.is_none_or(|versions| versions.contains(&link.version));
-        let check = |found| Some(stored(&key, found)?).filter(allowed).ok_or(LinkError::Outdated);
-
-        let mut current = match check(self.read(&key, deadline).await?) {
-            Ok(current) => current,
-            Err(LinkError::NotFound) => return Err(LinkError::NotFound),
-            // The caller may be retrying, and take this refusal to mean that its change is done.
-            Err(refusal) => {
-                let confirmed = self.write_one(&key, Action::Confirm, deadline).await;
-                confirmed.map_err(|unavailable| unavailable.cause)?;
-                return Err(refusal);
+            |link: &Stored| precondition.is_none_or(|these| these.contains(&link.version));
+        let check =
+            |found| Some(caller.see(key, found)?).filter(allowed).ok_or(LinkError::Outdated);
+        let courier = Courier::new(self);
+        let work = async {
+            let mut current = match check(self.read(key, courier.deadline).await?) {
+                Ok(current) => current,
+                Err(LinkError::NotFound) => return Err(LinkError::NotFound),
+                // The caller may be retrying, and take this refusal to mean that its change is done.
+                Err(refusal) => {
+                    let confirmed = courier.write(self.write_of(key, Action::Confirm)).await;
+                    return Err(confirmed.map_or_else(|failure| failure.cause.into(), |_| refusal));
+                }
+            };
+            loop {
+                let body = change(current.link.clone())?;
+                match courier.replace(&current, body.clone(), caller.scan).await? {
+                    Ok(()) => return Ok((current, body)),
+                    Err(found) => current = check(found)?,
+                }
             }
         };
-        while clock::now() < deadline {
-            let action =
-                Action::Replace { expected: current.version, body: change(current.link.clone()) };
-            match self.write_one(&key, action, deadline).await? {
-                Written::Done(version) => return Ok((current, version)),
-                Written::Refused(found) => current = check(found)?,
-            }
-        }
-        Err(Cause::Contended.into())
+        courier.serve(work).await
     }
 
-    async fn write_one(
+    /// Changes the next page of the selected links. Those made after the first page are not seen.
+    pub async fn bulk(
         &self,
-        key: &Key,
-        action: Action,
-        deadline: Moment,
-    ) -> Result<Written, Unavailable> {
-        let write = Write { key: key.clone(), request: self.next_request(), action };
-        let mut results =
-            self.write(self.cluster().ranges.get(key.position()), vec![write], deadline).await;
-        results.pop().expect("a result for each write")
+        caller: Caller<'_>,
+        selection: Selection,
+        bulk: Bulk,
+        after: Option<Cursor>,
+    ) -> Result<Step, LinkError> {
+        caller.check_may_write()?;
+        let selection = caller.confine(selection)?;
+        let (links, next) = self.list(caller, selection.clone(), after, MAX_BATCH).await?;
+        let change = |Stored { key, link, .. }: &Stored| match bulk {
+            _ if !selection.matches(key, link) => None,
+            Bulk::Delete => Some(tombstone(link)),
+            _ if link.options.disabled == (bulk == Bulk::Disable) => None,
+            _ => {
+                let mut link = link.clone();
+                link.options.disabled = bulk == Bulk::Disable;
+                Some(edited(link))
+            }
+        };
+        let (courier, examined) = (Courier::new(self), links.len() as u64);
+        let keys: Vec<_> = links.iter().map(|stored| stored.key.clone()).collect();
+        let each = links.into_iter().map(|stored| courier.change_if(stored, &change));
+        let mut step = Step { examined, changed: Vec::new(), next: Ok(next) };
+        for (key, outcome) in keys.into_iter().zip(courier.serve(join_all(each)).await) {
+            match outcome {
+                Ok(changed) => step.changed.extend(changed.then_some(key)),
+                Err(error) => step.next = Err(partly_done(error)),
+            }
+        }
+        Ok(step)
     }
+
+    /// Blocks a link, if it still leads to `condemned`. Returns whether that changed it.
+    pub async fn block(&self, key: &Key, condemned: &Destination) -> Result<bool, LinkError> {
+        let courier = Courier::new(self);
+        let found = self.read(key, courier.deadline).await?;
+        let Ok(stored) = Stored::of(key.clone(), found) else { return Ok(false) };
+        let change = |Stored { link, .. }: &Stored| {
+            let is_due = !link.options.blocked && link.destinations().any(|url| url == condemned);
+            let mut link = is_due.then(|| link.clone())?;
+            link.options.blocked = true;
+            Some(edited(link))
+        };
+        courier.serve(courier.change_if(stored, &change)).await
+    }
+
+    /// It is not tried again once it may have taken effect, so a lost reply costs one visit.
+    pub async fn spend_visit(&self, key: &Key, expected: Version) -> Result<Spent, Cause> {
+        let courier = Courier::new(self);
+        let visit = courier.write(self.write_of(key, Action::Visit { expected }));
+        Ok(match courier.serve(visit).await.map_err(|failure| failure.cause)? {
+            Ok(_) => Spent::Yes,
+            Err(found) => Spent::No(found.map(|record| *record)),
+        })
+    }
+
+    fn write_of(&self, key: &Key, action: Action) -> Write {
+        Write { key: key.clone(), request: self.next_request(), action, scan: false }
+    }
+}
+
+impl Courier<'_> {
+    /// One attempt. The inner error is the record that has come in the place of `current`.
+    async fn replace(
+        &self,
+        current: &Stored,
+        body: Body,
+        may_scan: bool,
+    ) -> Result<Result<(), Option<Record>>, LinkError> {
+        self.check_time()?;
+        let is_new = |url: &Destination| current.link.destinations().all(|former| former != url);
+        let scan = may_scan && matches!(&body, Body::Link(link) if link.destinations().any(is_new));
+        let action = Action::Replace { expected: current.version, body };
+        let written =
+            self.write(Write { scan, ..self.session.write_of(&current.key, action) }).await?;
+        Ok(written.map(drop).map_err(|found| found.map(|record| *record)))
+    }
+
+    /// Returns whether `change` had anything to do.
+    async fn change_if(
+        &self,
+        mut current: Stored,
+        change: &impl Fn(&Stored) -> Option<Body>,
+    ) -> Result<bool, LinkError> {
+        while let Some(body) = change(&current) {
+            let Err(found) = self.replace(&current, body, false).await? else { return Ok(true) };
+            let Ok(newer) = Stored::of(current.key, found) else { break };
+            current = newer;
+        }
+        Ok(false)
+    }
+}
+
+fn edited(mut link: Link) -> Body {
+    // Another router's clock may be ahead of this one's.
+    link.updated_at = Some(clock::wall().max(link.changed_at()));
+    Body::Link(link)
+}
+
+fn tombstone(link: &Link) -> Body {
+    Body::Tombstone { owner: link.owner, deleted_at: clock::wall() }
+}
+
+/// The other links of the page may have been changed.
+fn partly_done(mut error: LinkError) -> LinkError {
+    if let LinkError::Unavailable(unavailable) = &mut error {
+        unavailable.may_have_applied = true;
+    }
+    error
 }

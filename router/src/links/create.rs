@@ -1,184 +1,200 @@
 //! Creates, one or a thousand at a time.
 
-use std::{collections::BTreeMap, sync::Arc};
-
 use futures_util::future::join_all;
 use terse_model::{
-    Action, Body, Code, Key, Length, Link, Moment, Origin, Record, Version, Write,
+    Id, Key, Length, NoteId, Origin, Promise, Record, RequestId, Version, Write,
     api::{FieldError, NewLink},
 };
 
-use super::{Caller, LinkError, PATIENCE, Stored, Written, after};
-use crate::{
-    blocks::NoId,
-    clock,
-    cluster::{Cause, Group},
-    worker::Session,
+use super::{
+    Caller, LinkError, Stored, claim,
+    courier::Courier,
+    draft::{Draft, Naming},
 };
+use crate::{blocks::NoId, clock, cluster::Unavailable, worker::Session};
 
-/// A call to a node is closed at this size, so that it makes a log entry of modest size.
-const CALL_BYTES: usize = 256 << 10;
+/// In one batch. Hashing them takes about a second.
+const MAX_PASSWORDS: usize = 32;
 
-/// A link that is yet to be stored.
-struct Draft {
-    /// Its place among the results.
-    place: usize,
-    link: Link,
-    naming: Naming,
-}
-
-enum Naming {
-    Generated(Length),
-    /// With the version of its tombstone, once it is known to have been deleted.
-    Alias(Code, Option<Version>),
-}
-
-/// The writes for one range that travel together.
-struct Call {
-    range: Arc<Group>,
-    writes: Vec<Write>,
-    drafts: Vec<(Draft, Code)>,
-    bytes: usize,
-}
-
-impl Draft {
-    fn new(place: usize, new: NewLink, caller: Caller<'_>) -> Result<Self, FieldError> {
-        let now = clock::wall();
-        let mut link = Link::new(caller.destination(&new.url)?, caller.owner, now);
-        link.set_expires_at(
-            new.expires_at.map(Into::into).or(new.expires_in.map(|span| after(now, span))),
-        );
-        link.set_disabled(new.disabled.unwrap_or(false));
-        let naming = match (new.alias, new.length) {
-            (Some(alias), _) => {
-                Naming::Alias(Code::alias(&alias).map_err(|e| FieldError::new("alias", e))?, None)
-            }
-            (None, Some(length)) => {
-                Naming::Generated(Length::new(length).map_err(|e| FieldError::new("length", e))?)
-            }
-            (None, None) => Naming::Generated(Length::DEFAULT),
-        };
-        Ok(Self { place, link, naming })
-    }
-
-    /// What to try next, now that `found` is in the way.
-    fn evade(mut self, found: Option<Record>) -> Result<Self, LinkError> {
-        match (&mut self.naming, found) {
-            // A chosen code has taken this ID's code. The next ID is as good.
-            (Naming::Generated(_), _) => Ok(self),
-            // A generated code is never issued twice, not even as an alias.
-            (
-                Naming::Alias(_, tombstone),
-                Some(Record {
-                    origin: Origin::Alias,
-                    body: Body::Tombstone { owner, .. },
-                    version,
-                    ..
-                }),
-            ) if owner == self.link.owner => {
-                *tombstone = Some(version);
-                Ok(self)
-            }
-            _ => Err(LinkError::AliasTaken),
-        }
-    }
+pub(crate) struct Created {
+    pub stored: Stored,
+    /// False if the link was reused, or made by an earlier call with the same idempotency key.
+    pub is_new: bool,
 }
 
 impl Session {
-    /// Returns a result for each link, in order. One that fails does not stop the rest.
     pub async fn create(
         &self,
         caller: Caller<'_>,
-        links: Vec<NewLink>,
-    ) -> Vec<Result<Stored, LinkError>> {
-        let deadline = clock::now() + PATIENCE;
-        // What stands for a link that is still being turned away when time runs out.
-        let mut results: Vec<_> = links.iter().map(|_| Err(Cause::Contended.into())).collect();
-        let mut drafts = Vec::with_capacity(links.len());
-        for (place, new) in links.into_iter().enumerate() {
-            match Draft::new(place, new, caller) {
-                Ok(draft) => drafts.push(draft),
-                Err(error) => results[place] = Err(error.into()),
-            }
-        }
-        while !drafts.is_empty() && clock::now() < deadline {
-            let calls = self.pack(std::mem::take(&mut drafts), &mut results, deadline).await;
-            let send = async |call: Call| {
-                (call.drafts, self.write(call.range, call.writes, deadline).await)
-            };
-            for (sent, written) in join_all(calls.into_iter().map(send)).await {
-                for ((draft, code), written) in sent.into_iter().zip(written) {
-                    let result = &mut results[draft.place];
-                    match written {
-                        Ok(Written::Done(version)) => {
-                            *result = Ok(Stored { code, version, link: draft.link })
-                        }
-                        Ok(Written::Refused(found)) => match draft.evade(found) {
-                            Ok(again) => drafts.push(again),
-                            Err(error) => *result = Err(error),
-                        },
-                        Err(unavailable) => *result = Err(unavailable.into()),
-                    }
-                }
-            }
-        }
-        results
+        new: NewLink,
+        key: Option<&str>,
+    ) -> Result<Created, LinkError> {
+        caller.check_may_write()?;
+        let draft = self.draft(caller, new, key.is_some()).await?;
+        let courier = Courier::new(self);
+        let key = key.map(|key| claim::of_key(caller.owner, key, None));
+        courier.serve(courier.create(caller, &draft, key)).await
     }
 
-    /// Names the drafts, and sorts them into calls.
-    async fn pack(
+    /// Returns a result for each link, in order. One that fails does not stop the rest.
+    pub async fn create_batch(
         &self,
-        drafts: Vec<Draft>,
-        results: &mut [Result<Stored, LinkError>],
-        deadline: Moment,
-    ) -> Vec<Call> {
-        let (mut closed, mut open) = (Vec::new(), BTreeMap::new());
-        for draft in drafts {
-            let (code, action) = match self.name(&draft, deadline).await {
-                Ok(named) => named,
-                Err(error) => {
-                    results[draft.place] = Err(error);
-                    continue;
+        caller: Caller<'_>,
+        links: Vec<Result<NewLink, FieldError>>,
+        key: Option<&str>,
+    ) -> Result<Vec<Result<Created, LinkError>>, LinkError> {
+        caller.check_may_write()?;
+        let (mut drafts, mut passwords) = (Vec::with_capacity(links.len()), 0);
+        for new in links {
+            let is_protected = new.as_ref().is_ok_and(|new| new.password.is_some());
+            passwords += usize::from(is_protected);
+            let draft = match new {
+                Ok(_) if is_protected && passwords > MAX_PASSWORDS => {
+                    let cause = format!("can be set on at most {MAX_PASSWORDS} links of a batch");
+                    Err(FieldError::new("password", cause).into())
                 }
+                Ok(new) => self.draft(caller, new, key.is_some()).await,
+                Err(error) => Err(error.into()),
             };
-            let key = Key::on_default_domain(code.clone());
-            let range = self.cluster().ranges.get(key.position());
-            let empty =
-                || Call { range: range.clone(), writes: Vec::new(), drafts: Vec::new(), bytes: 0 };
-            let call = open.entry(range.id).or_insert_with(empty);
-            if call.bytes >= CALL_BYTES {
-                closed.push(std::mem::replace(call, empty()));
-            }
-            call.bytes += action.weight();
-            call.writes.push(Write { key, request: self.next_request(), action });
-            call.drafts.push((draft, code));
+            drafts.push(match draft {
+                // Its retry would have another fingerprint.
+                Err(busy @ LinkError::Unavailable(_)) => return Err(busy),
+                draft => draft,
+            });
         }
-        closed.extend(open.into_values());
-        closed
+
+        let courier = &Courier::new(self);
+        let claim = |item| key.map(|key| claim::of_key(caller.owner, key, item));
+        let work = async {
+            if let Some(whole) = claim(None) {
+                let each = drafts.iter().map(|draft| draft.as_ref().ok().map(|it| it.fingerprint));
+                let fingerprint = claim::fingerprint(&Vec::from_iter(each));
+                courier.claim_key(whole, fingerprint, None, &[]).await?;
+            }
+            let create = |(item, draft): (usize, Result<Draft, LinkError>)| {
+                let key = claim(Some(item));
+                async move { courier.create(caller, &draft?, key).await }
+            };
+            Ok(join_all(drafts.into_iter().enumerate().map(create)).await)
+        };
+        courier.serve(work).await
+    }
+}
+
+impl Courier<'_> {
+    async fn create(
+        &self,
+        caller: Caller<'_>,
+        draft: &Draft,
+        key: Option<NoteId>,
+    ) -> Result<Created, LinkError> {
+        let (mut failed, mut tombstone) = (Vec::new(), None);
+        loop {
+            self.check_time()?;
+            let (offer, id) = self.offer(draft, tombstone).await?;
+            // Boxed, so that the future of each plain link of a batch stays small.
+            let (promise, made) = match (draft.reuse, key) {
+                (None, None) => (offer.clone(), None),
+                _ => Box::pin(self.agree(draft, key, (&offer, id), &failed)).await?,
+            };
+            let (is_new, link) = (promise == offer, || draft.made_at(promise.made_at));
+            let created = |stored| Ok(Created { stored, is_new });
+            // An alias may be made and yet unknown to some router's filter. Writing waits for that.
+            if let Some(record) = made.filter(|_| promise.origin == Origin::Generated) {
+                return created(Stored::of(promise.key, Some(record))?);
+            }
+            let (request, action) = (promise.request, promise.action(link()));
+            let write = Write { key: promise.key.clone(), request, action, scan: caller.scan };
+            let found = match self.write(write).await? {
+                Ok(version) => {
+                    let as_made =
+                        Stored { key: promise.key.clone(), version, link: link(), spent: 0 };
+                    return created(if is_new {
+                        as_made
+                    } else {
+                        Box::pin(self.as_now(&promise, as_made)).await?
+                    });
+                }
+                Err(found) => found,
+            };
+            failed.push(request);
+            // A generated code that a chosen one has taken is no loss: the next ID is as good.
+            if let Some(found) = found.filter(|_| promise.origin == Origin::Alias) {
+                match found.link() {
+                    Some(other)
+                        if draft.reuse.is_some() && *other == draft.made_at(other.created_at) =>
+                    {
+                        return Ok(Created {
+                            stored: Stored::of(promise.key, Some(*found))?,
+                            is_new: false,
+                        });
+                    }
+                    None if may_revive(caller, &promise, &found, is_new) => {
+                        tombstone = Some(found.version)
+                    }
+                    _ => return Err(LinkError::AliasTaken),
+                }
+            }
+        }
     }
 
-    async fn name(&self, draft: &Draft, deadline: Moment) -> Result<(Code, Action), LinkError> {
-        let link = draft.link.clone();
-        Ok(match &draft.naming {
-            Naming::Alias(code, None) => {
-                (code.clone(), Action::Create { origin: Origin::Alias, link })
-            }
-            Naming::Alias(code, Some(tombstone)) => {
-                (code.clone(), Action::Replace { expected: *tombstone, body: Body::Link(link) })
-            }
-            Naming::Generated(length) => {
-                let id =
-                    self.cluster().blocks.take(*length, deadline).await.map_err(
-                        |error| match error {
-                            NoId::UsedUp => LinkError::LengthUsedUp(*length),
-                            NoId::Unavailable(cause) => cause.into(),
-                        },
-                    )?;
-                (
-                    self.cluster().cipher.code(*length, id),
-                    Action::Create { origin: Origin::Generated, link },
-                )
-            }
-        })
+    /// A promise of this router's own, with the ID that it took.
+    async fn offer(
+        &self,
+        draft: &Draft,
+        tombstone: Option<Version>,
+    ) -> Result<(Promise, Option<(Length, Id)>), LinkError> {
+        let cluster = self.session.cluster();
+        let (code, origin, id) = match draft.naming {
+            Naming::Alias(ref code) => (code.clone(), Origin::Alias, None),
+            Naming::Generated(length) => match cluster.blocks.take(length, self.deadline).await {
+                Ok(id) => (cluster.cipher.code(length, id), Origin::Generated, Some((length, id))),
+                Err(NoId::UsedUp) => return Err(LinkError::LengthUsedUp(length)),
+                Err(NoId::Unavailable(cause)) => return Err(cause.into()),
+            },
+        };
+        let (key, request) = (Key { domain: draft.domain, code }, self.session.next_request());
+        Ok((Promise { key, origin, request, made_at: clock::wall(), tombstone }, id))
     }
+
+    /// The promise that the draft's claims stand for, with its record if that has been seen. The
+    /// key has the last word, so that all its retries get one answer.
+    async fn agree(
+        &self,
+        draft: &Draft,
+        key: Option<NoteId>,
+        (offer, id): (&Promise, Option<(Length, Id)>),
+        failed: &[RequestId],
+    ) -> Result<(Promise, Option<Record>), LinkError> {
+        let (reused, made) = match draft.reuse {
+            Some(reuse) => self.claim_reuse(reuse, draft, offer).await?,
+            None => (offer.clone(), None),
+        };
+        let promise = match key {
+            Some(key) => self.claim_key(key, draft.fingerprint, Some(&reused), failed).await?,
+            None => Some(reused.clone()),
+        };
+        let promise = promise.ok_or(LinkError::KeyReused)?;
+        let is_claimed = promise == *offer || (draft.reuse.is_some() && reused == *offer);
+        if let Some((length, id)) = id.filter(|_| !is_claimed) {
+            self.session.cluster().blocks.put_back(length, id);
+        }
+        let made = made.filter(|_| promise == reused);
+        Ok((promise, made))
+    }
+
+    /// The link that another call made, unless it has been deleted since.
+    async fn as_now(&self, promise: &Promise, as_made: Stored) -> Result<Stored, LinkError> {
+        let read = self.session.read(&promise.key, self.deadline).await;
+        let found = read.map_err(|cause| Unavailable { cause, may_have_applied: true })?;
+        let found = found.filter(|record| promise.has_made(record));
+        Ok(Stored::of(promise.key.clone(), found).unwrap_or(as_made))
+    }
+}
+
+/// Whether an alias may take the place of `tombstone`. A generated code is never issued twice, not
+/// even as an alias. Nor does a retry bring back a link which it may itself have made.
+fn may_revive(caller: Caller<'_>, failed: &Promise, tombstone: &Record, is_own: bool) -> bool {
+    let may_have_been_kept = !is_own && failed.tombstone.is_some();
+    tombstone.origin == Origin::Alias && caller.may_see(tombstone.owner()) && !may_have_been_kept
 }

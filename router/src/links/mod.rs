@@ -1,16 +1,24 @@
-//! What can be done to links, whatever the caller's protocol.
+//! What can be done to links, and who may do it, whatever the caller's protocol.
 
 mod change;
+mod claim;
+mod courier;
 mod create;
+mod draft;
+mod list;
+mod meta;
+mod options;
+mod report;
 mod write;
 
 use std::time::Duration;
 
+pub(crate) use change::{Bulk, Spent, Step};
+pub(crate) use create::Created;
 use terse_model::{
-    Body, Code, Destination, DestinationRules, Key, Length, Link, OwnerId, Record, Version,
-    WallTime, api::FieldError,
+    AmendError, BaseUrl, Body, Key, Length, Link, OwnerId, Record, Role, TooManyRules, Version,
+    api::FieldError,
 };
-use write::Written;
 
 use crate::{
     clock,
@@ -25,26 +33,38 @@ const PATIENCE: Duration = Duration::from_secs(7);
 #[derive(Clone, Copy)]
 pub(crate) struct Caller<'a> {
     pub owner: OwnerId,
-    pub rules: DestinationRules<'a>,
+    pub role: Role,
+    /// The default domain's.
+    pub base_url: &'a BaseUrl,
+    pub allow_private: bool,
+    /// Whether new destinations are queued for the scanner.
+    pub scan: bool,
 }
 
 /// A link as it is stored.
 #[derive(Clone)]
 pub(crate) struct Stored {
-    pub code: Code,
+    pub key: Key,
     pub version: Version,
     pub link: Link,
+    pub spent: u64,
 }
 
 #[derive(Debug)]
 pub(crate) enum LinkError {
     Field(FieldError),
+    Forbidden(&'static str),
+    /// Also for another owner's link, whose existence is not the caller's business.
     NotFound,
     Deleted,
     AliasTaken,
     /// The link is not at a version that the caller named.
     Outdated,
     LengthUsedUp(Length),
+    /// The idempotency key has served another request.
+    KeyReused,
+    Amend(AmendError),
+    TooManyRules(TooManyRules),
     Unavailable(Unavailable),
 }
 
@@ -67,27 +87,41 @@ impl From<Cause> for LinkError {
 }
 
 impl Caller<'_> {
-    fn destination(&self, url: &str) -> Result<Destination, FieldError> {
-        Destination::parse(url, &self.rules).map_err(|error| FieldError::new("url", error))
+    fn may_see(&self, owner: OwnerId) -> bool {
+        self.role == Role::Admin || self.owner == owner
+    }
+
+    fn check_may_write(&self) -> Result<(), LinkError> {
+        match self.role {
+            Role::Viewer => Err(LinkError::Forbidden("a viewer's key cannot change anything")),
+            Role::Editor | Role::Admin => Ok(()),
+        }
+    }
+
+    /// The link, as far as this caller may know of it.
+    fn see(&self, key: &Key, record: Option<Record>) -> Result<Stored, LinkError> {
+        Stored::of(key.clone(), record.filter(|record| self.may_see(record.owner())))
     }
 }
 
-fn after(now: WallTime, span: Duration) -> WallTime {
-    WallTime(now.0.saturating_add(span.as_millis().try_into().unwrap_or(i64::MAX)))
-}
-
-fn stored(key: &Key, record: Option<Record>) -> Result<Stored, LinkError> {
-    match record.ok_or(LinkError::NotFound)? {
-        Record { body: Body::Link(link), version, .. } => {
-            Ok(Stored { code: key.code.clone(), version, link })
+impl Stored {
+    fn of(key: Key, record: Option<Record>) -> Result<Self, LinkError> {
+        match record.ok_or(LinkError::NotFound)? {
+            Record { body: Body::Link(link), version, spent, .. } => {
+                Ok(Self { key, version, link, spent })
+            }
+            Record { body: Body::Tombstone { .. }, .. } => Err(LinkError::Deleted),
         }
-        Record { body: Body::Tombstone { .. }, .. } => Err(LinkError::Deleted),
+    }
+
+    /// `None` unless it has a limit.
+    pub fn visits_left(&self) -> Option<u64> {
+        Some(self.link.options.max_visits?.saturating_sub(self.spent))
     }
 }
 
 impl Session {
-    pub async fn get(&self, code: Code) -> Result<Stored, LinkError> {
-        let key = Key::on_default_domain(code);
-        stored(&key, self.read(&key, clock::now() + PATIENCE).await?)
+    pub async fn get(&self, caller: Caller<'_>, key: Key) -> Result<Stored, LinkError> {
+        caller.see(&key, self.read(&key, clock::now() + PATIENCE).await?)
     }
 }

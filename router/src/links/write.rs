@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use terse_model::{Moment, Outcome, Record, Version, Write, message::Request};
+use terse_model::{Moment, Note, Op, Outcome, Record, Version, message::Request};
 
 use crate::{
     cluster::{Answered, Cause, Group, Unavailable},
@@ -13,14 +13,16 @@ use crate::{
 pub(super) enum Written {
     Done(Version),
     /// It took no effect, and this is stored.
-    Refused(Option<Record>),
+    Refused(Option<Box<Record>>),
+    /// What stands after a swap.
+    Note(Option<Box<Note>>),
 }
 
 /// Writes that travel together, each with its place among the results.
 struct Call {
     range: Arc<Group>,
     places: Vec<usize>,
-    writes: Vec<Write>,
+    writes: Vec<Op>,
     /// Whether an earlier attempt may have taken effect.
     repeated: bool,
 }
@@ -30,7 +32,7 @@ impl Session {
     pub(super) async fn write(
         &self,
         range: Arc<Group>,
-        writes: Vec<Write>,
+        writes: Vec<Op>,
         deadline: Moment,
     ) -> Vec<Result<Written, Unavailable>> {
         let mut results: Vec<_> = writes.iter().map(|_| Err(Cause::NoLeader.into())).collect();
@@ -57,9 +59,9 @@ impl Session {
         results: &mut [Result<Written, Unavailable>],
         deadline: Moment,
     ) -> Call {
-        let request = Request::Write { range: range.id, writes };
+        let request = Request::Write { range: range.id, ops: writes };
         let answered = self.nodes.ask_leader::<Vec<Outcome>>(&range, &request, deadline).await;
-        let Request::Write { writes, .. } = request else { unreachable!("it was just made") };
+        let Request::Write { ops: writes, .. } = request else { unreachable!("it was just made") };
         let mut strays = Call { range, places: Vec::new(), writes: Vec::new(), repeated };
         let outcomes = match answered {
             Ok(Answered { answer, repeated: again }) => {
@@ -77,11 +79,12 @@ impl Session {
         for ((place, write), outcome) in places.into_iter().zip(writes).zip(outcomes) {
             results[place] = match outcome {
                 Outcome::Done(version) => Ok(Written::Done(version)),
-                Outcome::Conflict(found) => Ok(Written::Refused(found.map(|found| *found))),
-                Outcome::Overtaken(found) if !repeated => Ok(Written::Refused(Some(*found))),
+                Outcome::Conflict(found) => Ok(Written::Refused(found)),
+                Outcome::Overtaken(found) if !repeated => Ok(Written::Refused(Some(found))),
                 Outcome::Overtaken(_) => unknown(Cause::Contended),
+                Outcome::Note(note) => Ok(Written::Note(note)),
                 Outcome::NotOwned => {
-                    self.cluster().note_split(&strays.range, write.key.position());
+                    self.cluster().note_split(&strays.range, write.position());
                     strays.places.push(place);
                     strays.writes.push(write);
                     unknown(Cause::NoLeader)
@@ -94,7 +97,7 @@ impl Session {
     fn regroup(&self, Call { places, writes, repeated, .. }: Call) -> impl Iterator<Item = Call> {
         let mut calls = BTreeMap::new();
         for (place, write) in places.into_iter().zip(writes) {
-            let range = self.cluster().ranges.get(write.key.position());
+            let range = self.cluster().ranges.get(write.position());
             let (id, empty) =
                 (range.id, || Call { range, places: vec![], writes: vec![], repeated });
             let call = calls.entry(id).or_insert_with(empty);

@@ -4,8 +4,8 @@ use std::num::NonZeroUsize;
 
 use terse_backup::{Cause, Page, Run, Source, Store};
 use terse_model::{
-    Body, CipherKey, Code, Counters, Destination, DestinationRules, Interval, Item, Key, Ledger,
-    Origin, OwnerId, Record, RequestId, Version, WallTime,
+    Body, CipherKey, Code, Destination, DestinationRules, Interval, Item, Key, Ledger, Origin,
+    OwnerId, Record, RequestId, Version, WallTime,
 };
 use terse_rig::{Process, Yard};
 use terse_wire::ClusterId;
@@ -118,7 +118,18 @@ impl Bulky {
             let destination = Destination::parse(&url, &DestinationRules::default()).unwrap();
             let body = Body::Link(terse_model::Link::new(destination, OwnerId::ADMIN, WallTime(0)));
             let (origin, version, created_by) = (Origin::Alias, Version::FIRST, RequestId(1));
-            Item::Record(key, Record { origin, version, created_by, changed_by: None, body })
+            Item::Record(
+                key,
+                Record {
+                    origin,
+                    version,
+                    created_by,
+                    changed_by: None,
+                    revived_by: None,
+                    spent: 0,
+                    body,
+                },
+            )
         };
         let keys = keys.filter(|key| first_part.contains(key.position()));
         let mut items: Vec<_> = keys.take(2500).map(item).collect();
@@ -143,7 +154,7 @@ impl Source for Bulky {
     }
 
     async fn ledger(&self) -> Result<Ledger, Cause> {
-        Ok(Ledger { cipher_key: CipherKey([1; 32]), counters: Counters::default(), keys: vec![] })
+        Ok(Ledger::new(CipherKey([1; 32])))
     }
 }
 

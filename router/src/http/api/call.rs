@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use axum::extract::Request;
 use http::{StatusCode, header, request::Parts};
 use ring::digest::{SHA256, digest};
-use terse_model::{BaseUrl, DestinationRules, KeyHash, OwnerId, api::FieldError};
+use terse_model::{BaseUrl, KeyHash, OwnerId, Role, api::FieldError};
 
 use super::{body, problem::Problem, room::Room};
 use crate::{
@@ -28,6 +28,8 @@ pub(super) struct Call<'a> {
     pub session: &'a Session,
     pub base_url: Arc<BaseUrl>,
     owner: OwnerId,
+    role: Role,
+    scan: bool,
     allow_private: bool,
     pub room: Room,
 }
@@ -41,7 +43,7 @@ impl<'a> Call<'a> {
     ) -> Result<(Self, Vec<u8>), Problem> {
         let (head, body) = request.into_parts();
         let session = worker.session()?;
-        let owner = authenticate(session, &head).await?;
+        let (owner, role) = authenticate(session, &head).await?;
         // To ignore `?domain=` would be to act on another link than the one meant.
         if head
             .uri
@@ -56,17 +58,17 @@ impl<'a> Call<'a> {
         }
         let (body, room) = body::read(body, max_body, &worker.api_room).await?;
         let (base_url, allow_private) = (base_url(worker, &head), worker.shared.allow_private);
-        Ok((Self { session, base_url, owner, allow_private, room }, body))
+        let scan = worker.shared.scanner.is_some();
+        Ok((Self { session, base_url, owner, role, scan, allow_private, room }, body))
     }
 
     pub fn caller(&self) -> Caller<'_> {
-        let rules =
-            DestinationRules { allow_private: self.allow_private, own: Some(&self.base_url) };
-        Caller { owner: self.owner, rules }
+        let Self { owner, role, allow_private, scan, .. } = *self;
+        Caller { owner, role, base_url: &self.base_url, allow_private, scan }
     }
 }
 
-async fn authenticate(session: &Session, head: &Parts) -> Result<OwnerId, Problem> {
+async fn authenticate(session: &Session, head: &Parts) -> Result<(OwnerId, Role), Problem> {
     let refuse = |detail| Problem::new(StatusCode::UNAUTHORIZED, detail);
     let credentials = head
         .headers
@@ -77,16 +79,15 @@ async fn authenticate(session: &Session, head: &Parts) -> Result<OwnerId, Proble
         return Err(refuse("send an API key, as `Authorization: Bearer KEY`"));
     };
     // Without the lease, the key might have been revoked.
-    let meta = &session.cluster().meta;
-    if !meta.is_leased(clock::now()) {
-        session.nodes.check_majority(meta, true)?;
-        meta.wait_for_lease(LEASE_PATIENCE).await;
-        if !meta.is_leased(clock::now()) {
+    let cluster = session.cluster();
+    if !cluster.is_current(clock::now()) {
+        session.nodes.check_majority(&cluster.meta, true)?;
+        if !session.wait_until_current(LEASE_PATIENCE).await {
             return Err(Cause::NoLeader.into());
         }
     }
-    let known = session.cluster().api_key(hash_key(key.trim()));
-    known.map(|key| key.owner).ok_or_else(|| refuse("the API key is not known"))
+    let known = cluster.registry.load().key(hash_key(key.trim())).map(|key| (key.owner, key.role));
+    known.ok_or_else(|| refuse("the API key is not known"))
 }
 
 fn base_url(worker: &Worker, head: &Parts) -> Arc<BaseUrl> {

@@ -23,7 +23,7 @@ use problem::Problem;
 pub(crate) use room::API_ROOM;
 use room::Room;
 use terse_model::{
-    BaseUrl, Code, Version,
+    BaseUrl, Code, Key, Version,
     api::{self, BatchResult, BatchResults, LinkPatch, NewLink},
 };
 
@@ -77,12 +77,7 @@ pub(super) fn shed(
 async fn create(State(worker): Shared, request: Request) -> Answer {
     let (call, body) = Call::admit(&worker, request, body::MAX_LINK_BYTES).await?;
     let new = NewLink::from_json(body::json(&body)?)?;
-    let stored = call
-        .session
-        .create(call.caller(), vec![new])
-        .await
-        .pop()
-        .expect("a result for each link")?;
+    let stored = call.session.create(call.caller(), new, None).await?.stored;
     Ok(respond(StatusCode::CREATED, stored, &call.base_url))
 }
 
@@ -92,13 +87,13 @@ async fn create_batch(State(worker): Shared, request: Request) -> Answer {
     call.room.grow(room::for_batch(items.len(), body.len()))?;
     let (mut links, mut refusals) = (Vec::new(), Vec::new());
     for item in items {
-        refusals.push(item.map(|link| links.push(link)).err());
+        refusals.push(item.map(|link| links.push(Ok(link))).err());
     }
     drop(body);
-    let mut created = call.session.create(call.caller(), links).await.into_iter();
+    let mut created = call.session.create_batch(call.caller(), links, None).await?.into_iter();
     let result = |refusal: Option<Problem>| {
-        let stored =
-            refusal.map_or_else(|| Ok(created.next().expect("a result for each link")?), Err);
+        let stored = refusal
+            .map_or_else(|| Ok(created.next().expect("a result for each link")?.stored), Err);
         match stored {
             Ok(stored) => BatchResult::Link(describe(stored, &call.base_url)),
             Err(problem) => BatchResult::Error(problem.into()),
@@ -113,7 +108,11 @@ async fn create_batch(State(worker): Shared, request: Request) -> Answer {
 
 async fn read(State(worker): Shared, code: CodeInPath, request: Request) -> Answer {
     let (call, _) = Call::admit(&worker, request, body::MAX_LINK_BYTES).await?;
-    Ok(respond(StatusCode::OK, call.session.get(parse_code(code)?).await?, &call.base_url))
+    Ok(respond(
+        StatusCode::OK,
+        call.session.get(call.caller(), parse_code(code)?).await?,
+        &call.base_url,
+    ))
 }
 
 async fn edit(State(worker): Shared, code: CodeInPath, request: Request) -> Answer {
@@ -128,13 +127,16 @@ async fn edit(State(worker): Shared, code: CodeInPath, request: Request) -> Answ
 async fn delete(State(worker): Shared, code: CodeInPath, request: Request) -> Answer {
     let versions = if_match(request.headers());
     let (call, _) = Call::admit(&worker, request, body::MAX_LINK_BYTES).await?;
-    call.session.delete(parse_code(code)?, versions.as_deref()).await?;
+    call.session.delete(call.caller(), parse_code(code)?, versions.as_deref()).await?;
     Ok(StatusCode::NO_CONTENT.into_response())
 }
 
 /// What cannot be a code names no link.
-fn parse_code(code: CodeInPath) -> Result<Code, LinkError> {
-    code.ok().and_then(|Path(code)| Code::parse(&code).ok()).ok_or(LinkError::NotFound)
+fn parse_code(code: CodeInPath) -> Result<Key, LinkError> {
+    code.ok()
+        .and_then(|Path(code)| Code::parse(&code).ok())
+        .map(Key::on_default_domain)
+        .ok_or(LinkError::NotFound)
 }
 
 /// The versions that `If-Match` allows, or `None` for any. A weak or malformed tag matches none.
@@ -153,14 +155,14 @@ fn respond(status: StatusCode, stored: Stored, base_url: &BaseUrl) -> Response {
     (status, headers, Json(describe(stored, base_url))).into_response()
 }
 
-fn describe(Stored { code, link, .. }: Stored, base_url: &BaseUrl) -> api::Link {
+fn describe(Stored { key: Key { code, .. }, link, .. }: Stored, base_url: &BaseUrl) -> api::Link {
     api::Link {
         short_url: base_url.short_url(&code),
         code: code.as_str().to_owned(),
         url: link.destination.as_str().to_owned(),
         owner: ADMIN.to_owned(),
-        disabled: link.is_disabled(),
-        expires_at: link.expires_at().map(|time| time.timestamp()),
+        disabled: link.options.disabled,
+        expires_at: link.options.expires_at.map(|time| time.timestamp()),
         created_at: link.created_at.timestamp(),
         updated_at: link.updated_at.unwrap_or(link.created_at).timestamp(),
         redirect: 302,

@@ -79,6 +79,12 @@ impl From<LinkError> for Problem {
         };
         match error {
             LinkError::Field(error) => error.into(),
+            LinkError::Forbidden(cause) => Self::new(StatusCode::FORBIDDEN, cause),
+            LinkError::KeyReused => {
+                FieldError::new("Idempotency-Key", "was used for another request").into()
+            }
+            LinkError::Amend(error) => Self::new(StatusCode::CONFLICT, error.to_string()),
+            LinkError::TooManyRules(error) => Self::new(StatusCode::CONFLICT, error.to_string()),
             LinkError::NotFound => Self::new(StatusCode::NOT_FOUND, "no link has this code"),
             LinkError::Deleted => Self::new(StatusCode::GONE, "the link was deleted"),
             LinkError::AliasTaken => conflict("alias", "is taken"),

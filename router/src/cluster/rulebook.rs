@@ -1,0 +1,172 @@
+//! This router's copy of the rules.
+//!
+//! They are too many to come with a restart of the meta group's feed. So they are loaded page by
+//! page, as a filter is: from a replica at the router's position or later, with the changes that the
+//! feed brings meanwhile applied on top.
+
+use std::{
+    sync::atomic::{
+        AtomicBool, AtomicU32,
+        Ordering::{Acquire, Release},
+    },
+    time::Duration,
+};
+
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use terse_model::{
+    Index, RuleChange, Rules,
+    message::{Refusal, Request, RulePage, Source},
+};
+use tokio::{sync::Notify, time::sleep};
+
+use super::Nodes;
+
+/// Changes remembered during one load. A load that sees more starts again.
+const MAX_COLLECTED: usize = 1 << 18;
+
+const PAGE_PATIENCE: Duration = Duration::from_secs(3);
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+pub(crate) struct Rulebook {
+    rules: RwLock<Rules>,
+    generation: AtomicU32,
+    /// Whether the rules have every change up to the router's position in the feed.
+    whole: AtomicBool,
+    /// What the feed has brought since the load under way began. `None` voids that load.
+    collected: Mutex<Option<Vec<RuleChange>>>,
+    wanted: Notify,
+    pub(super) loaded: Notify,
+}
+
+impl Rulebook {
+    /// Zero until the rules are first loaded, and another number after each change. To remember a
+    /// verdict by it, read it before the rules.
+    pub fn generation(&self) -> u32 {
+        self.generation.load(Acquire)
+    }
+
+    pub fn read(&self) -> RwLockReadGuard<'_, Rules> {
+        self.rules.read()
+    }
+
+    pub(super) fn is_whole(&self) -> bool {
+        self.whole.load(Acquire)
+    }
+
+    /// Only the control thread changes the rules.
+    fn next_generation(&self) {
+        self.generation.store(self.generation().wrapping_add(1).max(1), Release);
+    }
+
+    pub(super) fn change(&self, change: &RuleChange) {
+        self.collected.lock().take_if(|collected| {
+            collected.push(change.clone());
+            collected.len() > MAX_COLLECTED
+        });
+        if self.generation() != 0 {
+            self.rules.write().apply(change.clone());
+            self.next_generation();
+        }
+    }
+
+    /// The feed has skipped changes. The rules stay, as the last that are known.
+    pub(super) fn restart(&self) {
+        self.whole.store(false, Release);
+        *self.collected.lock() = None;
+        self.wanted.notify_one();
+    }
+
+    fn begin_load(&self) {
+        *self.collected.lock() = Some(Vec::new());
+    }
+
+    /// Returns whether the load was still good. Unless the router `follows` the feed, nothing says
+    /// how old the rules are.
+    fn end_load(&self, mut rules: Rules, follows: bool) -> bool {
+        let Some(collected) = self.collected.lock().take() else { return false };
+        collected.into_iter().for_each(|change| rules.apply(change));
+        // The former ones are freed outside the lock.
+        std::mem::swap(&mut *self.rules.write(), &mut rules);
+        self.next_generation();
+        self.whole.store(follows, Release);
+        self.loaded.notify_waiters();
+        true
+    }
+}
+
+/// Runs for as long as the router does.
+pub(crate) async fn keep_rules(nodes: &Nodes) {
+    let (book, meta) = (&nodes.cluster.rulebook, &nodes.cluster.meta);
+    loop {
+        book.begin_load();
+        let position = meta.holder.ticket().map(|ticket| ticket.position);
+        let Some(rules) = load(nodes, position.unwrap_or_default()).await else {
+            sleep(RETRY_PAUSE).await;
+            continue;
+        };
+        if book.end_load(rules, position.is_some()) {
+            book.wanted.notified().await;
+            // That may have been left from a restart which this load has made good.
+            while book.is_whole() {
+                book.wanted.notified().await;
+            }
+        }
+    }
+}
+
+async fn load(nodes: &Nodes, position: Index) -> Option<Rules> {
+    let (mut rules, mut after) = (Rules::default(), None);
+    loop {
+        let (limit, from) = (Rules::MAX_AT_ONCE as u32, Source::Applied(position));
+        let page = fetch(nodes, &Request::Rules { after, limit, from }).await?.rules;
+        after = page.get(Rules::MAX_AT_ONCE - 1).map(|last| last.pattern.clone());
+        page.into_iter().for_each(|rule| rules.apply(rule.into()));
+        if after.is_none() {
+            return Some(rules);
+        }
+    }
+}
+
+async fn fetch(nodes: &Nodes, request: &Request) -> Option<RulePage> {
+    for node in nodes.cluster.meta.replicas_from_leader() {
+        let Ok(peer) = nodes.peer(node) else { continue };
+        if let Ok(Ok(page)) = peer.call::<Result<_, Refusal>>(request, PAGE_PATIENCE).await {
+            return Some(page);
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use terse_model::{Pattern, Ruling};
+
+    use super::*;
+
+    fn change(host: &str, ruling: Option<Ruling>) -> RuleChange {
+        RuleChange { pattern: Pattern::parse(host).unwrap(), ruling }
+    }
+
+    #[test]
+    fn a_load_misses_no_change_and_does_not_outlive_a_restart() {
+        let book = Rulebook::default();
+        let mut pages = Rules::default();
+        pages.apply(change("old.example", Some(Ruling::Block)));
+        let blocks = || {
+            ["old", "new"].map(|name| book.read().blocks_url(&format!("http://{name}.example/")))
+        };
+
+        book.begin_load();
+        book.change(&change("old.example", None));
+        book.change(&change("new.example", Some(Ruling::Block)));
+        assert_eq!(book.generation(), 0);
+        assert!(book.end_load(pages.clone(), true) && book.is_whole());
+        assert_eq!(blocks(), [false, true]);
+
+        book.begin_load();
+        book.restart();
+        assert!(!book.end_load(pages, true) && !book.is_whole());
+        assert_eq!(blocks(), [false, true]);
+    }
+}

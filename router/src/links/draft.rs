@@ -1,0 +1,117 @@
+//! A request for a link, checked and ready to be written.
+
+use std::time::Duration;
+
+use terse_model::{
+    Code, DomainId, Length, Link, NoteId, OwnerId, WallTime,
+    api::{FieldError, LinkPatch, NewLink, Reuse},
+};
+
+use super::{
+    Caller, LinkError,
+    claim::{self, Fingerprint},
+    options,
+};
+use crate::{clock, worker::Session};
+
+pub(super) struct Draft {
+    /// Without the times that depend on when it is made.
+    link: Link,
+    lifetime: Option<Duration>,
+    pub domain: DomainId,
+    pub naming: Naming,
+    /// The claim on this very link, and how old a link will do.
+    pub reuse: Option<(NoteId, Duration)>,
+    /// Of the whole request. It is only worked out for one that makes a claim.
+    pub fingerprint: Fingerprint,
+}
+
+pub(super) enum Naming {
+    Generated(Length),
+    Alias(Code),
+}
+
+impl Draft {
+    pub fn made_at(&self, time: WallTime) -> Link {
+        let mut link = Link { created_at: time, ..self.link.clone() };
+        link.options.expires_at = self.expiry(time);
+        link
+    }
+
+    pub fn expiry(&self, made_at: WallTime) -> Option<WallTime> {
+        self.link.options.expires_at.or(self.lifetime.map(|span| made_at + span))
+    }
+}
+
+impl Session {
+    pub(super) async fn draft(
+        &self,
+        caller: Caller<'_>,
+        new: NewLink,
+        is_idempotent: bool,
+    ) -> Result<Draft, LinkError> {
+        if caller.owner == OwnerId::ANONYMOUS && new != NewLink::new(&*new.url) {
+            return Err(LinkError::Forbidden("without a key, a link may have only a url"));
+        }
+        let destination = self.destination(caller, "url", &new.url)?;
+        let domain = self.domain_named(caller, new.domain.as_deref())?;
+        let (default_length, default_lifetime) = match self.cluster().registry.load().domain(domain)
+        {
+            Some(known) if !known.retired => (known.settings.length, known.settings.lifetime),
+            _ => return Err(FieldError::new("domain", "has been deleted").into()),
+        };
+        let alias = new.alias.as_deref().map(Code::alias).transpose();
+        let alias = alias.map_err(|error| FieldError::new("alias", error))?;
+        let length = new.length.map(Length::new).transpose();
+        let length = length.map_err(|error| FieldError::new("length", error))?;
+        let reuse = new.reuse.map(|reuse| match reuse {
+            Reuse::Within(window) => window,
+            _ => Duration::MAX,
+        });
+        let changes = self.check(caller, patch_of(new))?;
+
+        let mut link = Link::new(destination, caller.owner, WallTime(0));
+        let now = clock::wall();
+        changes.apply(&mut link, None, now)?;
+        link.options.expires_at.take_if(|_| changes.expires_in.is_some());
+
+        // What was asked for, and not the domain's defaults, which may change before a retry.
+        let is_claimed = is_idempotent || reuse.is_some();
+        let asked =
+            |link: &Link| claim::fingerprint(&(domain, &alias, length, changes.expires_in, link));
+        if let Some(Some(password)) = &changes.password {
+            // The same request must give the same hash, and the fingerprint be no quicker to guess.
+            let salt = if is_claimed { asked(&link) } else { rand::random() };
+            link.options.password = Some(self.cluster().passwords.hash(password, salt).await?);
+        }
+        let asked = if is_claimed { asked(&link) } else { Fingerprint::default() };
+        let lifetime = changes.expires_in.or(default_lifetime);
+        // A link that starts later has the domain's lifetime from then on.
+        if let (None, Some(start), Some(span)) =
+            (changes.expires_in, link.options.starts_at, lifetime)
+        {
+            link.options.expires_at.get_or_insert(start + span);
+        }
+        options::check_whole(&link)?;
+        let length = length.or(default_length).unwrap_or(Length::DEFAULT);
+        Ok(Draft {
+            link,
+            lifetime,
+            domain,
+            naming: alias.map_or(Naming::Generated(length), Naming::Alias),
+            reuse: reuse.map(|window| (claim::of_reuse(asked), window)),
+            fingerprint: if is_idempotent { claim::fingerprint(&(asked, reuse)) } else { asked },
+        })
+    }
+}
+
+fn patch_of(new: NewLink) -> LinkPatch {
+    let mut patch = LinkPatch::default();
+    (patch.expires_at, patch.expires_in) = (new.expires_at.map(Some), new.expires_in);
+    (patch.starts_at, patch.disabled) = (Some(new.starts_at), new.disabled);
+    (patch.title, patch.tags) = (Some(new.title), Some(new.tags));
+    (patch.max_visits, patch.password) = (Some(new.max_visits), Some(new.password));
+    (patch.redirect, patch.forward_query) = (new.redirect, new.forward_query);
+    (patch.fallback_url, patch.targets) = (Some(new.fallback_url), Some(new.targets));
+    patch
+}

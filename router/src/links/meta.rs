@@ -1,0 +1,43 @@
+//! Changes to keys, domains and rules. They are for admins, which the caller must check.
+
+use serde::de::DeserializeOwned;
+use terse_model::{
+    Amendment, Pattern, RuleChange,
+    message::{Request, RuleCounts, RulePage, Source},
+};
+
+use super::{LinkError, PATIENCE};
+use crate::{
+    clock,
+    cluster::{Cause, Unavailable},
+    worker::Session,
+};
+
+impl Session {
+    /// Afterwards every router's registry has the amendment, and so does this one's.
+    pub async fn amend(&self, amendment: Amendment) -> Result<(), LinkError> {
+        let request = Request::Amend { request: self.next_request(), amendment };
+        self.ask_meta::<Result<(), _>>(&request).await?.map_err(LinkError::Amend)?;
+        // The leader has not waited for a router without a lease.
+        if self.wait_until_current(PATIENCE / 2).await {
+            Ok(())
+        } else {
+            Err(Unavailable { cause: Cause::NoLeader, may_have_applied: true }.into())
+        }
+    }
+
+    pub async fn set_rules(&self, changes: Vec<RuleChange>) -> Result<RuleCounts, LinkError> {
+        let counts = self.ask_meta::<Result<_, _>>(&Request::SetRules(changes)).await?;
+        counts.map_err(LinkError::TooManyRules)
+    }
+
+    pub async fn rules(&self, after: Option<Pattern>, limit: usize) -> Result<RulePage, LinkError> {
+        let request = Request::Rules { after, limit: limit as u32, from: Source::Leader };
+        Ok(self.ask_meta(&request).await.map_err(|failure| failure.cause)?)
+    }
+
+    async fn ask_meta<A: DeserializeOwned>(&self, request: &Request) -> Result<A, Unavailable> {
+        let deadline = clock::now() + PATIENCE;
+        Ok(self.nodes.ask_leader(&self.cluster().meta, request, deadline).await?.answer)
+    }
+}

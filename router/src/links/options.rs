@@ -1,0 +1,259 @@
+//! The one judge of what a link may hold, for creates and edits alike.
+
+use std::time::Duration;
+
+use terse_model::{
+    Country, Destination, DestinationRules, Device, DomainId, HostName, Language, Link,
+    PasswordHash, Redirect, Tag, Target, WallTime,
+    api::{self, FieldError, LinkPatch},
+};
+
+use super::Caller;
+use crate::worker::Session;
+
+/// It is typed into a form. Any more is a mistake.
+const MAX_PASSWORD_BYTES: usize = 256;
+
+/// Every country there is.
+const MAX_CONDITIONS: usize = 256;
+
+/// The sum over a link's targets stays far from overflowing.
+const MAX_WEIGHT: u32 = 1_000_000;
+
+/// The largest whole number that every JSON reader keeps exact.
+const MAX_VISITS: u64 = (1 << 53) - 1;
+
+/// Values that have been checked, for the fields that are to be set. An inner `None` clears one.
+pub(super) struct Changes {
+    destination: Option<Destination>,
+    disabled: Option<bool>,
+    expires_at: Option<Option<WallTime>>,
+    pub expires_in: Option<Duration>,
+    starts_at: Option<Option<WallTime>>,
+    title: Option<Option<String>>,
+    tags: Option<Vec<Tag>>,
+    max_visits: Option<Option<u64>>,
+    /// Whoever applies the changes hashes it.
+    pub password: Option<Option<String>>,
+    redirect: Option<Redirect>,
+    forward_query: Option<bool>,
+    fallback: Option<Option<Destination>>,
+    targets: Option<Vec<Target>>,
+    blocked: Option<bool>,
+}
+
+impl Session {
+    pub fn destination(
+        &self,
+        caller: Caller<'_>,
+        field: &str,
+        url: &str,
+    ) -> Result<Destination, FieldError> {
+        let (registry, rules) = (self.cluster().registry.load(), self.cluster().rulebook.read());
+        let rules = DestinationRules {
+            allow_private: caller.allow_private,
+            own: Some(caller.base_url),
+            registry: Some(&registry),
+            rules: Some(&rules),
+        };
+        Destination::parse(url, &rules).map_err(|error| FieldError::new(field, error))
+    }
+
+    /// A retired domain is found too.
+    pub fn domain_named(
+        &self,
+        caller: Caller<'_>,
+        name: Option<&str>,
+    ) -> Result<DomainId, FieldError> {
+        let Some(name) = name.filter(|name| *name != "default") else {
+            return Ok(DomainId::DEFAULT);
+        };
+        let host = HostName::parse(name).map_err(|error| FieldError::new("domain", error))?;
+        match self.cluster().registry.load().domain_at(host.as_str()) {
+            Some(domain) => Ok(domain.id),
+            None if host.as_str() == caller.base_url.host() => Ok(DomainId::DEFAULT),
+            None => Err(FieldError::new("domain", "is not one of this service's short domains")),
+        }
+    }
+
+    pub(super) fn check(
+        &self,
+        caller: Caller<'_>,
+        patch: LinkPatch,
+    ) -> Result<Changes, FieldError> {
+        let destination = |field, url: String| self.destination(caller, field, &url);
+        let time = |time: Option<jiff::Timestamp>| time.map(WallTime::from);
+        Ok(Changes {
+            destination: patch.url.map(|url| destination("url", url)).transpose()?,
+            disabled: patch.disabled,
+            expires_at: patch.expires_at.map(time),
+            expires_in: patch.expires_in,
+            starts_at: patch.starts_at.map(time),
+            title: inner(patch.title, title)?.map(|title| title.filter(|title| !title.is_empty())),
+            tags: patch.tags.map(tags).transpose()?,
+            max_visits: inner(patch.max_visits, max_visits)?,
+            password: inner(patch.password, password)?,
+            redirect: patch.redirect.map(redirect).transpose()?,
+            forward_query: patch.forward_query,
+            fallback: inner(patch.fallback_url, |url| destination("fallback_url", url))?,
+            targets: patch.targets.map(|targets| self.targets(caller, targets)).transpose()?,
+            blocked: patch.blocked,
+        })
+    }
+
+    fn targets(
+        &self,
+        caller: Caller<'_>,
+        targets: Vec<api::Target>,
+    ) -> Result<Vec<Target>, FieldError> {
+        at_most("targets", targets.len(), Link::MAX_TARGETS)?;
+        let target = |(place, given): (usize, api::Target)| {
+            let field = |name| format!("targets[{place}].{name}");
+            let devices = || format!("one of {}", Device::ALL.map(Device::as_str).join(", "));
+            let target = Target {
+                destination: self.destination(caller, &field("url"), &given.url)?,
+                devices: conditions(&field("device"), &given.device, Device::parse, &devices())?,
+                countries: conditions(
+                    &field("country"),
+                    &given.country,
+                    Country::parse,
+                    "two letters, such as DE",
+                )?,
+                languages: conditions(
+                    &field("language"),
+                    &given.language,
+                    Language::parse,
+                    "a tag such as de or pt-BR",
+                )?,
+                weight: given.weight,
+            };
+            let conditions = target.devices.len() + target.countries.len() + target.languages.len();
+            match target.weight {
+                Some(1..=MAX_WEIGHT) => Ok(target),
+                Some(_) => Err(FieldError::new(
+                    &field("weight"),
+                    format!("must be from 1 to {MAX_WEIGHT}"),
+                )),
+                None if conditions > 0 => Ok(target),
+                None => Err(FieldError::new(
+                    &format!("targets[{place}]"),
+                    "needs a device, country, language or weight",
+                )),
+            }
+        };
+        targets.into_iter().enumerate().map(target).collect()
+    }
+}
+
+impl Changes {
+    /// `hash` is that of the password, if one is set.
+    pub fn apply(
+        &self,
+        link: &mut Link,
+        hash: Option<&PasswordHash>,
+        now: WallTime,
+    ) -> Result<(), FieldError> {
+        fn set<T: Clone>(field: &mut T, value: &Option<T>) {
+            value.iter().for_each(|value| field.clone_from(value));
+        }
+        let options = &mut link.options;
+        let expiry = self.expires_at.or(self.expires_in.map(|span| Some(now + span)));
+        set(&mut link.destination, &self.destination);
+        set(&mut options.disabled, &self.disabled);
+        set(&mut options.expires_at, &expiry);
+        set(&mut options.starts_at, &self.starts_at);
+        set(&mut options.title, &self.title);
+        set(&mut options.tags, &self.tags);
+        set(&mut options.max_visits, &self.max_visits);
+        set(&mut options.password, &self.password.as_ref().map(|_| hash.cloned()));
+        set(&mut options.redirect, &self.redirect);
+        set(&mut options.forward_query, &self.forward_query);
+        set(&mut options.fallback, &self.fallback);
+        set(&mut options.targets, &self.targets);
+        set(&mut options.blocked, &self.blocked);
+        check_whole(link)
+    }
+}
+
+/// What no field can get wrong alone.
+pub(super) fn check_whole(link: &Link) -> Result<(), FieldError> {
+    if link.options.starts_at.zip(link.options.expires_at).is_some_and(|(start, end)| start >= end)
+    {
+        return Err(FieldError::new("starts_at", "must be before the link expires"));
+    }
+    if link.weight() > Link::MAX_BYTES {
+        let cause = format!("its URLs, title and tags are over {} bytes together", Link::MAX_BYTES);
+        return Err(FieldError::new("link", cause));
+    }
+    Ok(())
+}
+
+fn inner<A, B>(
+    value: Option<Option<A>>,
+    check: impl Fn(A) -> Result<B, FieldError>,
+) -> Result<Option<Option<B>>, FieldError> {
+    value.map(|value| value.map(check).transpose()).transpose()
+}
+
+fn at_most(field: &str, count: usize, limit: usize) -> Result<(), FieldError> {
+    let too_many =
+        || FieldError::new(field, format!("has {count} items, over the limit of {limit}"));
+    if count > limit { Err(too_many()) } else { Ok(()) }
+}
+
+/// Titles are pasted from pages, so a line break in one is taken for a space.
+fn title(text: String) -> Result<String, FieldError> {
+    let title = text.trim().replace("\r\n", " ").replace(['\t', '\n', '\r'], " ");
+    if title.chars().count() > Link::MAX_TITLE_CHARS {
+        return Err(FieldError::new(
+            "title",
+            format!("is longer than {} characters", Link::MAX_TITLE_CHARS),
+        ));
+    }
+    if title.contains(char::is_control) {
+        return Err(FieldError::new("title", "holds a control character"));
+    }
+    Ok(title)
+}
+
+fn tags(texts: Vec<String>) -> Result<Vec<Tag>, FieldError> {
+    at_most("tags", texts.len(), Link::MAX_TAGS)?;
+    let tag = |(place, text): (usize, &String)| {
+        Tag::parse(text).map_err(|error| FieldError::new(&format!("tags[{place}]"), error))
+    };
+    texts.iter().enumerate().map(tag).collect::<Result<_, _>>().map(sorted)
+}
+
+fn max_visits(limit: u64) -> Result<u64, FieldError> {
+    let refusal = || FieldError::new("max_visits", format!("must be from 1 to {MAX_VISITS}"));
+    (1..=MAX_VISITS).contains(&limit).then_some(limit).ok_or_else(refusal)
+}
+
+fn password(text: String) -> Result<String, FieldError> {
+    let can_be_typed =
+        (1..=MAX_PASSWORD_BYTES).contains(&text.len()) && !text.contains(char::is_control);
+    let cause = || format!("must be 1 to {MAX_PASSWORD_BYTES} bytes, without control characters");
+    can_be_typed.then_some(text).ok_or_else(|| FieldError::new("password", cause()))
+}
+
+fn redirect(status: u16) -> Result<Redirect, FieldError> {
+    Redirect::from_status(status)
+        .ok_or_else(|| FieldError::new("redirect", "must be 301, 302, 307 or 308"))
+}
+
+fn conditions<T: Ord>(
+    field: &str,
+    texts: &[String],
+    parse: fn(&str) -> Option<T>,
+    wanted: &str,
+) -> Result<Vec<T>, FieldError> {
+    at_most(field, texts.len(), MAX_CONDITIONS)?;
+    let parsed: Option<_> = texts.iter().map(|text| parse(text.trim())).collect();
+    parsed.map(sorted).ok_or_else(|| FieldError::new(field, format!("must be {wanted}")))
+}
+
+fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {
+    items.sort();
+    items.dedup();
+    items
+}

@@ -1,0 +1,83 @@
+//! Visitors' reports of abuse: one note for each link, however many complain of it.
+
+use std::time::Duration;
+
+use terse_model::{Cursor, Item, Key, Note, NoteBody, NoteId, NoteKind, Query, Report, RequestId};
+
+use super::{LinkError, PATIENCE, Stored, courier::Courier};
+use crate::{clock, cluster::Unavailable, worker::Session};
+
+/// After the last complaint. It bounds a queue that nobody reads.
+const KEPT_FOR: Duration = Duration::from_hours(90 * 24);
+
+impl Session {
+    pub async fn report(&self, key: Key, reason: &str) -> Result<(), LinkError> {
+        Stored::of(key.clone(), self.read(&key, clock::now() + PATIENCE).await?)?;
+        let (stamp, now) = (self.next_request(), clock::wall());
+        let added = |found: Option<Note>| {
+            let mut report = match found.map(|note| note.body) {
+                Some(NoteBody::Report(report)) => report,
+                _ => Report {
+                    key: key.clone(),
+                    count: 0,
+                    first_at: now,
+                    last_at: now,
+                    reasons: vec![],
+                },
+            };
+            report.add(reason, now);
+            Some(Note { stamp, until: Some(now + KEPT_FOR), body: NoteBody::Report(report) })
+        };
+        self.update_report(&key, added).await
+    }
+
+    /// For admins, as is [`Self::dismiss`].
+    pub async fn reports(
+        &self,
+        after: Option<Cursor>,
+        limit: usize,
+    ) -> Result<(Vec<Report>, Option<Cursor>), LinkError> {
+        let (items, next) = self.gather(&Query::Notes(NoteKind::Report), after, limit).await?;
+        let reports = items.into_iter().filter_map(|item| match item {
+            Item::Note(_, Note { body: NoteBody::Report(report), .. }) => Some(report),
+            _ => None,
+        });
+        Ok((reports.collect(), next))
+    }
+
+    pub async fn dismiss(&self, key: Key) -> Result<(), LinkError> {
+        self.update_report(&key, |_| None).await
+    }
+
+    async fn update_report(
+        &self,
+        key: &Key,
+        change: impl Fn(Option<Note>) -> Option<Note>,
+    ) -> Result<(), LinkError> {
+        let (id, courier) = (NoteId::of_link(NoteKind::Report, key), Courier::new(self));
+        let work = async {
+            // The first attempt guesses that there is none, and otherwise reads it.
+            let mut found = None::<Note>;
+            loop {
+                courier.check_time()?;
+                let (expected, wanted) = (found.as_ref().map(|note| note.stamp), change(found));
+                found = courier.swap(id, expected, wanted.clone()).await?;
+                if found == wanted {
+                    return Ok(());
+                }
+            }
+        };
+        courier.serve(work).await
+    }
+
+    /// Compare and set of any note. Returns the one that stands afterwards.
+    pub async fn swap(
+        &self,
+        id: NoteId,
+        expected: Option<RequestId>,
+        note: Option<Note>,
+    ) -> Result<Option<Note>, Unavailable> {
+        let courier = Courier::new(self);
+        courier.serve(courier.swap(id, expected, note)).await
+    }
+}

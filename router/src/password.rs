@@ -1,0 +1,80 @@
+//! Links' passwords, as argon2id hashes. Each takes 19 MiB and tens of milliseconds, so they are
+//! worked out on other threads than visits, and few at a time.
+
+use std::{sync::Arc, thread};
+
+use argon2::{Argon2, PasswordHasher, PasswordVerifier};
+use terse_model::PasswordHash;
+use tokio::{sync::Semaphore, task::spawn_blocking};
+
+use crate::cluster::Cause;
+
+/// For each thread: a few seconds' work.
+const MAX_WAITING: usize = 96;
+
+/// Whatever the number of cores, since each takes its memory.
+const MAX_THREADS: usize = 8;
+
+pub(crate) struct Passwords {
+    threads: Arc<Semaphore>,
+    /// Apart, so that visitors who guess cannot keep owners from making links.
+    hashing: Semaphore,
+    verifying: Semaphore,
+}
+
+impl Default for Passwords {
+    fn default() -> Self {
+        let cores = thread::available_parallelism().map_or(1, |cores| cores.get());
+        let threads = (cores / 2).clamp(1, MAX_THREADS);
+        let queue = || Semaphore::new(threads * MAX_WAITING);
+        Self { threads: Semaphore::new(threads).into(), hashing: queue(), verifying: queue() }
+    }
+}
+
+impl Passwords {
+    pub async fn hash(&self, password: &str, salt: [u8; 16]) -> Result<PasswordHash, Cause> {
+        let password = normal(password);
+        let work = move || {
+            let hash = Argon2::default().hash_password_with_salt(password.as_bytes(), &salt);
+            PasswordHash(hash.expect("the salt and the parameters are valid").to_string())
+        };
+        self.run(&self.hashing, work).await
+    }
+
+    pub async fn verify(&self, hash: &PasswordHash, password: &str) -> Result<bool, Cause> {
+        let (hash, password) = (hash.0.clone(), normal(password));
+        let work = move || Argon2::default().verify_password(password.as_bytes(), hash.as_str());
+        self.run(&self.verifying, move || work().is_ok()).await
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        queue: &Semaphore,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Cause> {
+        let _place = queue.try_acquire().map_err(|_| Cause::Overloaded)?;
+        let turn = self.threads.clone().acquire_owned().await;
+        // The turn goes with the work, which a caller that hangs up does not end.
+        spawn_blocking(move || (work(), drop(turn)).0).await.map_err(|_| Cause::Overloaded)
+    }
+}
+
+/// Keyboards differ in whether they compose an accent with its letter.
+fn normal(password: &str) -> String {
+    unicode_normalization::UnicodeNormalization::nfc(password).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_hash_accepts_its_password_however_it_was_typed() {
+        let passwords = Passwords::default();
+        let hash = passwords.hash("café", [1; 16]).await.unwrap();
+        assert!(hash.0.starts_with("$argon2id$v=19$m=19456,t=2,p=1$"), "{}", hash.0);
+        assert_eq!(passwords.verify(&hash, "cafe\u{301}").await, Ok(true));
+        assert_eq!(passwords.verify(&hash, "cafe").await, Ok(false));
+        assert_eq!(passwords.verify(&PasswordHash(String::new()), "").await, Ok(false));
+    }
+}
