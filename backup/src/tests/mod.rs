@@ -240,7 +240,7 @@ impl Site {
     fn assert_progress(&self, expected: usize) {
         let (mut whole, mut count) = (0.0, 0);
         for event in self.events.borrow().iter() {
-            if let Event::Advanced { share, items } = event {
+            if let Event::Advanced { share, links: items } = event {
                 (whole, count) = (whole + share, count + items);
             }
         }

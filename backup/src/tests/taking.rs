@@ -26,7 +26,10 @@ async fn no_link_lies_above_its_counter() {
     let site = Site::of(&source).await;
     let target = site.restore_at(Margin::Exactly(0), Timestamp::now()).await;
     let cipher = Cipher::new(&target.ledger.borrow().cipher_key);
-    let ids = target.all().into_iter().map(|Item::Record(key, _)| cipher.id(&key.code).unwrap().1);
+    let ids = target.all().into_iter().map(|item| match item {
+        Item::Record(key, _) => cipher.id(&key.code).unwrap().1,
+        other => panic!("{other:?}"),
+    });
     let highest = ids.max().unwrap().0;
     assert!((300..target.next_id(7)).contains(&highest), "{highest}");
 }

@@ -75,8 +75,10 @@ async fn a_range_neither_writes_nor_reads_a_key_of_another() {
     let map = catalog(&bed).await.directory.ranges;
     let range = map.ranges().iter().find(|r| !r.interval.contains(key.position())).unwrap().id;
 
-    let writes = vec![Write { key: key.clone(), request: RequestId(1), action: Action::Confirm }];
-    let written: Result<Vec<Outcome>, Refusal> = ask(&bed, Request::Write { range, writes }).await;
+    let write =
+        Write { key: key.clone(), request: RequestId(1), action: Action::Confirm, scan: false };
+    let ops = vec![terse_model::Op::Write(write)];
+    let written: Result<Vec<Outcome>, Refusal> = ask(&bed, Request::Write { range, ops }).await;
     assert_eq!(written, Ok(vec![Outcome::NotOwned]));
     let read = Request::Read(vec![Read { range, key, from: Source::Leader }]);
     assert_eq!(ask::<Vec<ReadReply>>(&bed, read).await, [Err(Refusal::NotOwned)]);
