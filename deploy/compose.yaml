@@ -50,6 +50,8 @@ x-router: &router
     TERSE_METRICS_LISTEN: 0.0.0.0:9000
     TERSE_BASE_URL: ${TERSE_BASE_URL:-}
     TERSE_CACHE_SIZE: ${TERSE_CACHE_SIZE:-}
+    # Docker picks the network's addresses from these, and only the balancer brings requests into it.
+    TERSE_TRUSTED_PROXIES: 10.0.0.0/8,172.16.0.0/12,192.168.0.0/16
     # Long enough for the balancer to see that a stopping router is not ready.
     TERSE_STOP_DELAY: 3s
 

@@ -159,9 +159,12 @@ mod tests {
     #[test]
     fn the_manual_names_every_flag() {
         fn check(command: &clap::Command) {
-            let manual = include_str!("../../docs/cli.md");
+            let manual = concat!(
+                include_str!("../../docs/cli.md"),
+                include_str!("../../docs/configuration.md")
+            );
             for flag in command.get_arguments().filter_map(Arg::get_long) {
-                assert!(manual.contains(&format!("`--{flag}")), "docs/cli.md lacks --{flag}");
+                assert!(manual.contains(&format!("`--{flag}")), "the manual lacks --{flag}");
             }
             command.get_subcommands().for_each(check);
         }

@@ -24,3 +24,5 @@ configMapGenerator:
       - TERSE_BASE_URL=
       - TERSE_MEMORY=2GiB
       - TERSE_CACHE_SIZE=256MiB
+      # Narrow this to the addresses of your Ingress, which must write X-Forwarded-For.
+      - TERSE_TRUSTED_PROXIES=10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,100.64.0.0/10,fc00::/7

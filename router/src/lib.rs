@@ -12,12 +12,15 @@
 //!
 //! Left out: RocksDB, Raft, and fetching a destination, which is only ever text.
 
+mod address;
 mod blocks;
 mod cache;
 mod clock;
 mod cluster;
 mod control;
 mod http;
+mod journal;
+mod limits;
 mod links;
 mod lookup;
 mod password;
@@ -30,8 +33,11 @@ mod stats;
 mod tls;
 mod worker;
 
+pub use address::{ForwardingHeader, Network, NetworkError, Proxies};
 pub use http::hash_key;
-pub use router::{ApiPort, Config, Probe, Router};
+pub use journal::Outlet;
+pub use limits::{Rate, RateError, Rates};
+pub use router::{ApiPort, Config, Guards, Probe, Router};
 pub use scanner::Scanner;
 pub use tls::{Tls, TlsError};
 

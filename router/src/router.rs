@@ -25,9 +25,11 @@ use tokio_util::{
 };
 
 use crate::{
-    Scanner, Tls, clock,
+    Outlet, Proxies, Rates, Scanner, Tls, clock,
     cluster::Cluster,
     control::{self, Control},
+    journal::Journal,
+    limits::Limits,
     ports::{Port, Ports},
     request_log::{self, RequestLog},
     stats::Stats,
@@ -52,6 +54,7 @@ pub struct Config {
     pub secret: Secret,
     /// Without it, short URLs are made from each request's `Host`.
     pub base_url: Option<BaseUrl>,
+    pub guards: Guards,
     pub threads: NonZeroUsize,
     /// In bytes. Zero turns the cache off.
     pub cache_size: u64,
@@ -64,6 +67,16 @@ pub struct Config {
     /// Caps the size of ID blocks, which otherwise follows the rate of creates.
     pub max_id_block: u64,
     pub scanner: Option<Scanner>,
+}
+
+/// Who may do how much, and the record of what they did.
+pub struct Guards {
+    pub proxies: Proxies,
+    /// Whether a caller without a key may create a plain link.
+    pub anonymous: bool,
+    pub rates: Rates,
+    pub audit_log: Outlet,
+    pub access_log: Outlet,
 }
 
 /// A port that takes the API off the public one.
@@ -84,6 +97,12 @@ pub(crate) struct Shared {
     /// The base URL's path, or nothing.
     pub base_path: String,
     pub ports: Ports,
+    pub proxies: Proxies,
+    #[allow(dead_code)]
+    pub anonymous: bool,
+    pub limits: Limits,
+    pub audit: Journal,
+    pub access: Journal,
     pub stale_for: Duration,
     pub allow_private: bool,
     pub connections_per_worker: usize,
@@ -120,6 +139,7 @@ impl Router {
         metrics::gauge!("terse_cache_capacity_bytes").set(cache_size as f64);
         metrics::gauge!("terse_filter_capacity_bytes").set(filter_size as f64);
         metrics::gauge!("terse_http_connections_limit").set(config.max_connections as f64);
+        let (guards, log_threads) = (config.guards, TaskTracker::new());
         let shared = Arc::new(Shared {
             cluster: SetOnce::new(),
             ready: SetOnce::new(),
@@ -128,15 +148,20 @@ impl Router {
             base_path: config.base_url.as_ref().map_or("", BaseUrl::path).to_owned(),
             base_url: config.base_url,
             ports: ports.map_err(io::Error::other)?,
+            proxies: guards.proxies,
+            anonymous: guards.anonymous,
+            limits: Limits::new(&guards.rates),
+            audit: Journal::open("audit", guards.audit_log, &log_threads)?,
+            access: Journal::open("access", guards.access_log, &log_threads)?,
             stale_for: config.stale_for,
             allow_private: config.allow_private,
             connections_per_worker: config.max_connections.div_ceil(threads.get()),
             scanner: config.scanner,
         });
 
-        let (log_thread, (lines, queued)) = (TaskTracker::new(), mpsc::channel(request_log::QUEUE));
-        spawn("router-log", &log_thread, request_log::write(queued))?;
-        log_thread.close();
+        let (lines, queued) = mpsc::channel(request_log::QUEUE);
+        spawn("router-log", &log_threads, request_log::write(queued))?;
+        log_threads.close();
 
         let (workers, mut handovers) = (TaskTracker::new(), Vec::new());
         for number in 0..threads.get() {
@@ -175,7 +200,7 @@ impl Router {
             tokio::join!(stopped.run_until_cancelled(keep_open), control.run(workers.wait()));
         })?;
         control_thread.close();
-        Ok(Self { shared, stop: stop.drop_guard(), control: control_thread, log: log_thread })
+        Ok(Self { shared, stop: stop.drop_guard(), control: control_thread, log: log_threads })
     }
 
     pub fn probe(&self) -> Probe {
@@ -195,6 +220,8 @@ impl Router {
     pub async fn stop(self) {
         drop(self.stop);
         self.control.wait().await;
+        self.shared.audit.close();
+        self.shared.access.close();
         timeout(LOG_PATIENCE, self.log.wait()).await.ok();
     }
 }
@@ -230,6 +257,9 @@ impl Probe {
     /// Brings the metrics up to date. Call it before each scrape.
     pub fn publish_metrics(&self) {
         Stats::publish(&self.0.stats);
+        self.0.limits.publish_metrics();
+        self.0.audit.publish_metrics();
+        self.0.access.publish_metrics();
         if let Some(tls) = self.0.ports.tls(Port::Public) {
             tls.publish_metrics();
         }

@@ -1,5 +1,7 @@
 //! `terse router`.
 
+mod guards;
+
 use std::net::TcpListener;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -14,6 +16,7 @@ use terse_model::api::parse_duration;
 use terse_router::{ApiPort, Config, Router, Scanner, Tls};
 use terse_wire::Secret;
 
+use self::guards::GuardArgs;
 use super::ProcessArgs;
 use crate::settings::{Address, SecretArg, WrongCall, size};
 
@@ -104,9 +107,8 @@ pub struct Serving {
     #[arg(long, value_name = "URL", hide_env_values = true)]
     scanner_url: Option<Scanner>,
 
-    /// Limits on each client's rate of requests
-    #[arg(long, value_name = "MODE", default_value = "off", value_parser = ["off"])]
-    rate_limits: String,
+    #[command(flatten)]
+    guards: GuardArgs,
 }
 
 impl Args {
@@ -156,6 +158,7 @@ impl Serving {
             join,
             secret,
             base_url: self.base_url.clone(),
+            guards: self.guards.guards(),
             threads: threads.unwrap_or_else(cores),
             cache_size: self.cache_size,
             filter_size: self.filter_size,

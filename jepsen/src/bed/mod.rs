@@ -126,6 +126,7 @@ impl Bed {
 
         for party in (0..self.settings.routers).map(Party::Router) {
             let launch = self.cluster.terse().args(["router"]).flag("--join", self.join());
+            let launch = launch.flag("--rate-limits", "off");
             let router = self.spawn(party, launch)?;
             self.cluster.routers.push(router);
         }

@@ -8,7 +8,7 @@ use std::{
     cmp::Reverse,
     future::ready,
     io::{self, Write},
-    net::TcpStream,
+    net::{IpAddr, TcpStream},
     pin::pin,
     sync::{
         Arc,
@@ -163,13 +163,16 @@ fn turn_away(worker: &Worker, mut socket: TcpStream, port: Port) {
 
 fn start(site: Arc<Site>, socket: TcpStream) -> io::Result<Open> {
     socket.set_nodelay(true)?;
+    let peer = socket.peer_addr()?.ip();
     let socket = tokio::net::TcpStream::from_std(socket)?;
     let activity = Arc::new(Activity::default());
     let (finish, finishing) = oneshot::channel();
     // Two kinds of task, so that a plain connection has neither the size nor the branches of TLS.
     let task = match site.worker.shared.ports.tls(site.port).cloned() {
-        None => tokio::spawn(run(site, socket, activity.clone(), finishing)),
-        Some(tls) => tokio::spawn(run_with_tls(site, tls, socket, activity.clone(), finishing)),
+        None => tokio::spawn(run(site, socket, peer, activity.clone(), finishing)),
+        Some(tls) => {
+            tokio::spawn(run_with_tls(site, tls, socket, peer, activity.clone(), finishing))
+        }
     };
     let task = AbortOnDropHandle::new(task);
     Ok(Open { activity, requests_at_sweep: 0, idle_sweeps: 0, finish, task })
@@ -179,6 +182,7 @@ async fn run_with_tls(
     site: Arc<Site>,
     tls: Arc<Tls>,
     socket: tokio::net::TcpStream,
+    peer: IpAddr,
     activity: Arc<Activity>,
     mut finishing: oneshot::Receiver<()>,
 ) {
@@ -187,19 +191,20 @@ async fn run_with_tls(
         _ = &mut finishing => None,
     };
     if let Some(stream) = stream {
-        run(site, stream, activity, finishing).await;
+        run(site, stream, peer, activity, finishing).await;
     }
 }
 
 async fn run(
     site: Arc<Site>,
     socket: impl AsyncRead + AsyncWrite + Unpin + 'static,
+    peer: IpAddr,
     activity: Arc<Activity>,
     finishing: oneshot::Receiver<()>,
 ) {
     let service = service_fn(move |request| {
         activity.requests.fetch_add(1, Relaxed);
-        match site.answer(request) {
+        match site.answer(request, peer) {
             Answer::Now(response) => Either::Left(ready(Ok(response))),
             Answer::Later(response) => {
                 let answering = Answering::begin(&activity);

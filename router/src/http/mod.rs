@@ -1,5 +1,6 @@
 //! HTTP. Visits are told from the rest by their path, and pass through nothing that the API needs.
 
+mod access;
 mod api;
 mod connections;
 mod handshake;
@@ -9,6 +10,7 @@ mod visit;
 
 use std::{
     convert::Infallible,
+    net::IpAddr,
     sync::{Arc, atomic::Ordering::Relaxed},
 };
 
@@ -17,16 +19,22 @@ pub use api::hash_key;
 use axum::response::Response;
 pub(crate) use connections::serve;
 use futures_util::{FutureExt, future::BoxFuture};
-use http::{Method, Request, StatusCode};
+use http::{Method, Request, StatusCode, header};
 use hyper::body::Incoming;
 use tower_service::Service;
 
-use self::{api::Meter, trail::Trail};
+use self::{access::Asked, api::Meter, trail::Trail};
 use crate::{ports::Port, worker::Worker};
 
 enum Answer {
     Now(Response),
     Later(BoxFuture<'static, Result<Response, Infallible>>),
+}
+
+/// The name by which the client knows us, as it was sent.
+fn host_of<B>(request: &Request<B>) -> &str {
+    let authority = request.uri().authority().map(|authority| authority.as_str());
+    authority.or_else(|| request.headers().get(header::HOST)?.to_str().ok()).unwrap_or("")
 }
 
 /// All that one worker serves on one port.
@@ -43,7 +51,17 @@ impl Site {
         Self { worker, port, api }
     }
 
-    fn answer(&self, request: Request<Incoming>) -> Answer {
+    /// `peer` is the other end of the connection.
+    fn answer(&self, request: Request<Incoming>, peer: IpAddr) -> Answer {
+        let shared = &self.worker.shared;
+        if !shared.access.is_on() {
+            return self.route(request, peer);
+        }
+        let asked = Asked::new(&request, shared.proxies.client(peer, request.headers()));
+        asked.follow(&self.worker, self.route(request, peer))
+    }
+
+    fn route(&self, request: Request<Incoming>, peer: IpAddr) -> Answer {
         let shared = &self.worker.shared;
         let refuse = |page| Answer::Now(Trail::of(&request).end_with_page(&self.worker, page));
         let whole = request.uri().path();
@@ -56,7 +74,7 @@ impl Site {
         };
         if path == "api" || path.starts_with("api/") {
             let meter = Meter::start(&self.worker, &request, path);
-            return self.call_api(request, meter);
+            return self.call_api(request, peer, meter);
         }
         if !matches!(*request.method(), Method::GET | Method::HEAD) {
             return refuse(pages::method_not_allowed());
@@ -73,17 +91,19 @@ impl Site {
             // Crawlers may follow links, so that a destination gets the credit for them.
             "robots.txt" => pages::text(StatusCode::OK, "User-agent: *\nDisallow: /api/\n"),
             _ if self.port == Port::Api => return refuse(pages::api_only()),
-            code => return visit::answer(&self.worker, &request, code),
+            code => return visit::answer(&self.worker, &request, code, peer),
         })
     }
 
-    fn call_api(&self, request: Request<Incoming>, mut meter: Meter) -> Answer {
+    fn call_api(&self, request: Request<Incoming>, peer: IpAddr, mut meter: Meter) -> Answer {
         let mut request = request.map(axum::body::Body::new);
         if self.worker.shared.ports.of_api() == self.port
             && let Some(refusal) = api::shed(&self.worker, &mut request)
         {
             return Answer::Later(refusal.map(move |refusal| Ok(meter.end(refusal))).boxed());
         }
+        let client = self.worker.shared.proxies.client(peer, request.headers());
+        request.extensions_mut().insert(client);
         let base = self.worker.shared.base_path.len();
         if base > 0 {
             let target = request.uri().path_and_query().map_or("", |target| target.as_str());

@@ -6,6 +6,8 @@ use askama::Template;
 use axum::{body::Body, response::Response};
 use http::{HeaderValue, StatusCode, header};
 
+use crate::limits::RetryAfter;
+
 /// Seconds. An election is over by then.
 pub(super) const RETRY_AFTER: HeaderValue = HeaderValue::from_static("1");
 pub(super) const NO_STORE: HeaderValue = HeaderValue::from_static("no-store");
@@ -82,6 +84,13 @@ pub(super) fn unavailable(request_id: &str) -> Response {
     };
     let mut response = respond(StatusCode::SERVICE_UNAVAILABLE, HTML_TYPE, page.to_string());
     response.headers_mut().insert(header::RETRY_AFTER, RETRY_AFTER);
+    response
+}
+
+pub(super) fn too_many(wait: RetryAfter) -> Response {
+    let mut response =
+        page!(TOO_MANY_REQUESTS, "Too many requests", "Wait a little, and try again.");
+    response.headers_mut().insert(header::RETRY_AFTER, wait.header());
     response
 }
 

@@ -10,7 +10,7 @@ use crate::{
     worker::Worker,
 };
 
-const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+pub(super) const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 /// Room for a UUID, a W3C trace context, or several of them joined by proxies.
 const MAX_ID_BYTES: usize = 128;

@@ -1,6 +1,7 @@
 //! A visit, from its path to its answer.
 
 use std::{
+    net::IpAddr,
     sync::{Arc, atomic::Ordering::Relaxed},
     time::{Duration, Instant},
 };
@@ -27,7 +28,16 @@ use crate::{
 const STALE: HeaderName = HeaderName::from_static("terse-stale");
 
 /// `path` is what follows the base path and its slash.
-pub(super) fn answer(worker: &Arc<Worker>, request: &Request<Incoming>, path: &str) -> Answer {
+pub(super) fn answer(
+    worker: &Arc<Worker>,
+    request: &Request<Incoming>,
+    path: &str,
+    peer: IpAddr,
+) -> Answer {
+    let client = || worker.shared.proxies.client(peer, request.headers());
+    if let Err(wait) = worker.shared.limits.visit(client) {
+        return Answer::Now(Trail::of(request).end_with_page(worker, pages::too_many(wait)));
+    }
     if let Some(code) = path::plain(path)
         && let Ok(session) = worker.session()
         && let Some(target) = session.cached(&Key::on_default_domain(code))
@@ -38,10 +48,15 @@ pub(super) fn answer(worker: &Arc<Worker>, request: &Request<Incoming>, path: &s
             _ => Trail::of(request).end_with_page(worker, response),
         });
     }
+    let client = client();
     let (worker, candidates, trail) = (worker.clone(), path::candidates(path), Trail::of(request));
     Answer::Later(Box::pin(async move {
         let started = Instant::now();
+        let is_guess = !candidates.is_empty();
         let found = first_link(&worker, candidates).await;
+        if is_guess && matches!(found, Ok((None, _))) {
+            worker.shared.limits.miss(client).ok();
+        }
         let at_hand = matches!(found, Ok((_, Origin::Filter | Origin::Cache)));
         let took = (!at_hand).then(|| started.elapsed());
         if let Some(took) = took {

@@ -1,0 +1,123 @@
+//! The settings that say who a client is, how much it may do, and where that is recorded.
+
+use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
+use clap::{ArgAction, ValueEnum};
+use terse_router::{ForwardingHeader, Guards, Network, Outlet, Proxies, Rate, Rates};
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Header {
+    XForwardedFor,
+    Forwarded,
+}
+
+#[derive(clap::Args)]
+pub struct GuardArgs {
+    /// Proxies whose word on the client's address is believed: addresses or blocks, as 10.0.0.0/8
+    #[arg(long, value_name = "A,B,C", value_delimiter = ',')]
+    trusted_proxies: Vec<Network>,
+
+    /// The header in which the trusted proxies name their caller
+    #[arg(long, value_name = "NAME", default_value = "x-forwarded-for", ignore_case = true)]
+    forwarding_header: Header,
+
+    /// Let anyone create a plain link, without a key
+    #[arg(long, value_name = "BOOL", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(default_value = "false", hide_possible_values = true)]
+    anonymous: bool,
+
+    /// Where to record each change and refusal: a file, - for standard output, `log` or `off`
+    #[arg(long, value_name = "WHERE", default_value = "log")]
+    audit_log: Outlet,
+
+    /// Where to record each request: a file, - for standard output, `log` or `off`
+    #[arg(long, value_name = "WHERE", default_value = "off")]
+    access_log: Outlet,
+
+    /// Whether the --limit settings apply; those on passwords always do
+    #[arg(long, value_name = "MODE", default_value = "on", action = ArgAction::Set)]
+    #[arg(value_parser = PossibleValuesParser::new(["on", "off"]).map(|mode| mode == "on"))]
+    rate_limits: bool,
+
+    /// Links that one key may create
+    #[arg(long, value_name = "RATE", default_value = "1000000/10s")]
+    limit_creates_by_key: Rate,
+
+    /// Links that one address may create with keys
+    #[arg(long, value_name = "RATE", default_value = "1000000/10s")]
+    limit_creates_by_address: Rate,
+
+    /// Links that all keys together may create
+    #[arg(long, value_name = "RATE", default_value = "2000000/10s")]
+    limit_creates: Rate,
+
+    /// Links that one address may create without a key
+    #[arg(long, value_name = "RATE", default_value = "10/m")]
+    limit_anonymous_by_address: Rate,
+
+    /// Links that all addresses together may create without a key
+    #[arg(long, value_name = "RATE", default_value = "4000/m")]
+    limit_anonymous: Rate,
+
+    /// Abuse reports from one address
+    #[arg(long, value_name = "RATE", default_value = "10/m")]
+    limit_reports_by_address: Rate,
+
+    /// Abuse reports from all addresses together
+    #[arg(long, value_name = "RATE", default_value = "1000/m")]
+    limit_reports: Rate,
+
+    /// Unknown codes and keys that one address may try, after which all its visits are refused
+    #[arg(long, value_name = "RATE", default_value = "5000/m")]
+    limit_misses_by_address: Rate,
+
+    /// Visits from one address
+    #[arg(long, value_name = "RATE", default_value = "off")]
+    limit_visits_by_address: Rate,
+
+    /// Visits from all addresses together
+    #[arg(long, value_name = "RATE", default_value = "off")]
+    limit_visits: Rate,
+
+    /// Wrong passwords from one address
+    #[arg(long, value_name = "RATE", default_value = "10/m")]
+    limit_passwords_by_address: Rate,
+
+    /// Wrong passwords for one link
+    #[arg(long, value_name = "RATE", default_value = "100/m")]
+    limit_passwords_by_link: Rate,
+}
+
+impl GuardArgs {
+    pub fn guards(&self) -> Guards {
+        let header = match self.forwarding_header {
+            Header::XForwardedFor => ForwardingHeader::XForwardedFor,
+            Header::Forwarded => ForwardingHeader::Forwarded,
+        };
+        Guards {
+            proxies: Proxies { trusted: self.trusted_proxies.clone(), header },
+            anonymous: self.anonymous,
+            rates: self.rates(),
+            audit_log: self.audit_log.clone(),
+            access_log: self.access_log.clone(),
+        }
+    }
+
+    fn rates(&self) -> Rates {
+        let if_on = |rate| if self.rate_limits { rate } else { Rate::default() };
+        Rates {
+            creates_by_key: if_on(self.limit_creates_by_key),
+            creates_by_address: if_on(self.limit_creates_by_address),
+            creates: if_on(self.limit_creates),
+            anonymous_by_address: if_on(self.limit_anonymous_by_address),
+            anonymous: if_on(self.limit_anonymous),
+            reports_by_address: if_on(self.limit_reports_by_address),
+            reports: if_on(self.limit_reports),
+            misses_by_address: if_on(self.limit_misses_by_address),
+            visits_by_address: if_on(self.limit_visits_by_address),
+            visits: if_on(self.limit_visits),
+            passwords_by_address: self.limit_passwords_by_address,
+            passwords_by_link: self.limit_passwords_by_link,
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! Whom a request is from.
+//!
+//! Each proxy appends the address of its caller to a header, so the header can be believed from the
+//! right for as long as it names trusted proxies. All that lies further left is the client's to
+//! invent.
+
+use std::{
+    fmt,
+    net::{IpAddr, Ipv6Addr, SocketAddr},
+    str::FromStr,
+    sync::Once,
+};
+
+use http::{HeaderMap, HeaderName, header::FORWARDED};
+use ipnet::{IpNet, Ipv4Net};
+use serde::Serialize;
+
+const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+
+/// More proxies than any real request passes.
+const MAX_HOPS: usize = 16;
+
+/// An IPv4 address is never in its IPv6 spelling.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(transparent)]
+pub(crate) struct ClientAddress(pub IpAddr);
+
+impl ClientAddress {
+    /// What limits count by. An IPv6 client has at least a /64 to pick its addresses from.
+    pub fn subscriber(self) -> IpAddr {
+        match self.0 {
+            IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+            address => address,
+        }
+    }
+}
+
+impl fmt::Display for ClientAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// An address, or a block of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Network(IpNet);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("is not an address such as 10.0.0.7, or a block such as 10.0.0.0/8 or fd00::/8")]
+pub struct NetworkError;
+
+impl FromStr for Network {
+    type Err = NetworkError;
+
+    fn from_str(text: &str) -> Result<Self, NetworkError> {
+        let text = text.trim();
+        let single = || text.parse::<IpAddr>().map(IpNet::from);
+        let block = text.parse::<IpNet>().or_else(|_| single()).map_err(|_| NetworkError)?;
+        let unmapped = || match block {
+            IpNet::V6(block) => {
+                let bits = block.prefix_len().checked_sub(96)?;
+                Ipv4Net::new(block.addr().to_ipv4_mapped()?, bits).ok()
+            }
+            IpNet::V4(_) => None,
+        };
+        Ok(Self(unmapped().map_or(block, IpNet::from)))
+    }
+}
+
+/// The header that the trusted proxies write. They pass the other on as the client sent it, so it
+/// is never read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ForwardingHeader {
+    #[default]
+    XForwardedFor,
+    /// That of RFC 7239.
+    Forwarded,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Proxies {
+    pub trusted: Vec<Network>,
+    pub header: ForwardingHeader,
+}
+
+impl Proxies {
+    pub(crate) fn trusts(&self, address: IpAddr) -> bool {
+        let address = address.to_canonical();
+        self.trusted.iter().any(|network| network.0.contains(&address))
+    }
+
+    /// The rightmost address that is not trusted. If a proxy names no caller, it is the client.
+    pub(crate) fn client(&self, peer: IpAddr, headers: &HeaderMap) -> ClientAddress {
+        if self.trusted.is_empty() {
+            warn_if_forwarded(peer, headers);
+        }
+        let mut client = peer;
+        let mut callers = self.callers(headers).take(MAX_HOPS);
+        while self.trusts(client)
+            && let Some(Some(caller)) = callers.next()
+        {
+            client = caller;
+        }
+        ClientAddress(client.to_canonical())
+    }
+
+    /// From the right. `None` stands for an entry that holds no address.
+    fn callers(&self, headers: &HeaderMap) -> impl Iterator<Item = Option<IpAddr>> {
+        let is_standard = self.header == ForwardingHeader::Forwarded;
+        let lines = headers.get_all(if is_standard { FORWARDED } else { X_FORWARDED_FOR });
+        let entries = lines.into_iter().rev().flat_map(|line| from_right(line.as_bytes(), b','));
+        entries.map(move |entry| node(if is_standard { for_parameter(entry)? } else { entry }))
+    }
+}
+
+fn warn_if_forwarded(peer: IpAddr, headers: &HeaderMap) {
+    static WARNING: Once = Once::new();
+    if !WARNING.is_completed()
+        && [X_FORWARDED_FOR, FORWARDED].iter().any(|name| headers.contains_key(name))
+    {
+        WARNING.call_once(|| {
+            tracing::warn!(
+                "{peer} sent a forwarding header, which is ignored; if it is your proxy, name it in \
+                 --trusted-proxies, or all its clients count as one address"
+            );
+        });
+    }
+}
+
+/// The parts between separators that are outside quotes. It works from the right, so that nothing a
+/// client wrote, such as an open quote, changes how a proxy's part is read.
+fn from_right(text: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
+    let mut rest = Some(text);
+    let parts = std::iter::from_fn(move || {
+        let (text, mut quoted) = (rest?, false);
+        let at = (0..text.len()).rfind(|&at| {
+            // Inside quotes, a quote is either escaped or the one that opened them.
+            quoted ^= text[at] == b'"' && !(quoted && text[..at].ends_with(b"\\"));
+            text[at] == separator && !quoted
+        });
+        rest = at.map(|at| &text[..at]);
+        Some(text[at.map_or(0, |at| at + 1)..].trim_ascii())
+    });
+    parts.filter(|part| !part.is_empty())
+}
+
+fn for_parameter(element: &[u8]) -> Option<&[u8]> {
+    let mut pairs = from_right(element, b';').filter_map(|pair| pair.split_at_checked(4));
+    pairs.find(|(name, _)| name.eq_ignore_ascii_case(b"for=")).map(|(_, value)| value)
+}
+
+/// An address as proxies write it: perhaps in quotes, in brackets, or with a port.
+fn node(text: &[u8]) -> Option<IpAddr> {
+    let text = str::from_utf8(text).ok()?.trim_matches('"');
+    let with_port = || text.parse::<SocketAddr>().ok().map(|socket| socket.ip());
+    text.trim_matches(['[', ']']).parse().ok().or_else(with_port)
+}
+
+#[cfg(test)]
+mod tests {
+    use http::HeaderValue;
+
+    use super::*;
+
+    fn client(header: ForwardingHeader, peer: &str, lines: &[(HeaderName, &[u8])]) -> String {
+        let trusted = ["10.0.0.0/8", "fd00::1", "::ffff:192.168.0.0/112"];
+        let proxies = Proxies { trusted: trusted.map(|text| text.parse().unwrap()).into(), header };
+        let value = |line| HeaderValue::from_bytes(line).unwrap();
+        let headers = lines.iter().map(|(name, line)| (name.clone(), value(line))).collect();
+        proxies.client(peer.parse().unwrap(), &headers).to_string()
+    }
+
+    #[test]
+    fn the_client_is_the_rightmost_address_that_is_not_trusted() {
+        let cases: [(&str, &[&[u8]], &str); 11] = [
+            ("203.0.113.9", &[b"198.51.100.1"], "203.0.113.9"),
+            ("10.0.0.1", &[], "10.0.0.1"),
+            ("10.0.0.1", &[b"198.51.100.1, 203.0.113.9, 10.0.0.2"], "203.0.113.9"),
+            ("10.0.0.1", &[b"198.51.100.1", b"203.0.113.9,", b"192.168.3.4"], "203.0.113.9"),
+            ("10.0.0.1", &[b"10.0.0.3, 10.0.0.2"], "10.0.0.3"),
+            ("10.0.0.1", &[b"198.51.100.1, unknown, 10.0.0.2"], "10.0.0.2"),
+            ("10.0.0.1", &[b"\xff\", 203.0.113.9:4711"], "203.0.113.9"),
+            ("::ffff:10.0.0.1", &[b"::ffff:203.0.113.9"], "203.0.113.9"),
+            ("fd00::1", &[b"[2001:db8::7]:80"], "2001:db8::7"),
+            ("fd00::1", &[b"2001:db8::7"], "2001:db8::7"),
+            ("fd00::2", &[b"2001:db8::7"], "fd00::2"),
+        ];
+        for (peer, lines, expected) in cases {
+            let mut lines: Vec<_> = lines.iter().map(|line| (X_FORWARDED_FOR, *line)).collect();
+            lines.push((FORWARDED, b"for=192.0.2.66"));
+            assert_eq!(client(ForwardingHeader::XForwardedFor, peer, &lines), expected);
+        }
+    }
+
+    #[test]
+    fn quotes_in_the_standard_header_smuggle_nothing() {
+        for (line, expected) in [
+            (
+                r#"for=198.51.100.1, proto=https;For="[2001:db8::7]:80", for=10.0.0.2"#,
+                "2001:db8::7",
+            ),
+            (r#"for="192.0.2.66, for=203.0.113.9"#, "203.0.113.9"),
+            (r#"for=203.0.113.9;host="a,for=192.0.2.66;b=""#, "203.0.113.9"),
+            (r#"for=203.0.113.9;host="a\";for=192.0.2.66;b=\\""#, "203.0.113.9"),
+            ("for=192.0.2.66, for=_hidden", "10.0.0.1"),
+            ("for=192.0.2.66, proto=https", "10.0.0.1"),
+        ] {
+            let lines = [(FORWARDED, line.as_bytes()), (X_FORWARDED_FOR, b"192.0.2.66")];
+            assert_eq!(client(ForwardingHeader::Forwarded, "10.0.0.1", &lines), expected, "{line}");
+        }
+    }
+
+    #[test]
+    fn ipv6_counts_by_its_first_half() {
+        let subscriber = |text: &str| ClientAddress(text.parse().unwrap()).subscriber();
+        assert_eq!(subscriber("2001:db8:0:1::1"), subscriber("2001:db8:0:1:ffff::2"));
+        assert_ne!(subscriber("2001:db8:0:1::1"), subscriber("2001:db8:0:2::1"));
+        assert_ne!(subscriber("203.0.113.1"), subscriber("203.0.113.2"));
+    }
+}

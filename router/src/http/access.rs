@@ -1,0 +1,88 @@
+//! The access log: a line for each request, redirects included.
+//!
+//! A line holds no query, key, password or destination, since any of them can be a secret.
+
+use std::{borrow::Cow, sync::Arc, time::Instant};
+
+use axum::response::Response;
+use futures_util::FutureExt;
+use http::{HeaderName, Request, header};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{Answer, host_of, trail::REQUEST_ID};
+use crate::{address::ClientAddress, worker::Worker};
+
+/// Of each text in a line. Any honest one fits.
+const MAX_TEXT_BYTES: usize = 512;
+
+#[derive(Serialize)]
+struct Line<'a> {
+    time: Timestamp,
+    #[serde(flatten)]
+    asked: &'a Asked,
+    status: u16,
+    ms: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    request_id: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Asked {
+    address: ClientAddress,
+    method: String,
+    host: String,
+    path: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    referrer: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    user_agent: Option<String>,
+    #[serde(skip)]
+    started: Instant,
+}
+
+impl Asked {
+    pub fn new<B>(request: &Request<B>, address: ClientAddress) -> Self {
+        let header = |name: HeaderName| -> Option<Cow<str>> {
+            Some(String::from_utf8_lossy(request.headers().get(name)?.as_bytes()))
+        };
+        Self {
+            address,
+            method: cut(request.method().as_str()),
+            host: cut(host_of(request)),
+            path: cut(request.uri().path()),
+            referrer: header(header::REFERER)
+                .map(|url| cut(url.split(['?', '#']).next().unwrap_or(""))),
+            user_agent: header(header::USER_AGENT).map(|agent| cut(&agent)),
+            started: Instant::now(),
+        }
+    }
+
+    /// Logs the request once it has its answer.
+    pub fn follow(self, worker: &Arc<Worker>, answer: Answer) -> Answer {
+        match answer {
+            Answer::Now(response) => Answer::Now(self.log(worker, response)),
+            Answer::Later(response) => {
+                let worker = worker.clone();
+                Answer::Later(
+                    response.map(move |Ok(response)| Ok(self.log(&worker, response))).boxed(),
+                )
+            }
+        }
+    }
+
+    fn log(&self, worker: &Worker, response: Response) -> Response {
+        worker.shared.access.write(&Line {
+            time: Timestamp::now(),
+            asked: self,
+            status: response.status().as_u16(),
+            ms: self.started.elapsed().as_micros() as f64 / 1e3,
+            request_id: response.headers().get(REQUEST_ID).and_then(|id| id.to_str().ok()),
+        });
+        response
+    }
+}
+
+fn cut(text: &str) -> String {
+    text[..text.floor_char_boundary(MAX_TEXT_BYTES)].to_owned()
+}

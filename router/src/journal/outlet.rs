@@ -1,0 +1,121 @@
+//! Where a journal's lines go.
+
+use std::{
+    fs::{self, File, Metadata},
+    io::{self, Write},
+    os::unix::fs::{MetadataExt, OpenOptionsExt},
+    path::{Path, PathBuf},
+};
+
+/// The lines hold clients' addresses, so they are not for every user of the machine.
+const FILE_MODE: u32 = 0o640;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outlet {
+    Off,
+    /// The process's own log, with each line as the field `entry` of an event.
+    Log,
+    Stdout,
+    /// It is appended to, and made again if it has been moved away.
+    File(PathBuf),
+}
+
+impl From<&str> for Outlet {
+    fn from(text: &str) -> Self {
+        match text {
+            "off" => Self::Off,
+            "log" => Self::Log,
+            "-" => Self::Stdout,
+            path => Self::File(path.into()),
+        }
+    }
+}
+
+pub(super) struct Writer {
+    name: &'static str,
+    sink: Sink,
+    /// The last write failed, which has been logged.
+    failing: bool,
+}
+
+enum Sink {
+    Log,
+    Stdout,
+    File(PathBuf, File),
+}
+
+impl Writer {
+    pub fn open(name: &'static str, outlet: Outlet) -> io::Result<Option<Self>> {
+        let sink = match outlet {
+            Outlet::Off => return Ok(None),
+            Outlet::Log => Sink::Log,
+            Outlet::Stdout => Sink::Stdout,
+            Outlet::File(path) => {
+                let file = append_to(&path).map_err(|error| {
+                    let message = format!("cannot open the {name} log {}: {error}", path.display());
+                    io::Error::new(error.kind(), message)
+                })?;
+                Sink::File(path, file)
+            }
+        };
+        Ok(Some(Self { name, sink, failing: false }))
+    }
+
+    /// Returns how many of the lines may have been lost.
+    pub fn write(&mut self, lines: &[u8]) -> u64 {
+        let outcome = self.try_write(lines);
+        if let Err(error) = &outcome
+            && !self.failing
+        {
+            tracing::warn!("cannot write the {} log: {error}", self.name);
+        }
+        self.failing = outcome.is_err();
+        if self.failing { lines.iter().filter(|byte| **byte == b'\n').count() as u64 } else { 0 }
+    }
+
+    fn try_write(&mut self, lines: &[u8]) -> io::Result<()> {
+        match &mut self.sink {
+            Sink::Log => {
+                for entry in String::from_utf8_lossy(lines).lines() {
+                    tracing::info!(target: "terse_router::journal", %entry, "{}", self.name);
+                }
+                Ok(())
+            }
+            Sink::Stdout => io::stdout().lock().write_all(lines),
+            Sink::File(path, file) => {
+                let identity = |found: Metadata| (found.dev(), found.ino());
+                // Until there can be a new file, the old one is better than none.
+                if fs::metadata(&path).map(identity).ok() != Some(identity(file.metadata()?))
+                    && let Ok(new) = append_to(path)
+                {
+                    *file = new;
+                }
+                // A full disk may have cut the last line short.
+                if self.failing {
+                    file.write_all(b"\n")?;
+                }
+                file.write_all(lines)
+            }
+        }
+    }
+}
+
+fn append_to(path: &Path) -> io::Result<File> {
+    File::options().append(true).create(true).mode(FILE_MODE).open(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rotated_file_is_left_for_a_new_one() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, rotated) = (folder.path().join("log"), folder.path().join("log.1"));
+        let mut writer = Writer::open("audit", Outlet::File(path.clone())).unwrap().unwrap();
+        assert_eq!(writer.write(b"1\n"), 0);
+        fs::rename(&path, &rotated).unwrap();
+        assert_eq!(writer.write(b"2\n"), 0);
+        assert_eq!([rotated, path].map(|path| fs::read_to_string(path).unwrap()), ["1\n", "2\n"]);
+    }
+}
