@@ -57,6 +57,8 @@ pub enum Command {
     Overload(OverloadArgs),
     /// Take a local cluster from 1 node to 3, 6 and 4 under load, and check that nothing is lost
     Grow(GrowArgs),
+    /// Time creates, reuse and lists on a small local cluster and on a large one
+    Scale(ScaleArgs),
     /// Run Terse side by side with nginx, Redis and etcd
     Compare(CompareArgs),
 }
@@ -65,7 +67,7 @@ pub enum Command {
 pub struct RunArgs {
     /// A running router to load, instead of a local cluster. Needs TERSE_KEY, and leaves the links
     /// that it creates there
-    #[arg(long, value_parser = Endpoint::parse, conflicts_with_all = ["LocalArgs", "pin", "idle"])]
+    #[arg(long, value_parser = Endpoint::parse, conflicts_with_all = ["LocalArgs", "pin", "idle", "rules"])]
     pub url: Option<Endpoint>,
     /// Open connections, each with one request in flight [default: 64; create 256; batch 8; change 1]
     #[arg(long, short)]
@@ -83,6 +85,9 @@ pub struct RunArgs {
     /// Hold this many further connections, half silent and half trickling a request's head
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=i64::from(MAX_CONNECTIONS)))]
     pub idle: Option<u16>,
+    /// Block this many hosts first, none of them a link's
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub rules: u32,
     #[command(flatten)]
     pub load: LoadArgs,
     #[command(flatten)]
@@ -120,6 +125,24 @@ pub struct GrowArgs {
     pub rate: NonZeroU32,
     #[command(flatten)]
     pub load: LoadArgs,
+    #[command(flatten)]
+    pub local: LocalArgs,
+}
+
+#[derive(clap::Args)]
+pub struct ScaleArgs {
+    /// Links in the large cluster
+    #[arg(long, default_value = "10000000")]
+    pub links: NonZeroUsize,
+    /// Links in the small one
+    #[arg(long, default_value = "100000")]
+    pub small: NonZeroUsize,
+    /// Runs of each call on each cluster
+    #[arg(long, default_value = "5")]
+    pub runs: NonZeroUsize,
+    /// How long each run lasts
+    #[arg(long, short, default_value = "2s", value_parser = positive_duration)]
+    pub duration: Duration,
     #[command(flatten)]
     pub local: LocalArgs,
 }

@@ -4,7 +4,7 @@
 //! sessions, which speak through the bare client in `http`. `baseline` sets up the programs that
 //! `compare` runs beside Terse under the same generator. `overload` offers more than a router can
 //! serve, and is the only place where a refusal is not a wrong answer. `grow` adds and removes
-//! nodes under load.
+//! nodes under load. `scale` times calls on a small cluster and a large one.
 //!
 //! It injects no faults and retries nothing: the first wrong answer ends the run, because a rate
 //! of wrong answers is not a result.
@@ -20,6 +20,7 @@ mod machine;
 mod measurement;
 mod overload;
 mod program;
+mod scale;
 mod single;
 mod site;
 mod spread;
@@ -61,6 +62,7 @@ async fn run(Args { command, json }: Args) -> Result<()> {
         Command::Compare(args) => return print(&compare::run(&args).await?, json),
         Command::Overload(args) => return print(&overload::run(&args).await?, json),
         Command::Grow(args) => return print(&grow::run(&args).await?, json),
+        Command::Scale(args) => return print(&scale::run(&args).await?, json),
         Command::Hot(args) => (Workload::Hot, args),
         Command::Cold(args) => (Workload::Cold, args),
         Command::Miss(args) => (Workload::Miss, args),

@@ -25,6 +25,7 @@ pub struct Report {
     population: Population,
     connections: usize,
     pinned: bool,
+    rules: u32,
     fixed_rate: Option<NonZeroU32>,
     seconds: f64,
     #[serde(flatten)]
@@ -61,6 +62,8 @@ pub async fn run(workload: Workload, args: &RunArgs) -> Result<Report> {
         (machine, Site::local(spec, workload, &urls.list, args.load.zipf).await?)
     };
 
+    site.block_hosts(args.rules).await?;
+
     eprintln!("Warming up for {:?} and measuring for {:?}…", plan.warmup, plan.duration);
     let (measurement, idle) = match args.idle {
         None => (site.measure(&plan).await?, None),
@@ -75,6 +78,7 @@ pub async fn run(workload: Workload, args: &RunArgs) -> Result<Report> {
         population: Population::new(&urls, site.links.all().len(), args.load.zipf),
         connections: plan.connections,
         pinned: args.pin,
+        rules: args.rules,
         fixed_rate: plan.rate,
         seconds: plan.duration.as_secs_f64(),
         links_a_second: match workload {
@@ -104,6 +108,9 @@ impl fmt::Display for Report {
             row("Idle connections", idle.to_string());
         }
         row("Links", self.population.to_string());
+        if self.rules > 0 {
+            row("Blocked hosts", self.rules.to_string());
+        }
         row("Machine", self.machine.to_string());
         row("Requests", format!("{requests} in {} s, every answer checked", self.seconds));
         row("Rate", format!("{rate:.0} requests a second"));

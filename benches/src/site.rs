@@ -3,12 +3,16 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use serde_json::json;
 use terse_rig::{Cluster, Spec};
 
-use crate::http::Endpoint;
+use crate::http::{Connection, Endpoint};
 use crate::load::Plan;
 use crate::measurement::{Measurement, VisitSources};
 use crate::workload::{Links, Target, Workload};
+
+/// The API's limit.
+const RULES_AT_ONCE: usize = 10_000;
 
 pub struct Site {
     workload: Workload,
@@ -49,6 +53,17 @@ impl Site {
     ) -> Result<Self> {
         let links = fill(&api, workload, urls, zipf).await?;
         Ok(Self { workload, visits: api.clone(), api, links, cluster: None })
+    }
+
+    pub async fn block_hosts(&self, count: u32) -> Result<()> {
+        let mut connection = Connection::open(&self.api).await?;
+        let rule = |n| json!({"pattern": format!("host-{n}.blocked.example"), "action": "block"});
+        for first in (0..count).step_by(RULES_AT_ONCE) {
+            let rules: Vec<_> = (first..count).take(RULES_AT_ONCE).map(rule).collect();
+            let body = serde_json::to_vec(&json!({"rules": rules}))?;
+            connection.call("POST", "rules", &body).await?.expect_status(200)?;
+        }
+        Ok(())
     }
 
     pub async fn measure(&self, plan: &Plan) -> Result<Measurement> {

@@ -63,18 +63,20 @@ impl Urls {
     /// The same URLs on every run, of the 100 bytes on average that Terse is sized for.
     pub fn generate(count: usize) -> Self {
         let mut rng = SmallRng::seed_from_u64(0);
-        let mut word = |longest: usize| -> String {
-            let length = rng.random_range(3..=longest);
-            (0..length).map(|_| rng.random_range('a'..='z')).collect()
-        };
-        let url = |index| {
-            let (host, section, page, campaign) = (word(12), word(16), word(48), word(12));
-            format!(
-                "https://{host}.example.com/{section}/{page}?id={index}&utm_campaign={campaign}#details"
-            )
-        };
-        Self { list: (0..count).map(url).collect(), skipped: Skipped::default() }
+        let list = (0..count).map(|index| generated(index, &mut rng)).collect();
+        Self { list, skipped: Skipped::default() }
     }
+}
+
+pub fn generated(index: usize, rng: &mut impl Rng) -> String {
+    let mut word = |longest: usize| -> String {
+        let length = rng.random_range(3..=longest);
+        (0..length).map(|_| rng.random_range('a'..='z')).collect()
+    };
+    let (host, section, page, campaign) = (word(12), word(16), word(48), word(12));
+    format!(
+        "https://{host}.example.com/{section}/{page}?id={index}&utm_campaign={campaign}#details"
+    )
 }
 
 /// What a report says of its links.

@@ -1,6 +1,6 @@
 //! What is asked of a router, and what it must answer.
 
-mod api;
+pub mod api;
 mod change;
 mod links;
 mod traffic;

@@ -1,0 +1,155 @@
+//! The links that both clusters hold, and the calls that are timed.
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use crate::http::{Connection, Endpoint};
+use crate::load::{GRACE, Session};
+use crate::urls;
+use crate::workload::api;
+
+pub const BATCH: usize = api::MAX_BATCH;
+
+/// One link in this many is made with `reuse`, and has a tag.
+const CLAIMED_EVERY: usize = 10;
+const TAGS: usize = 10;
+
+const PAGE: usize = 50;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Call {
+    FirstPage,
+    NextPage,
+    TagPage,
+    ReuseFound,
+    ReuseNew,
+    Create,
+}
+
+impl Call {
+    /// Those that add links come last.
+    pub const ALL: [Self; 6] = [
+        Self::FirstPage,
+        Self::NextPage,
+        Self::TagPage,
+        Self::ReuseFound,
+        Self::ReuseNew,
+        Self::Create,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::FirstPage => "list, first page",
+            Self::NextPage => "list, page after page",
+            Self::TagPage => "list by tag, page after page",
+            Self::ReuseFound => "reuse, of an old link",
+            Self::ReuseNew => "reuse, of a new URL",
+            Self::Create => "create",
+        }
+    }
+}
+
+/// The same for one number every time, so that no list of millions need be kept.
+fn request(number: usize, claimed: bool) -> Value {
+    let url = urls::generated(number, &mut SmallRng::seed_from_u64(number as u64));
+    match claimed {
+        true => {
+            json!({"url": url, "reuse": true, "tags": [format!("t{}", number / CLAIMED_EVERY % TAGS)]})
+        }
+        false => json!({"url": url}),
+    }
+}
+
+pub async fn fill(api: &Endpoint, batches: impl Iterator<Item = usize>) -> Result<()> {
+    let (mut connection, mut body) = (Connection::open(api).await?, Vec::new());
+    for batch in batches {
+        let numbers = batch * BATCH..(batch + 1) * BATCH;
+        let links: Vec<_> = numbers.map(|n| request(n, n % CLAIMED_EVERY == 0)).collect();
+        let call =
+            connection.call("POST", "batch", api::encode(&mut body, &json!({"links": links})));
+        let answer = timeout(GRACE, call).await??;
+        for (link, outcome) in links.iter().zip(api::outcomes(&answer, BATCH)?) {
+            outcome.code_for(link["url"].as_str().unwrap_or_default())?;
+        }
+    }
+    Ok(())
+}
+
+pub struct Caller {
+    connection: Connection,
+    call: Call,
+    links: usize,
+    rng: SmallRng,
+    body: Vec<u8>,
+    /// What a walk through a list has come to: its query, its cursor, and the time of its last link.
+    walk: Option<(String, String, Timestamp)>,
+}
+
+impl Caller {
+    pub async fn open(api: Endpoint, call: Call, links: usize) -> Result<Self> {
+        let (connection, rng) = (Connection::open(&api).await?, SmallRng::from_os_rng());
+        Ok(Self { connection, call, links, rng, body: Vec::new(), walk: None })
+    }
+
+    async fn create(&mut self, link: Value, status: u16) -> Result<()> {
+        let answer =
+            self.connection.call("POST", "links", api::encode(&mut self.body, &link)).await?;
+        let stored: api::Stored = answer.expect_json(status).context("POST /api/v1/links")?;
+        stored.code_for(link["url"].as_str().unwrap_or_default()).map(drop)
+    }
+
+    async fn list(&mut self) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Page {
+            links: Vec<Listed>,
+            next: Option<String>,
+        }
+        #[derive(Deserialize)]
+        struct Listed {
+            created_at: Timestamp,
+        }
+
+        let (query, cursor, mut newest) = self.walk.take().unwrap_or_else(|| {
+            let tag = (self.call == Call::TagPage)
+                .then(|| format!("&tag=t{}", self.rng.random_range(0..TAGS)));
+            (
+                format!("links?limit={PAGE}{}", tag.unwrap_or_default()),
+                String::new(),
+                Timestamp::MAX,
+            )
+        });
+        let path = format!("{query}{cursor}");
+        let answer = self.connection.call("GET", &path, &[]).await?;
+        let Page { links, next } =
+            answer.expect_json(200).with_context(|| format!("GET {path}"))?;
+        let is_full = links.len() == PAGE || (next.is_none() && !links.is_empty());
+        ensure!(is_full, "{path} gave {} links", links.len());
+        for Listed { created_at } in links {
+            ensure!(
+                std::mem::replace(&mut newest, created_at) >= created_at,
+                "{path} is out of order"
+            );
+        }
+        let next = next.filter(|_| self.call != Call::FirstPage);
+        self.walk = next.map(|next| (query, format!("&cursor={next}"), newest));
+        Ok(())
+    }
+}
+
+impl Session for Caller {
+    async fn exchange(&mut self) -> Result<()> {
+        let old = self.rng.random_range(0..self.links / CLAIMED_EVERY) * CLAIMED_EVERY;
+        let new = self.rng.random_range(self.links..usize::MAX);
+        match self.call {
+            Call::FirstPage | Call::NextPage | Call::TagPage => self.list().await,
+            Call::ReuseFound => self.create(request(old, true), 200).await,
+            Call::ReuseNew => self.create(request(new, true), 201).await,
+            Call::Create => self.create(request(new, false), 201).await,
+        }
+    }
+}
