@@ -2,7 +2,8 @@
 
 use clap::{Parser, Subcommand};
 
-use crate::{backup, cluster, dev, links, server};
+use crate::session::SessionArgs;
+use crate::{backup, cluster, completions, dev, domains, keys, links, reports, rules, server};
 
 const VERSION: &str = match terse_wire::planted::BUILT {
     true => concat!(env!("CARGO_PKG_VERSION"), " with planted bugs"),
@@ -21,7 +22,7 @@ pub struct Cli {
     pub command: Command,
 
     /// Print results as JSON, one object a line
-    #[arg(long, global = true)]
+    #[arg(long, global = true, help_heading = "Output")]
     pub json: bool,
 }
 
@@ -45,9 +46,33 @@ pub enum Command {
     /// Make a short link for each URL
     Shorten(links::shorten::Args),
     /// Show a link
-    Get(links::LinkArgs),
+    Get(links::GetArgs),
     /// Change a link
-    Edit(links::EditArgs),
-    /// Delete a link
-    Delete(links::LinkArgs),
+    Edit(links::edit::Args),
+    /// List and search links, newest first
+    List(links::list::Args),
+    /// Draw a link's QR code, or save it as an image
+    Qr(links::qr::Args),
+    /// Turn links off, or all those of a tag or an owner
+    Disable(links::bulk::Args),
+    /// Turn links on again, or all those of a tag or an owner
+    Enable(links::bulk::Args),
+    /// Delete links, or all those of a tag or an owner
+    Delete(links::bulk::Args),
+    /// Make, list and revoke API keys
+    #[command(subcommand)]
+    Keys(keys::Command),
+    /// Show the owner and role of the API key in use
+    Whoami(SessionArgs),
+    /// Add and change short domains
+    #[command(subcommand)]
+    Domains(domains::Command),
+    /// Block and allow destinations
+    #[command(subcommand)]
+    Rules(rules::Command),
+    /// Review visitors' reports of abuse
+    #[command(subcommand)]
+    Reports(reports::Command),
+    /// Print a script that completes these commands in a shell
+    Completions(completions::Args),
 }

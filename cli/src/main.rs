@@ -2,7 +2,8 @@
 //!
 //! No rule about links or replication lives here. `settings` turns flags, variables and a file
 //! into one [`Command`]. `server` and `dev` run the node and router crates as a process, `cluster`
-//! talks to nodes with the secret, and `links` talks to a router with an API key.
+//! talks to nodes with the secret, and `links`, `keys`, `domains`, `rules` and `reports` talk to a
+//! router through a `session`.
 //!
 //! Results go to standard output and all else to standard error. The exit status is 0 when done,
 //! 1 when the work failed in whole or part, and 2 for a wrong call.
@@ -11,16 +12,23 @@ mod admin_key;
 mod backup;
 mod cluster;
 mod command;
+mod completions;
 mod dev;
+mod domains;
+mod keys;
 mod links;
 mod logging;
 mod output;
+mod reports;
+mod rules;
 mod server;
+mod session;
 mod settings;
 
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use terse_client::BulkAction;
 
 use crate::command::{Cli, Command};
 use crate::logging::LogFormat;
@@ -58,8 +66,18 @@ fn run(cli: Cli, format: LogFormat) -> Result<()> {
             Command::Restore(args) => backup::restore::run(args, output).await,
             Command::Shorten(args) => links::shorten::run(args, output).await,
             Command::Get(args) => links::get(args, output).await,
-            Command::Edit(args) => links::edit(args, output).await,
-            Command::Delete(args) => links::delete(args, output).await,
+            Command::Edit(args) => links::edit::run(args, output).await,
+            Command::List(args) => links::list::run(args, output).await,
+            Command::Qr(args) => links::qr::run(args, output).await,
+            Command::Disable(args) => links::bulk::run(BulkAction::Disable, args, output).await,
+            Command::Enable(args) => links::bulk::run(BulkAction::Enable, args, output).await,
+            Command::Delete(args) => links::bulk::run(BulkAction::Delete, args, output).await,
+            Command::Keys(command) => keys::run(command, output).await,
+            Command::Whoami(session) => keys::whoami(session, output).await,
+            Command::Domains(command) => domains::run(command, output).await,
+            Command::Rules(command) => rules::run(command, output).await,
+            Command::Reports(command) => reports::run(command, output).await,
+            Command::Completions(args) => completions::run(args, output),
         }
     });
     // A name lookup that hangs cannot be cancelled, and must not hold up the exit.

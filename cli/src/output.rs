@@ -1,12 +1,19 @@
 //! Everything that a command prints, apart from its log.
 //!
 //! `println!` panics when its reader has gone, as after `| head -1`, so nothing here uses it.
+//! Results and messages quote users, strangers and servers, so all pass through [`is_steering`].
+
+mod columns;
+mod meter;
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
+
+pub use self::columns::{Columns, table};
+pub use self::meter::Meter;
 
 /// Standard output, in the form that the user asked for.
 #[derive(Clone, Copy)]
@@ -19,33 +26,71 @@ impl Output {
         Output { json }
     }
 
+    pub fn is_json(self) -> bool {
+        self.json
+    }
+
     /// Prints a result in one of its two forms.
     pub fn result(self, json: &impl Serialize, text: impl Display) -> Result<()> {
-        if self.json { print_line(serde_json::to_string(json)?) } else { print_line(text) }
+        let line = if self.json { json_line(json)? } else { text_lines(&text.to_string()) };
+        print(line.as_bytes()).map(drop)
     }
 
     /// Prints a result that only a program needs, because a person is told on standard error.
     pub fn json_only(self, json: &impl Serialize) -> Result<()> {
-        if self.json { print_line(serde_json::to_string(json)?) } else { Ok(()) }
+        if self.json { self.result(json, "") } else { Ok(()) }
+    }
+
+    /// Prints part of a list. Returns whether anybody is still reading.
+    pub fn page<T: Serialize>(self, items: &[T], text: impl FnOnce() -> String) -> Result<bool> {
+        let lines = match self.json {
+            true => items.iter().map(json_line).collect::<Result<String>>()?,
+            false => text_lines(&text()),
+        };
+        print(lines.as_bytes())
     }
 }
 
-fn print_line(line: impl Display) -> Result<()> {
+/// Prints bytes as they are, so never a user's text. Returns whether anybody is still reading.
+pub fn print(bytes: &[u8]) -> Result<bool> {
     let mut stdout = io::stdout().lock();
-    match writeln!(stdout, "{line}").and_then(|()| stdout.flush()) {
-        // The reader has all that it wants. The work that was asked for still goes on.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        other => other.context("cannot write to standard output"),
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        // The reader has all that it wants. The changes that were asked for still go on.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        other => other.map(|()| true).context("cannot write to standard output"),
     }
+}
+
+/// Whether a terminal may obey it, or break or reorder the line for it.
+fn is_steering(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn one_line(text: &str) -> String {
+    text.replace(is_steering, " ")
+}
+
+fn text_lines(text: &str) -> String {
+    text.split('\n').map(|line| one_line(line) + "\n").collect()
+}
+
+/// JSON need only escape the first 32 controls. The rest can only be within its strings.
+fn json_line(json: &impl Serialize) -> Result<String> {
+    let mut line = String::new();
+    for c in serde_json::to_string(json)?.chars() {
+        if is_steering(c) { line += &format!("\\u{:04x}", u32::from(c)) } else { line.push(c) }
+    }
+    Ok(line + "\n")
 }
 
 /// Tells a person how the work goes, on standard error.
-pub fn progress(message: impl Display) {
-    let _ = writeln!(io::stderr(), "{}", message.to_string().replace(char::is_control, " "));
+pub fn tell(message: impl Display) {
+    // There is nowhere left to report a failure of this.
+    let _ = writeln!(io::stderr(), "{}", one_line(&message.to_string()));
 }
 
 pub fn warn(message: impl Display) {
-    tell("warning", &message.to_string());
+    tell(format_args!("warning: {message}"));
 }
 
 /// Prints an error and its causes on one line.
@@ -58,39 +103,41 @@ pub fn complain(error: &anyhow::Error) {
             line += &cause;
         }
     }
-    tell("error", &line);
+    tell(format_args!("error: {line}"));
 }
 
-fn tell(label: &str, message: &str) {
-    // Messages quote users and servers, whose text must not break the line or steer the terminal.
-    let message = message.replace(char::is_control, " ");
-    // There is nowhere left to report a failure of this.
-    let _ = writeln!(io::stderr(), "{label}: {message}");
+/// Asks the person at the terminal, if there is one.
+pub fn is_confirmed() -> Result<bool> {
+    if !io::stdin().is_terminal() {
+        return Ok(false);
+    }
+    tell("Type yes to go ahead:");
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(answer.trim() == "yes")
 }
 
-/// Lines up rows in columns.
-pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows: Vec<_> = rows.into_iter().collect();
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
-    });
-    let line = |row: &[String; N]| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
-        cells.collect::<String>().trim_end().to_owned()
-    };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+/// As in "1 link" and "2 links".
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    const HOSTILE: &str = "é\u{1b}[2J\u{9b}\u{7f}\r\u{202e}z";
+
     #[test]
-    fn columns_line_up_by_characters() {
-        let rows = [["code", "url"], ["café-au-lait", "x"], ["", ""]];
-        assert_eq!(
-            table(rows.map(|row| row.map(String::from))),
-            "code          url\ncafé-au-lait  x\n"
-        );
+    fn text_cannot_steer_a_terminal() {
+        assert_eq!(text_lines(HOSTILE), "é [2J    z\n");
+        assert_eq!(table([["a\nb".to_owned(), "c".to_owned()]]), "a b  c");
+    }
+
+    #[test]
+    fn nor_can_json_which_still_holds_all_of_it() {
+        let line = json_line(&HOSTILE).unwrap();
+        assert!(!line.trim_end().contains(is_steering), "{line:?}");
+        assert_eq!(serde_json::from_str::<String>(&line).unwrap(), HOSTILE);
     }
 }

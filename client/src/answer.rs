@@ -1,8 +1,9 @@
 //! Reads the router's answers.
 
 use std::fmt;
+use std::time::Duration;
 
-use reqwest::header::{AsHeaderName, ETAG, HeaderMap, LOCATION};
+use reqwest::header::{AsHeaderName, CONTENT_TYPE, ETAG, HeaderMap, LOCATION, RETRY_AFTER};
 use reqwest::{RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
 
@@ -39,6 +40,16 @@ impl fmt::Display for ETag {
 pub struct Versioned {
     pub link: Link,
     pub etag: ETag,
+}
+
+/// What a create was answered.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Created {
+    pub link: Link,
+    pub etag: ETag,
+    /// False if the link was reused, or made by an earlier attempt with the same idempotency key.
+    pub is_new: bool,
 }
 
 /// What a visitor would be told.
@@ -80,8 +91,7 @@ impl Answer {
     pub(crate) fn success(self) -> Result<Answer, Error> {
         match self.status.as_u16() {
             200..300 => Ok(self),
-            400..500 => Err(Error::Refused(self.json()?)),
-            500..600 => Err(Error::Unavailable(self.json()?)),
+            400..600 => Err(Error::of(self.json()?, self.retry_after())),
             _ => Err(Error::bad_answer(self.status, "redirects are not followed")),
         }
     }
@@ -97,6 +107,31 @@ impl Answer {
         let etag =
             self.header(ETAG).ok_or_else(|| Error::bad_answer(self.status, "it has no ETag"))?;
         Ok(Versioned { link, etag: ETag(etag) })
+    }
+
+    pub(crate) fn created(&self) -> Result<Created, Error> {
+        let Versioned { link, etag } = self.versioned()?;
+        Ok(Created { link, etag, is_new: self.status == StatusCode::CREATED })
+    }
+
+    /// With no body, only the status tells us that it was Terse that said yes.
+    pub(crate) fn empty(&self, status: StatusCode) -> Result<(), Error> {
+        if self.status != status {
+            return Err(Error::bad_answer(self.status, format!("it should be {status}")));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn image(self) -> Result<Vec<u8>, Error> {
+        if !self.header(CONTENT_TYPE).is_some_and(|kind| kind.starts_with("image/")) {
+            return Err(Error::bad_answer(self.status, "it is not an image"));
+        }
+        Ok(self.body)
+    }
+
+    /// A router gives seconds, never a date.
+    pub(crate) fn retry_after(&self) -> Option<Duration> {
+        self.header(RETRY_AFTER)?.parse().ok().map(Duration::from_secs)
     }
 
     pub(crate) fn visit(&self) -> Visit {

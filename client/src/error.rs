@@ -1,5 +1,9 @@
 //! How a call fails, and what that says about its effect.
 
+use std::error::Error as _;
+use std::io;
+use std::time::Duration;
+
 use terse_model::BaseUrlError;
 
 use crate::Problem;
@@ -23,7 +27,11 @@ pub enum Error {
     /// The router refused the request (4xx), so nothing changed.
     #[error("{0}")]
     Refused(Problem),
-    /// The router could not finish (5xx). A change may still take effect.
+    /// A rate limit turned the request away (429), so nothing changed.
+    #[error("{problem}")]
+    #[non_exhaustive]
+    RateLimited { problem: Problem, retry_after: Option<Duration> },
+    /// The router could not finish (5xx). Unless it says otherwise, a change may still take effect.
     #[error("{0}")]
     Unavailable(Problem),
     /// The connection broke or the time ran out. A change may still take effect.
@@ -33,6 +41,9 @@ pub enum Error {
     #[error("the answer (status {status}) is not from Terse's API")]
     #[non_exhaustive]
     BadAnswer { status: u16, source: Cause },
+    /// The last attempt failed as given, and changed nothing. An earlier one may take effect.
+    #[error(transparent)]
+    AfterUnknown(Box<Error>),
 }
 
 impl Error {
@@ -43,15 +54,20 @@ impl Error {
             | Error::Key
             | Error::Authorities
             | Error::NotSent(_)
-            | Error::Refused(_) => false,
-            Error::Unavailable(_) | Error::NoAnswer(_) | Error::BadAnswer { .. } => true,
+            | Error::Refused(_)
+            | Error::RateLimited { .. } => false,
+            Error::Unavailable(problem) => problem.outcome_unknown(),
+            Error::NoAnswer(_) | Error::BadAnswer { .. } | Error::AfterUnknown(_) => true,
         }
     }
 
     /// The router's own account of the failure, if it gave one.
     pub fn problem(&self) -> Option<&Problem> {
         match self {
-            Error::Refused(problem) | Error::Unavailable(problem) => Some(problem),
+            Error::Refused(problem)
+            | Error::Unavailable(problem)
+            | Error::RateLimited { problem, .. } => Some(problem),
+            Error::AfterUnknown(last) => last.problem(),
             _ => None,
         }
     }
@@ -61,6 +77,26 @@ impl Error {
         match self {
             Error::BadAnswer { status, .. } => Some(*status),
             other => other.problem().map(|problem| problem.status),
+        }
+    }
+
+    pub(crate) fn of(problem: Problem, retry_after: Option<Duration>) -> Error {
+        match problem.status {
+            429 => Error::RateLimited { problem, retry_after },
+            ..500 => Error::Refused(problem),
+            _ => Error::Unavailable(problem),
+        }
+    }
+
+    /// Whether the same request may soon fare better.
+    pub(crate) fn may_pass(&self) -> bool {
+        match self {
+            // A bad certificate or an unknown name stays so.
+            Error::NotSent(_) => {
+                std::iter::successors(self.source(), |cause| (*cause).source()).any(is_outage)
+            }
+            Error::NoAnswer(_) => true,
+            _ => matches!(self.status(), Some(408 | 429 | 502..=504)),
         }
     }
 
@@ -76,4 +112,14 @@ impl Error {
     pub(crate) fn bad_answer(status: reqwest::StatusCode, cause: impl Into<Cause>) -> Error {
         Error::BadAnswer { status: status.as_u16(), source: cause.into() }
     }
+}
+
+fn is_outage(cause: &(dyn std::error::Error + 'static)) -> bool {
+    use io::ErrorKind::*;
+    let kind = cause.downcast_ref::<io::Error>().map(io::Error::kind);
+    cause.downcast_ref().is_some_and(reqwest::Error::is_timeout)
+        || matches!(
+            kind,
+            Some(ConnectionRefused | ConnectionReset | HostUnreachable | NetworkUnreachable)
+        )
 }

@@ -1,33 +1,62 @@
 //! A typed client of Terse's HTTP API.
 //!
 //! ```no_run
-//! use terse_client::{Client, LinkPatch, NewLink};
+//! use terse_client::{Client, LinkPatch, LinkQuery, NewLink};
 //!
 //! # async fn example() -> Result<(), terse_client::Error> {
 //! let client = Client::new("https://sho.rt", "my-api-key")?;
-//! let link = client.create(&NewLink::new("https://example.com/spring")).await?;
+//! let new = NewLink { tags: vec!["spring".into()], ..NewLink::new("https://example.com/sale") };
+//! let link = client.create(&new).await?;
 //! println!("{}", link.short_url);
 //!
 //! // Disable it, unless someone changes it first.
-//! let current = client.get(&link.code).await?;
+//! let current = client.get(&link).await?;
 //! let patch = LinkPatch { disabled: Some(true), ..LinkPatch::default() };
-//! client.edit(&link.code, &patch, Some(&current.etag)).await?;
+//! client.edit(&link, &patch, Some(&current.etag)).await?;
+//!
+//! let mut links = client.links(&LinkQuery { tag: Some("spring".into()), ..LinkQuery::default() });
+//! while let Some(link) = links.next().await? {
+//!     println!("{} {}", link.code, link.url);
+//! }
 //! # Ok(())
 //! # }
 //! ```
 //!
-//! Each call sends one request. The client never follows a redirect, so it never fetches a
-//! destination, and it never retries, since a create whose answer was lost may have made a link.
-//! [`Error::outcome_unknown`] tells such a failure from one that changed nothing.
+//! A call that meets a passing failure is tried again, as far as [`Retry`] allows and that is safe:
+//!
+//! | Call | Is repeated |
+//! |---|---|
+//! | A read, a create or batch (under one `Idempotency-Key`), setting rules, a bulk step | Whatever became of the attempt before |
+//! | Any other change | Only if the attempt before certainly changed nothing |
+//! | A visit | Never, since it may be counted |
+//!
+//! [`Error::outcome_unknown`] says whether any attempt of a failed call may have taken effect. The
+//! client never follows a redirect, so it never fetches a destination.
 //!
 //! Requests will gain fields. Build them from [`NewLink::new`] or [`LinkPatch::default`], as
 //! above, and your code will keep compiling.
 
+mod admin;
 mod answer;
+mod builder;
 mod client;
+mod create;
 mod error;
+mod links;
+mod pages;
+mod retry;
+#[cfg(test)]
+mod tests;
 
-pub use answer::{ETag, Versioned, Visit};
+pub use answer::{Created, ETag, Versioned, Visit};
+pub use builder::Builder;
 pub use client::Client;
 pub use error::Error;
-pub use terse_model::api::{BatchResult, Link, LinkPatch, MAX_BATCH, NewLink, Problem};
+pub use links::{LinkRef, QrFormat};
+pub use pages::Pages;
+pub use retry::Retry;
+pub use terse_model::api::{
+    BatchResult, Bulk, BulkAction, BulkStep, DEFAULT_DOMAIN, Domain, DomainPatch, IssuedKey, Key,
+    Link, LinkPatch, LinkQuery, MAX_BATCH, MAX_PAGE, MAX_RULES, Me, NewDomain, NewKey, NewLink,
+    NewReport, Problem, Report, Reuse, Role, Rule, RuleAction, RulesSet, Target, Verdict,
+};

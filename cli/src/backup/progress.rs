@@ -1,7 +1,6 @@
 //! Progress on standard error: a bar on a terminal, and a line now and then in a log.
 
 use std::cell::RefCell;
-use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -85,7 +84,6 @@ impl Gauge {
     }
 
     fn say(&self, line: &str) {
-        // Nobody reading is no reason to stop a backup.
-        let _ = self.bar.suspend(|| writeln!(io::stderr(), "{line}"));
+        self.bar.suspend(|| output::tell(line));
     }
 }

@@ -90,10 +90,7 @@ async fn watch(operator: &Operator, node: &Node, standing: Standing) -> Result<(
         // The size changes with every write, which is no news.
         let news = format!("{replicas}{hint}");
         if news != shown {
-            output::progress(format_args!(
-                "Replicas left: {replicas} ({}){hint}",
-                size::show(bytes)
-            ));
+            output::tell(format_args!("Replicas left: {replicas} ({}){hint}", size::show(bytes)));
             shown = news;
         }
         sleep(POLL).await;

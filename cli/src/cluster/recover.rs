@@ -1,7 +1,5 @@
 //! `terse cluster recover`.
 
-use std::io::{self, IsTerminal};
-
 use anyhow::{Result, bail, ensure};
 use serde_json::json;
 use terse_node::admin::{Loss, Recovered};
@@ -39,8 +37,8 @@ pub async fn run(args: RecoverArgs, output: Output) -> Result<()> {
         let text = "Every group has a majority of its nodes, so there is nothing to recover.";
         return output.result(&json!({"recovered": false, "loss": loss}), text);
     }
-    forecast(&loss, args.skip_ids).iter().for_each(output::progress);
-    if !args.yes && !is_confirmed()? {
+    forecast(&loss, args.skip_ids).iter().for_each(output::tell);
+    if !args.yes && !output::is_confirmed()? {
         output.json_only(&json!({"recovered": false, "loss": loss}))?;
         bail!("nothing was changed; to go ahead, run it again with --yes");
     }
@@ -95,14 +93,4 @@ fn forecast(loss: &Loss, skip_ids: u64) -> Vec<String> {
         );
     }
     lines
-}
-
-fn is_confirmed() -> Result<bool> {
-    if !io::stdin().is_terminal() {
-        return Ok(false);
-    }
-    output::progress("Type yes to go ahead:");
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    Ok(answer.trim() == "yes")
 }

@@ -1,16 +1,19 @@
 //! `terse shorten`.
 
 use anyhow::{Result, anyhow, ensure};
-use terse_client::{BatchResult, MAX_BATCH, NewLink};
-use terse_model::Length;
+use terse_client::{BatchResult, Error, MAX_BATCH, NewLink, Reuse};
+use terse_model::api::parse_duration;
 
-use super::Expiry;
-use super::session::SessionArgs;
+use super::options::{Options, length};
 use crate::output::{self, Output};
+use crate::session::{Session, SessionArgs};
 use crate::settings::WrongCall;
 
 /// Enough of a refused URL to know it by.
 const QUOTED_CHARS: usize = 80;
+
+/// Links with a password in one batch. A router takes only a few, since each is slow to hash.
+const MAX_PROTECTED: usize = 16;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,53 +25,86 @@ pub struct Args {
     #[arg(long)]
     alias: Option<String>,
 
-    /// The length of a generated code, from 4 to 10 [default: 7]
+    /// The length of a generated code, from 4 to 10 [default: the domain's, or 7]
     #[arg(long, value_name = "N", value_parser = length, conflicts_with = "alias")]
-    length: Option<Length>,
+    length: Option<u64>,
+
+    /// The short domain [default: the default domain]
+    #[arg(long, value_name = "HOST")]
+    domain: Option<String>,
+
+    /// Give your link with the same URL and options, if there is one no older than this
+    #[arg(long, value_name = "DURATION", value_parser = reuse)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "always")]
+    reuse: Option<Reuse>,
 
     #[command(flatten)]
-    expiry: Expiry,
+    options: Options,
 
-    /// Make the link disabled, to be enabled later
+    /// Makes the same command give the same links for 24 hours, so that a script can repeat it
+    #[arg(long, value_name = "KEY")]
+    idempotency_key: Option<String>,
+
+    /// Send no API key, to a router that lets anyone make a plain link
     #[arg(long)]
-    disable: bool,
+    anonymous: bool,
 
     #[command(flatten)]
     session: SessionArgs,
 }
 
-fn length(text: &str) -> Result<Length> {
-    Ok(Length::new(text.parse()?)?)
+fn reuse(text: &str) -> Result<Reuse> {
+    Ok(if text == "always" { Reuse::Always } else { Reuse::Within(parse_duration(text)?) })
 }
 
 /// Prints a result for each URL, in order. One that is refused does not stop the others.
 pub async fn run(args: Args, output: Output) -> Result<()> {
-    if args.alias.is_some() && args.urls.len() > 1 {
+    let Args { urls, alias, length, domain, reuse, options, .. } = args;
+    if alias.is_some() && urls.len() > 1 {
         return Err(WrongCall::new("--alias names one link, so give one URL").into());
     }
-    let session = args.session.open()?;
-    let new_link = |url: &String| NewLink {
-        url: url.clone(),
-        alias: args.alias.clone(),
-        length: args.length.map(|length| length.get().into()),
-        expires_at: args.expiry.expires_at,
-        expires_in: args.expiry.expires_in,
-        disabled: args.disable.then_some(true),
+    let model = NewLink {
+        alias,
+        length,
+        domain,
+        reuse,
+        title: options.title,
+        tags: options.tags,
+        starts_at: options.starts_at,
+        expires_at: options.expires_at,
+        expires_in: options.expires_in,
+        max_visits: options.max_visits,
+        password: options.password.read()?,
+        redirect: options.redirect,
+        forward_query: options.forward_query.then_some(true),
+        fallback_url: options.fallback_url,
+        targets: options.targets,
+        disabled: options.disable.then_some(true),
         ..NewLink::default()
     };
+    let session = if args.anonymous { args.session.open_anonymous() } else { args.session.open() }?;
 
     let mut failures = 0;
-    for urls in args.urls.chunks(MAX_BATCH) {
-        let links: Vec<NewLink> = urls.iter().map(new_link).collect();
-        let results = session.client.create_batch(&links).await;
-        for (url, result) in urls.iter().zip(results.map_err(|error| session.change_failed(error))?)
-        {
+    let at_once = match model.password {
+        // A batch needs a key.
+        _ if args.anonymous => 1,
+        Some(_) => MAX_PROTECTED,
+        None => MAX_BATCH,
+    };
+    for (call, part) in urls.chunks(at_once).enumerate() {
+        let links: Vec<_> =
+            part.iter().map(|url| NewLink { url: url.clone(), ..model.clone() }).collect();
+        let key = args.idempotency_key.as_ref().map(|key| match call {
+            0 => key.clone(),
+            _ => format!("{key}/{call}"),
+        });
+        for (url, result) in part.iter().zip(create(&session, &links, key.as_deref()).await?) {
             match &result {
                 BatchResult::Link(link) => output.result(link, &link.short_url)?,
                 BatchResult::Error(problem) => {
                     output.json_only(&result)?;
                     let error = anyhow!("{url:.QUOTED_CHARS$}: {problem}");
-                    if args.urls.len() == 1 {
+                    if urls.len() == 1 {
                         return Err(error);
                     }
                     output::complain(&error);
@@ -77,6 +113,24 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
             }
         }
     }
-    ensure!(failures == 0, "{failures} of {} URLs failed", args.urls.len());
+    ensure!(failures == 0, "{failures} of {} URLs failed", urls.len());
     Ok(())
+}
+
+/// Fails as a whole if the fault is not with one link.
+async fn create(
+    session: &Session,
+    links: &[NewLink],
+    key: Option<&str>,
+) -> Result<Vec<BatchResult>> {
+    let [link] = links else {
+        return session.change(session.client.create_batch_with(links, key)).await;
+    };
+    match session.client.create_with(link, key).await {
+        Ok(created) => Ok(vec![BatchResult::Link(created.link)]),
+        Err(Error::Refused(problem)) if matches!(problem.status, 409 | 422) => {
+            Ok(vec![BatchResult::Error(problem)])
+        }
+        Err(error) => Err(session.change_failed(&error)),
+    }
 }

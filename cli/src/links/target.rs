@@ -1,64 +1,46 @@
-//! A link as a user names it: by its code, or by pasting its short URL.
+//! A target as it is typed and shown: `device=ios,android country=US weight=3 URL`.
 
-use std::str::FromStr;
+use terse_client::Target;
 
-use anyhow::{Result, ensure};
-use terse_model::{Code, path};
-use url::Url;
+const FORM: &str = "write conditions and a URL, as in 'device=ios,android country=US https://…'";
 
-use super::session::Session;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Target {
-    code: Code,
-    /// The host of the short URL, if that is what was given.
-    host: Option<String>,
-}
-
-impl Target {
-    /// The code, once it is clear that the short URL is this cluster's. Otherwise pasting another
-    /// site's `/docs` would delete our link of that name.
-    pub async fn code(&self, session: &Session) -> Result<&str> {
-        let code = self.code.as_str();
-        if self.host.is_some() && self.host != host_of(&session.url) {
-            // A router is often reached by an inner name, and only it knows its public one.
-            let ours =
-                session.client.get(code).await.map_err(|error| session.read_failed(error))?;
-            let ours = ours.link.short_url;
-            ensure!(
-                self.host == host_of(&ours),
-                "that is another site's URL; our {code} is {ours}"
-            );
+/// The router checks the values.
+pub fn parse(text: &str) -> Result<Target, String> {
+    let mut target = Target::default();
+    for word in text.split_whitespace() {
+        // Before any `=` of a URL comes a dot or a slash.
+        let condition = word.split_once('=').filter(|(name, _)| !name.contains(['.', '/']));
+        let Some((name, values)) = condition else {
+            if !target.url.is_empty() {
+                return Err(format!("{} and {word} cannot both be its URL; {FORM}", target.url));
+            }
+            target.url = word.to_owned();
+            continue;
+        };
+        let list = match name {
+            "device" => &mut target.device,
+            "country" => &mut target.country,
+            "language" => &mut target.language,
+            "weight" => {
+                target.weight = Some(values.parse().map_err(|_| "weight must be a whole number")?);
+                continue;
+            }
+            _ => return Err(format!("{name} is not device, country, language or weight")),
+        };
+        if values.split(',').any(str::is_empty) {
+            return Err(format!("{word} lacks a value; put no space after = or a comma"));
         }
-        Ok(code)
+        list.extend(values.split(',').map(String::from));
     }
+    if target.url.is_empty() { Err(format!("it has no URL; {FORM}")) } else { Ok(target) }
 }
 
-impl FromStr for Target {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Target, String> {
-        let text = text.trim();
-        if !text.contains('/') {
-            let code = Code::parse(text).map_err(|error| format!("the code {error}"))?;
-            return Ok(Target { code, host: None });
-        }
-        let text = if text.contains("://") { text.to_owned() } else { format!("https://{text}") };
-        let url = Url::parse(&text).map_err(|error| format!("not a short URL: {error}"))?;
-        let last = url.path().rsplit('/').find(|segment| !segment.is_empty()).unwrap_or_default();
-        match (path::candidates(last).into_iter().next(), host_of(&text)) {
-            (Some(exact), Some(host)) => Ok(Target { code: exact.code, host: Some(host) }),
-            _ => Err("not a short URL: it does not end in a code".to_owned()),
-        }
-    }
-}
-
-fn host_of(url: &str) -> Option<String> {
-    let url = Url::parse(url).ok()?;
-    Some(match url.host_str()? {
-        "127.0.0.1" | "[::1]" => "localhost".to_owned(),
-        host => host.to_owned(),
-    })
+pub fn spell(target: &Target) -> String {
+    let Target { url, device, country, language, weight, .. } = target;
+    let lists = [("device", device), ("country", country), ("language", language)];
+    let lists = lists.into_iter().filter(|(_, values)| !values.is_empty());
+    let conditions = lists.map(|(name, values)| format!("{name}={} ", values.join(",")));
+    conditions.chain(weight.map(|weight| format!("weight={weight} "))).collect::<String>() + url
 }
 
 #[cfg(test)]
@@ -66,22 +48,26 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_short_url_gives_its_code_and_host() {
-        for (text, host) in [
-            ("café", None),
-            ("https://sho.rt/caf%C3%A9", Some("sho.rt")),
-            ("sho.rt/s/café/?from=feed", Some("sho.rt")),
-            ("http://127.0.0.1:8080/café", Some("localhost")),
+    fn what_is_shown_can_be_typed() {
+        for text in [
+            "device=ios,android country=US language=pt-br weight=3 https://a.example/?weight=1,2",
+            "weight=1 a.example?b=c",
         ] {
-            let target: Target = text.parse().unwrap();
-            assert_eq!((target.code.as_str(), target.host.as_deref()), ("café", host));
+            assert_eq!(spell(&parse(text).unwrap()), text);
         }
+        assert_eq!(parse(" a.b country=US country=CA"), parse("country=US,CA a.b"));
     }
 
     #[test]
-    fn anything_else_is_refused() {
-        for text in ["", "a b", "..", "https://sho.rt/", "https://", "file:///abc"] {
-            assert!(text.parse::<Target>().is_err(), "{text}");
+    fn each_mistake_is_named() {
+        for (text, cause) in [
+            ("device=ios", "it has no URL"),
+            ("ios a.example", "ios and a.example cannot both"),
+            ("ios=https://a.example", "ios is not device"),
+            ("country=US, CA a.example", "country=US, lacks a value"),
+            ("weight=50% a.example", "weight must be"),
+        ] {
+            assert!(parse(text).unwrap_err().starts_with(cause), "{text}");
         }
     }
 }

@@ -49,8 +49,12 @@ async fn the_api_port_has_tls_unless_told_otherwise() -> Result<()> {
         );
         let launch = bed.router().flag("--config", write(&bed.yard, "terse.toml", &lines)?);
         let router = lone_router::start(&bed, launch).await?;
-        let client =
-            |url| Client::trusting(url, &bed.spec.admin_key, &fs::read(&authority.file).unwrap());
+        let client = |url| {
+            Client::builder(url)
+                .key(&bed.spec.admin_key)
+                .trust(fs::read(&authority.file).unwrap())
+                .build()
+        };
 
         let api = client(format!("{scheme}://{address}/s"))?;
         let link = api.create(&NewLink::new(new_url())).await?;

@@ -13,7 +13,9 @@ use serde_json::Value;
 use terse_client::{Client, Link, NewLink};
 use terse_rig::{Cluster, Launch, Server, Spec, until};
 
-use crate::bed::{Bed, create_all, create_links, each, new_url, redirects, spec, visit_all};
+use crate::bed::{
+    Bed, client_of, create_all, create_links, each, new_url, redirects, spec, visit_all,
+};
 use crate::load::Load;
 
 fn one_node() -> Spec {
@@ -58,7 +60,7 @@ async fn assert_refused(cluster: &Cluster, command: &Launch, code: i32, cause: &
 async fn serve(cluster: &mut Cluster, key: &str) -> Client {
     let mut router = Server::spawn(&cluster.yard, "router", cluster.router()).unwrap();
     router.ready().await.unwrap();
-    let client = Client::new(router.url(), key).unwrap();
+    let client = client_of(&router.url(), key);
     cluster.routers.push(router);
     client
 }

@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use anyhow::ensure;
 use futures_util::{StreamExt, stream};
 use rand::distr::{Alphanumeric, SampleString};
-use terse_client::{BatchResult, Client, Link, MAX_BATCH, NewLink, Visit};
+use terse_client::{BatchResult, Client, Link, MAX_BATCH, NewLink, Retry, Visit};
 use terse_rig::{Cluster, Spec, until};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -25,6 +25,11 @@ pub fn spec() -> Spec {
     spec.with_router_flags(&["--rate-limits", "off"])
 }
 
+/// Sends each call once, so that no retry hides a failure.
+pub fn client_of(url: &str, key: &str) -> Client {
+    Client::new(url, key).unwrap().with_retry(Retry::NEVER)
+}
+
 pub struct Bed {
     cluster: Cluster,
     _turn: SemaphorePermit<'static>,
@@ -37,7 +42,7 @@ impl Bed {
     }
 
     pub fn client(&self, router: usize) -> Client {
-        Client::new(self.routers[router].url(), &self.spec.admin_key).unwrap()
+        client_of(&self.routers[router].url(), &self.spec.admin_key)
     }
 
     /// Runs a `terse cluster` command that must fail, and returns what it said.

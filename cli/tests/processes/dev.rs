@@ -59,7 +59,7 @@ impl Dev {
     }
 
     pub fn client(&self) -> Client {
-        Client::new(&self.url, &self.key).expect("dev prints a valid URL and key")
+        crate::bed::client_of(&self.url, &self.key)
     }
 
     pub fn address(&self) -> SocketAddr {

@@ -3,10 +3,10 @@
 use std::time::Instant;
 
 use anyhow::ensure;
-use terse_client::{Client, NewLink};
+use terse_client::NewLink;
 use terse_rig::{Cluster, Server, Spec, Status, until};
 
-use crate::bed::{Bed, create_all, create_links, new_url, spec, visit_all};
+use crate::bed::{Bed, client_of, create_all, create_links, new_url, spec, visit_all};
 use crate::dev::{Dev, terse};
 use crate::failover::assert_nothing_lost;
 use crate::load::Load;
@@ -110,7 +110,7 @@ async fn a_new_admin_key_works_on_every_router_at_once() {
     let printed = bed.operate(&["admin-key", "--json"]).await.unwrap();
     let printed: serde_json::Value = serde_json::from_str(&printed).unwrap();
     for router in &bed.routers {
-        let client = Client::new(router.url(), printed["admin_key"].as_str().unwrap()).unwrap();
+        let client = client_of(&router.url(), printed["admin_key"].as_str().unwrap());
         create_links(&client, 1).await;
     }
     create_links(&bed.client(0), 1).await;
@@ -134,7 +134,7 @@ async fn a_dev_folder_becomes_the_first_node_of_a_cluster() {
     cluster.nodes[0].process.terminate().await.unwrap();
     let mut router = Server::spawn(&cluster.yard, "router", cluster.router()).unwrap();
     router.ready().await.unwrap();
-    let client = Client::new(router.url(), &dev.key).unwrap();
+    let client = client_of(&router.url(), &dev.key);
     visit_all(&client, &links).await;
     visit_all(&client, &create_links(&client, 100).await).await;
 

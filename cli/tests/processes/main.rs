@@ -26,3 +26,4 @@ mod rotation;
 mod snapshot;
 mod stop_delay;
 mod tls;
+mod transcript;

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use terse_client::{Client, LinkPatch, NewLink};
+use terse_client::{LinkPatch, NewLink};
 use terse_rig::{Metrics, Server};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::authority::{Authority, VALID};
-use crate::bed::{Bed, create_links, each, new_url, random_code, visit_all};
+use crate::bed::{Bed, client_of, create_links, each, new_url, random_code, visit_all};
 use crate::lone_router::{self, await_metric};
 
 const MANUAL: &str = include_str!("../../../docs/metrics.md");
@@ -51,7 +51,7 @@ async fn requests_are_counted_and_timed_in_series_that_links_do_not_add_to() -> 
     let mut bed = lone_router::one_node().await;
     let launch = bed.router().flag("--cache-size", "1MiB").flag("--threads", 2);
     let router = lone_router::start(&bed, launch).await?;
-    let client = Client::new(router.url(), &bed.spec.admin_key)?;
+    let client = client_of(&router.url(), &bed.spec.admin_key);
     await_metric(&router, "terse_filters_missing", &[], 0.0).await?;
     let before = router.metrics().await?;
 

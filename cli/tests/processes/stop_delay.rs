@@ -3,10 +3,10 @@
 use std::os::unix::process::ExitStatusExt;
 
 use anyhow::Result;
-use terse_client::{Client, LinkPatch, NewLink};
+use terse_client::{LinkPatch, NewLink};
 use terse_rig::Yard;
 
-use crate::bed::{new_url, redirects};
+use crate::bed::{client_of, new_url, redirects};
 use crate::curl::curl;
 use crate::dev::logged;
 use crate::lone_router::{self, await_metric, start_without_cluster, without_cluster};
@@ -15,7 +15,7 @@ use crate::lone_router::{self, await_metric, start_without_cluster, without_clus
 async fn a_leaving_router_is_not_ready_and_serves_until_a_second_signal() -> Result<()> {
     let bed = lone_router::one_node().await;
     let mut router = lone_router::start(&bed, bed.router().env("TERSE_STOP_DELAY", "1h")).await?;
-    let client = Client::new(router.url(), &bed.spec.admin_key)?;
+    let client = client_of(&router.url(), &bed.spec.admin_key);
     assert!(client.ready().await?);
 
     router.process.ask_to_stop()?;

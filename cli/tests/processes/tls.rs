@@ -48,7 +48,8 @@ async fn links_are_made_and_visited_over_every_version() -> Result<()> {
     let router = lone_router::start(&bed, launch).await?;
     let url = format!("https://{}", router.address);
 
-    let client = Client::trusting(&url, &bed.spec.admin_key, &fs::read(&authority.file)?)?;
+    let client =
+        Client::builder(&url).key(&bed.spec.admin_key).trust(fs::read(&authority.file)?).build()?;
     let link = client.create(&NewLink::new(new_url())).await?;
     assert_eq!(link.short_url, format!("{url}/{}", link.code));
     assert!(redirects(&client.visit(&link.code).await?, &link.url));

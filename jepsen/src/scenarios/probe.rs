@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Result, bail};
 use futures_util::future::join_all;
-use terse_client::{BatchResult, Client, Error, Link, LinkPatch, NewLink};
+use terse_client::{BatchResult, Client, Error, Link, LinkPatch, NewLink, Retry};
 use tokio::time::{Instant, sleep};
 
 use crate::bed::Bed;
@@ -75,6 +75,7 @@ pub struct Probe {
 impl Probe {
     pub async fn prepare(bed: &Bed) -> Result<Self> {
         let routers = bed.router_urls().into_iter().map(|url| Client::new(url, bed.key()));
+        let routers = routers.map(|client| client.map(|client| client.with_retry(Retry::NEVER)));
         let routers = routers.collect::<Result<Vec<_>, _>>()?;
         let probe = Self {
             cached: Stock::create(&routers[0], "cached").await?,

@@ -2,7 +2,9 @@
 
 use std::{error::Error as _, time::Duration};
 
-use terse_client::{BatchResult, Client, ETag, Error, Link, LinkPatch, NewLink, Versioned, Visit};
+use terse_client::{
+    BatchResult, Client, Created, ETag, Error, Link, LinkPatch, NewLink, Retry, Versioned, Visit,
+};
 
 use crate::history::{Call, Change, Clock, Failure, Op, Outcome, Reply};
 
@@ -22,7 +24,7 @@ impl Caller {
     pub fn for_each(router_urls: &[String], key: &str, clock: Clock) -> Vec<Self> {
         let caller = |(router, url)| {
             let http = Client::new(url, key).expect("the runner's URLs and key are well formed");
-            Self { router, http: http.with_timeout(TIMEOUT), clock }
+            Self { router, http: http.with_timeout(TIMEOUT).with_retry(Retry::NEVER), clock }
         };
         router_urls.iter().enumerate().map(caller).collect()
     }
@@ -54,7 +56,9 @@ impl Caller {
         let tag = |version: &Option<u64>| version.map(|v| ETag::from(format!("\"{v}\"")));
         Ok(match call {
             Call::Generate { .. } | Call::Claim { .. } => {
-                of_versioned(self.http.create_versioned(&new_link(call)).await?)
+                let Created { link, etag, .. } =
+                    self.http.create_with(&new_link(call), None).await?;
+                of_tagged(link, &etag)
             }
             Call::Edit { code, change, if_match } => {
                 of_versioned(self.http.edit(code, &patch(change), tag(if_match).as_ref()).await?)
@@ -91,6 +95,10 @@ fn of_link(Link { code, url, disabled, .. }: Link, version: Option<u64>) -> Outc
 }
 
 fn of_versioned(Versioned { link, etag, .. }: Versioned) -> Outcome {
+    of_tagged(link, &etag)
+}
+
+fn of_tagged(link: Link, etag: &ETag) -> Outcome {
     match etag.as_str().trim_matches('"').parse() {
         Ok(version) => of_link(link, Some(version)),
         Err(_) => Outcome::Unknown(Failure {

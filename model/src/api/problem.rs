@@ -21,6 +21,13 @@ fn about_blank() -> String {
     "about:blank".to_owned()
 }
 
+impl Problem {
+    /// Whether the change that was asked for may have been made, or may be yet.
+    pub fn outcome_unknown(&self) -> bool {
+        self.status >= 500 && !self.detail.ends_with("nothing was changed")
+    }
+}
+
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ({} {})", self.detail, self.status, self.title)

@@ -1,35 +1,65 @@
 //! The client against a scripted server, for the answers that a healthy router never gives.
 
-use serde_json::json;
+mod paging;
+mod retries;
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpSocket};
 
-use super::*;
+use crate::*;
 
-/// Runs `call` against a server under the path `/s` that reads one request and sends `response`.
-/// Returns the call's outcome and the request.
-async fn exchange<T>(response: &str, call: impl AsyncFnOnce(Client) -> T) -> (T, String) {
+/// Runs `call` against a server under the path `/s` that sends `responses` in turn, and then hangs
+/// up on whoever calls. Returns the call's outcome and the requests.
+async fn converse<T>(responses: &[&str], call: impl AsyncFnOnce(Client) -> T) -> (T, Vec<String>) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let client =
         Client::new(format!("http://{}/s/", listener.local_addr().unwrap()), "k3y").unwrap();
+    let mut requests = Vec::new();
     let server = async {
-        let mut stream = BufReader::new(listener.accept().await.unwrap().0);
-        let mut request = String::new();
-        while !request.ends_with("\r\n\r\n") {
-            assert_ne!(stream.read_line(&mut request).await.unwrap(), 0, "{request}");
+        for response in responses.iter().chain(std::iter::repeat(&"")) {
+            let mut stream = BufReader::new(listener.accept().await.unwrap().0);
+            let mut request = String::new();
+            while !request.ends_with("\r\n\r\n") {
+                assert_ne!(stream.read_line(&mut request).await.unwrap(), 0, "{request}");
+            }
+            let length = header(&request, "content-length").map_or(0, |n| n.parse().unwrap());
+            (&mut stream).take(length).read_to_string(&mut request).await.unwrap();
+            requests.push(request);
+            stream.write_all(response.as_bytes()).await.unwrap();
         }
-        let length = request.lines().find_map(|line| line.strip_prefix("content-length: "));
-        let length = length.map_or(0, |length| length.parse().unwrap());
-        (&mut stream).take(length).read_to_string(&mut request).await.unwrap();
-        stream.write_all(response.as_bytes()).await.unwrap();
-        request
     };
-    tokio::join!(call(client), server)
+    let outcome = tokio::select! {
+        outcome = call(client) => outcome,
+        () = server => unreachable!("it serves for ever"),
+    };
+    (outcome, requests)
+}
+
+/// As [`converse`], for one attempt.
+async fn exchange<T>(response: &str, call: impl AsyncFnOnce(Client) -> T) -> (T, String) {
+    let once = async |client: Client| call(client.with_retry(Retry::NEVER)).await;
+    let (outcome, requests) = converse(&[response], once).await;
+    let [request] = requests.try_into().unwrap();
+    (outcome, request)
+}
+
+fn header<'a>(request: &'a str, name: &str) -> Option<&'a str> {
+    request.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+}
+
+fn link(code: &str) -> Value {
+    json!(Link { code: code.into(), ..Link::default() })
 }
 
 fn response(status: u16, headers: &str, body: impl ToString) -> String {
     let body = body.to_string();
-    format!("HTTP/1.1 {status} X\r\n{headers}content-length: {}\r\n\r\n{body}", body.len())
+    format!(
+        "HTTP/1.1 {status} X\r\n{headers}connection: close\r\ncontent-length: {}\r\n\r\n{body}",
+        body.len()
+    )
 }
 
 async fn failure_of_create(response: &str) -> Error {
@@ -38,17 +68,13 @@ async fn failure_of_create(response: &str) -> Error {
 
 #[tokio::test]
 async fn an_edit_sends_key_condition_and_patch() {
-    let time = "2030-01-01T00:00:00Z";
-    let link = json!({
-        "code": "café", "short_url": "s", "url": "u", "owner": "o", "disabled": false,
-        "created_at": time, "updated_at": time,
-    });
     let patch = LinkPatch { expires_at: Some(None), ..LinkPatch::default() };
     let etag = ETag::from("\"1\"".to_owned());
-    let (edited, request) = exchange(&response(200, "etag: \"2\"\r\n", link), async |client| {
-        client.edit("café/?", &patch, Some(&etag)).await.unwrap()
-    })
-    .await;
+    let (edited, request) =
+        exchange(&response(200, "etag: \"2\"\r\n", link("café")), async |client| {
+            client.edit("café/?", &patch, Some(&etag)).await.unwrap()
+        })
+        .await;
 
     assert!(request.starts_with("PATCH /s/api/v1/links/caf%C3%A9%2F%3F HTTP/1.1"), "{request}");
     assert!(request.contains("authorization: Bearer k3y\r\n"), "{request}");
@@ -103,6 +129,7 @@ async fn a_closed_port_is_not_sent_to_but_a_silent_one_may_be() {
     let socket = TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let client = Client::new(format!("http://{}", socket.local_addr().unwrap()), "k3y").unwrap();
+    let client = client.with_retry(Retry::NEVER);
     let error = client.delete("abc", None).await.unwrap_err();
     assert!(matches!(error, Error::NotSent(_)) && !error.outcome_unknown(), "{error:?}");
 
@@ -111,17 +138,32 @@ async fn a_closed_port_is_not_sent_to_but_a_silent_one_may_be() {
     assert!(matches!(impatient.delete("abc", None).await, Err(Error::NoAnswer(_))));
 }
 
-#[test]
-fn bad_settings_are_refused_and_the_key_is_never_shown() {
-    assert!(matches!(Client::new("sho.example", "k3y"), Err(Error::BaseUrl(_))));
-    assert!(matches!(Client::new("http://sho.example", "k3y\n"), Err(Error::Key)));
-    assert!(!format!("{:?}", Client::new("http://sho.example", "k3y").unwrap()).contains("k3y"));
-    assert!(["", ".", "..", "a\tb"].iter().all(|code| segment(code).is_err()));
+#[tokio::test]
+async fn a_link_on_another_domain_is_named_with_it() {
+    let link = Link { code: "abc".into(), domain: Some("go.example".into()), ..Link::default() };
+    let done = response(204, "", "");
+    let (_, request) =
+        exchange(&done, async |client| client.delete(&link, None).await.unwrap()).await;
+    assert!(request.starts_with("DELETE /s/api/v1/links/abc?domain=go.example "), "{request}");
+    let (_, request) = exchange(&done, async |client| client.head(&link).await.unwrap()).await;
+    assert!(request.starts_with("HEAD /s/abc "), "{request}");
+    assert_eq!(header(&request, "host"), Some("go.example"));
+}
+
+#[tokio::test]
+async fn what_a_url_would_lose_is_not_sent() {
+    for code in ["", ".", "..", "a\tb"] {
+        let (outcome, requests) =
+            converse(&[], async |client| client.delete(code, None).await).await;
+        assert!(matches!(outcome, Err(Error::NotSent(_))) && requests.is_empty(), "{code:?}");
+    }
 }
 
 #[test]
-fn only_this_machine_bypasses_the_proxy() {
-    let direct = |host| is_loopback(&format!("http://{host}:8080").parse().unwrap());
-    assert!(["localhost", "a.localhost.", "127.0.0.2", "0.0.0.0", "[::1]"].into_iter().all(direct));
-    assert!(!["localhost.example", "notlocalhost", "203.0.113.7"].into_iter().any(direct));
+fn calls_can_be_spawned() {
+    fn is_send(_: impl Send) {}
+    let client = Client::anonymous("http://sho.example").unwrap();
+    is_send(client.create_batch(&[]));
+    is_send(client.get("abc"));
+    is_send(client.rules().all());
 }

@@ -1,0 +1,165 @@
+//! `terse domains`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::json;
+use terse_client::{Domain, DomainPatch, NewDomain};
+use terse_model::api::parse_duration;
+
+use crate::links::{change, length};
+use crate::output::{Output, table};
+use crate::session::SessionArgs;
+use crate::settings::WrongCall;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Add a short domain, or bring back one that was removed
+    #[command(alias = "create")]
+    Add(AddArgs),
+    /// List the domains
+    List(SessionArgs),
+    /// Show a domain
+    Get(HostArgs),
+    /// Change a domain
+    Edit(EditArgs),
+    /// Stop serving a domain. Its links are kept, in case it is added again
+    #[command(alias = "delete")]
+    Remove(HostArgs),
+}
+
+#[derive(clap::Args)]
+pub struct HostArgs {
+    /// A host such as go.example.com. The default domain is called `default`
+    host: String,
+
+    #[command(flatten)]
+    session: SessionArgs,
+}
+
+#[derive(clap::Args)]
+struct Settings {
+    /// Where its home page leads
+    #[arg(long, value_name = "URL")]
+    home_url: Option<String>,
+
+    /// Where an unknown code leads. It may hold {code}
+    #[arg(long, value_name = "URL")]
+    fallback_url: Option<String>,
+
+    /// The length of its generated codes, from 4 to 10
+    #[arg(long, value_name = "N", value_parser = length)]
+    length: Option<u64>,
+
+    /// The lifetime of its links that are made without an expiry, such as 30d
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    expires_in: Option<Duration>,
+}
+
+#[derive(clap::Args)]
+pub struct AddArgs {
+    /// A host such as go.example.com, whose DNS leads to the routers
+    host: String,
+
+    #[command(flatten)]
+    settings: Settings,
+
+    #[command(flatten)]
+    session: SessionArgs,
+}
+
+#[derive(clap::Args)]
+pub struct EditArgs {
+    /// A host such as go.example.com. The default domain is called `default`
+    host: String,
+
+    /// A new host. The domain goes on answering to its former ones
+    #[arg(long, value_name = "HOST")]
+    rename: Option<String>,
+
+    #[command(flatten)]
+    settings: Settings,
+
+    /// Remove the home URL
+    #[arg(long, conflicts_with = "home_url")]
+    no_home_url: bool,
+
+    /// Remove the fallback URL
+    #[arg(long, conflicts_with = "fallback_url")]
+    no_fallback_url: bool,
+
+    /// Go back to codes of 7 characters
+    #[arg(long, conflicts_with = "length")]
+    no_length: bool,
+
+    /// Let new links last for ever
+    #[arg(long, conflicts_with = "expires_in")]
+    no_expiry: bool,
+
+    #[command(flatten)]
+    session: SessionArgs,
+}
+
+pub async fn run(command: Command, output: Output) -> Result<()> {
+    match command {
+        Command::Add(AddArgs { host, settings, session }) => {
+            let Settings { home_url, fallback_url, length, expires_in } = settings;
+            let new =
+                NewDomain { home_url, fallback_url, length, expires_in, ..NewDomain::new(host) };
+            let session = session.open()?;
+            show(&session.change(session.client.create_domain(&new)).await?, output)
+        }
+        Command::List(session) => {
+            let session = session.open()?;
+            let header = ["HOST", "BASE URL", "LENGTH", "EXPIRY", "HOME", "FALLBACK"];
+            session.list(session.client.domains(), None, (header, cells), output).await
+        }
+        Command::Get(HostArgs { host, session }) => {
+            let session = session.open()?;
+            show(&session.read(session.client.get_domain(&host)).await?, output)
+        }
+        Command::Edit(args) => edit(args, output).await,
+        Command::Remove(HostArgs { host, session }) => {
+            let session = session.open()?;
+            session.change(session.client.delete_domain(&host)).await?;
+            output.result(&json!({"host": host, "removed": true}), format_args!("Removed {host}"))
+        }
+    }
+}
+
+async fn edit(args: EditArgs, output: Output) -> Result<()> {
+    let Settings { home_url, fallback_url, length, expires_in } = args.settings;
+    let patch = DomainPatch {
+        host: args.rename,
+        home_url: change(home_url, args.no_home_url),
+        fallback_url: change(fallback_url, args.no_fallback_url),
+        length: change(length, args.no_length),
+        expires_in: change(expires_in, args.no_expiry),
+        ..DomainPatch::default()
+    };
+    if patch == DomainPatch::default() {
+        return Err(WrongCall::new("nothing to change; see `terse domains edit --help`").into());
+    }
+    let session = args.session.open()?;
+    show(&session.change(session.client.edit_domain(&args.host, &patch)).await?, output)
+}
+
+fn show(domain: &Domain, output: Output) -> Result<()> {
+    let names = ["Host", "Base URL", "Length", "Expiry", "Home", "Fallback"].map(String::from);
+    output.result(domain, table(names.into_iter().zip(cells(domain)).map(<[String; 2]>::from)))
+}
+
+fn cells(domain: &Domain) -> [String; 6] {
+    let Domain { host, base_url, home_url, fallback_url, length, expires_in, .. } = domain.clone();
+    let length = length.map(|length| length.to_string());
+    [Some(host), Some(base_url), length, expires_in.map(lifetime), home_url, fallback_url]
+        .map(|cell| cell.unwrap_or_else(|| "-".to_owned()))
+}
+
+/// As it could be typed.
+fn lifetime(seconds: u64) -> String {
+    let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
+    let unit = units.into_iter().find(|(size, _)| seconds.is_multiple_of(*size));
+    let (size, name) = unit.unwrap_or((1, 's'));
+    format!("{}{name}", seconds / size)
+}

@@ -1,0 +1,117 @@
+//! Calls on keys, domains, rules and reports. Most need an admin's key.
+
+use reqwest::{Method, StatusCode};
+use serde_json::json;
+use terse_model::api::{DomainPage, KeyPage, ReportPage, Resolution, RulePage};
+
+use crate::retry::Repeat;
+use crate::{
+    Client, Domain, DomainPatch, Error, IssuedKey, Key, LinkRef, Me, NewDomain, NewKey, NewReport,
+    Pages, Report, Rule, RulesSet, Verdict,
+};
+
+impl Client {
+    /// Whose key this client holds.
+    pub async fn me(&self) -> Result<Me, Error> {
+        self.send(self.api(Method::GET, &["me"])?, Repeat::Read).await?.json()
+    }
+
+    /// The OpenAPI document of the router's API, as JSON.
+    pub async fn openapi(&self) -> Result<String, Error> {
+        let answer = self.send(self.api(Method::GET, &["openapi.json"])?, Repeat::Read).await?;
+        Ok(answer.json::<Box<serde_json::value::RawValue>>()?.get().to_owned())
+    }
+
+    /// Makes an API key. Its secret is in this answer and nowhere else.
+    pub async fn create_key(&self, key: &NewKey) -> Result<IssuedKey, Error> {
+        let request = self.api(Method::POST, &["keys"])?.json(key);
+        self.send(request, Repeat::IfNothingChanged).await?.json()
+    }
+
+    /// All keys, newest first.
+    pub fn keys(&self) -> Pages<Key> {
+        Pages::of(self, "keys", |answer| {
+            answer.json().map(|KeyPage { keys, next, .. }| (keys, next))
+        })
+    }
+
+    /// When this returns, no router takes the key.
+    pub async fn revoke_key(&self, id: &str) -> Result<(), Error> {
+        let request = self.api(Method::DELETE, &["keys", id])?;
+        self.send(request, Repeat::IfNothingChanged).await?.empty(StatusCode::NO_CONTENT)
+    }
+
+    pub async fn create_domain(&self, domain: &NewDomain) -> Result<Domain, Error> {
+        let request = self.api(Method::POST, &["domains"])?.json(domain);
+        self.send(request, Repeat::IfNothingChanged).await?.json()
+    }
+
+    /// All domains, the default one first.
+    pub fn domains(&self) -> Pages<Domain> {
+        Pages::of(self, "domains", |answer| {
+            answer.json().map(|DomainPage { domains, next, .. }| (domains, next))
+        })
+    }
+
+    /// `host` may be [`DEFAULT_DOMAIN`](crate::DEFAULT_DOMAIN).
+    pub async fn get_domain(&self, host: &str) -> Result<Domain, Error> {
+        self.send(self.api(Method::GET, &["domains", host])?, Repeat::Read).await?.json()
+    }
+
+    pub async fn edit_domain(&self, host: &str, patch: &DomainPatch) -> Result<Domain, Error> {
+        let request = self.api(Method::PATCH, &["domains", host])?.json(patch);
+        self.send(request, Repeat::IfNothingChanged).await?.json()
+    }
+
+    /// Its links are kept, but not served, until it is created again.
+    pub async fn delete_domain(&self, host: &str) -> Result<(), Error> {
+        let request = self.api(Method::DELETE, &["domains", host])?;
+        self.send(request, Repeat::IfNothingChanged).await?.empty(StatusCode::NO_CONTENT)
+    }
+
+    /// Sets up to [`MAX_RULES`](crate::MAX_RULES), all or none. Each replaces any with its pattern.
+    ///
+    /// If an answer is lost they are set again, and `changed` counts only what was left to do.
+    pub async fn set_rules(&self, rules: &[Rule]) -> Result<RulesSet, Error> {
+        let request = self.api(Method::POST, &["rules"])?.json(&json!({"rules": rules}));
+        self.send(request, Repeat::Idempotent).await?.json()
+    }
+
+    /// All rules, by pattern.
+    pub fn rules(&self) -> Pages<Rule> {
+        Pages::of(self, "rules", |answer| {
+            answer.json().map(|RulePage { rules, next, .. }| (rules, next))
+        })
+    }
+
+    /// A pattern that has no rule is refused with 404.
+    pub async fn delete_rule(&self, pattern: &str) -> Result<(), Error> {
+        let request = self.api(Method::DELETE, &["rules"])?.query(&[("pattern", pattern)]);
+        self.send(request, Repeat::IfNothingChanged).await?.empty(StatusCode::NO_CONTENT)
+    }
+
+    /// Reports a link to the admins. It needs no key.
+    pub async fn report(&self, report: &NewReport) -> Result<(), Error> {
+        let request = self.api(Method::POST, &["reports"])?.json(report);
+        self.send(request, Repeat::IfNothingChanged).await?.empty(StatusCode::ACCEPTED)
+    }
+
+    /// The open reports, one for each link.
+    pub fn reports(&self) -> Pages<Report> {
+        Pages::of(self, "reports", |answer| {
+            answer.json().map(|ReportPage { reports, next, .. }| (reports, next))
+        })
+    }
+
+    /// Closes the report on a link.
+    pub async fn resolve_report(
+        &self,
+        link: impl Into<LinkRef<'_>>,
+        verdict: Verdict,
+    ) -> Result<(), Error> {
+        let LinkRef { code, domain } = link.into();
+        let request = self.api(Method::POST, &["reports", code, "resolve"])?;
+        let request = request.query(&[("domain", domain)]).json(&Resolution::new(verdict));
+        self.send(request, Repeat::IfNothingChanged).await?.empty(StatusCode::NO_CONTENT)
+    }
+}

@@ -1,0 +1,149 @@
+//! Calls on links that exist.
+
+use reqwest::header::{HOST, IF_MATCH};
+use reqwest::{Method, RequestBuilder, StatusCode};
+
+use crate::answer::Answer;
+use crate::retry::Repeat;
+use crate::{
+    Bulk, BulkStep, Client, ETag, Error, Link, LinkPatch, LinkQuery, Pages, Report, Versioned,
+    Visit,
+};
+
+/// Names a link. A bare code converts to one on the default domain, and a [`Link`] to its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LinkRef<'a> {
+    pub(crate) code: &'a str,
+    pub(crate) domain: Option<&'a str>,
+}
+
+impl<'a> LinkRef<'a> {
+    /// `domain` is a host, such as `go.example.com`, or `None` for the default domain.
+    pub fn new(code: &'a str, domain: Option<&'a str>) -> LinkRef<'a> {
+        LinkRef { code, domain }
+    }
+
+    pub fn code(self) -> &'a str {
+        self.code
+    }
+
+    pub fn domain(self) -> Option<&'a str> {
+        self.domain
+    }
+}
+
+impl<'a> From<&'a str> for LinkRef<'a> {
+    fn from(code: &'a str) -> LinkRef<'a> {
+        LinkRef::new(code, None)
+    }
+}
+
+impl<'a> From<&'a String> for LinkRef<'a> {
+    fn from(code: &'a String) -> LinkRef<'a> {
+        LinkRef::new(code, None)
+    }
+}
+
+impl<'a> From<&'a Link> for LinkRef<'a> {
+    fn from(link: &'a Link) -> LinkRef<'a> {
+        LinkRef::new(&link.code, link.domain.as_deref())
+    }
+}
+
+impl<'a> From<&'a Report> for LinkRef<'a> {
+    fn from(report: &'a Report) -> LinkRef<'a> {
+        LinkRef::new(&report.code, report.domain.as_deref())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum QrFormat {
+    Svg,
+    Png,
+}
+
+impl Client {
+    /// Reads a link. An unknown code is refused with 404, and a deleted link with 410.
+    pub async fn get(&self, link: impl Into<LinkRef<'_>>) -> Result<Versioned, Error> {
+        self.send(self.link(Method::GET, link.into(), None)?, Repeat::Read).await?.versioned()
+    }
+
+    /// Changes a link. With `if_match`, a link that has changed since is refused with 412.
+    pub async fn edit(
+        &self,
+        link: impl Into<LinkRef<'_>>,
+        patch: &LinkPatch,
+        if_match: Option<&ETag>,
+    ) -> Result<Versioned, Error> {
+        let request = self.link(Method::PATCH, link.into(), if_match)?.json(patch);
+        self.send(request, Repeat::IfNothingChanged).await?.versioned()
+    }
+
+    /// Deletes a link. With `if_match`, a link that has changed since is refused with 412.
+    pub async fn delete(
+        &self,
+        link: impl Into<LinkRef<'_>>,
+        if_match: Option<&ETag>,
+    ) -> Result<(), Error> {
+        let request = self.link(Method::DELETE, link.into(), if_match)?;
+        self.send(request, Repeat::IfNothingChanged).await?.empty(StatusCode::NO_CONTENT)
+    }
+
+    /// The image of a QR code for the link's short URL. `size` is its side in pixels.
+    pub async fn qr(
+        &self,
+        link: impl Into<LinkRef<'_>>,
+        format: QrFormat,
+        size: Option<u32>,
+    ) -> Result<Vec<u8>, Error> {
+        let LinkRef { code, domain } = link.into();
+        let format = match format {
+            QrFormat::Svg => "svg",
+            QrFormat::Png => "png",
+        };
+        let request = self.api(Method::GET, &["links", code, "qr"])?;
+        let request = request.query(&[("domain", domain), ("format", Some(format))]);
+        self.send(request.query(&[("size", size)]), Repeat::Read).await?.image()
+    }
+
+    /// The links that `query` selects, newest first. Its `limit` is the size of a page, and its
+    /// `cursor` where to begin.
+    pub fn links(&self, query: &LinkQuery) -> Pages<Link> {
+        Pages::of_links(self, query)
+    }
+
+    /// Disables, enables or deletes all links of a tag or an owner. Each item is one step, which is
+    /// taken when it is asked for; [`Pages::all`] takes them all.
+    ///
+    /// A step whose answer is lost is taken again, and then counts only what was left to do.
+    pub fn bulk(&self, bulk: &Bulk) -> Pages<BulkStep> {
+        Pages::of_steps(self, bulk)
+    }
+
+    /// Visits a link as a stranger would: once, and without the key. Every status is an `Ok`.
+    pub async fn visit(&self, link: impl Into<LinkRef<'_>>) -> Result<Visit, Error> {
+        self.public(Method::GET, link.into()).await
+    }
+
+    /// As [`visit`](Client::visit), with `HEAD`, which uses none of a link's `max_visits`.
+    pub async fn head(&self, link: impl Into<LinkRef<'_>>) -> Result<Visit, Error> {
+        self.public(Method::HEAD, link.into()).await
+    }
+
+    async fn public(&self, method: Method, link: LinkRef<'_>) -> Result<Visit, Error> {
+        let request = self.request(method, &[link.code])?;
+        let request = link.domain.into_iter().fold(request, |to, host| to.header(HOST, host));
+        Ok(Answer::to(request).await?.visit())
+    }
+
+    fn link(
+        &self,
+        method: Method,
+        link: LinkRef<'_>,
+        if_match: Option<&ETag>,
+    ) -> Result<RequestBuilder, Error> {
+        let request = self.api(method, &["links", link.code])?.query(&[("domain", link.domain)]);
+        Ok(if_match.into_iter().fold(request, |to, etag| to.header(IF_MATCH, etag.as_str())))
+    }
+}

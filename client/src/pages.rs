@@ -1,0 +1,130 @@
+//! Walks a list by its cursors.
+
+use std::collections::VecDeque;
+
+use reqwest::Method;
+use terse_model::api::LinkPage;
+
+use crate::answer::Answer;
+use crate::retry::Repeat;
+use crate::{Bulk, BulkStep, Client, Error, Link, LinkQuery, MAX_PAGE};
+
+/// Reads a page's items, and the cursor of the next.
+type Reader<T> = fn(&Answer) -> Result<(Vec<T>, Option<String>), Error>;
+
+/// A list, fetched a page at a time as it is read. After an error, reading again goes on from the
+/// same place.
+#[derive(Debug)]
+#[must_use = "nothing is sent until it is read"]
+pub struct Pages<T> {
+    client: Client,
+    source: Source,
+    read: Reader<T>,
+    page_size: usize,
+    cursor: Option<String>,
+    is_exhausted: bool,
+    /// What [`Pages::next`] has fetched and not yet given.
+    rest: VecDeque<T>,
+}
+
+#[derive(Debug)]
+enum Source {
+    List(&'static str, LinkQuery),
+    Steps(Bulk),
+}
+
+impl Pages<Link> {
+    pub(crate) fn of_links(client: &Client, query: &LinkQuery) -> Pages<Link> {
+        let source = Source::List("links", query.clone());
+        let read: Reader<Link> =
+            |answer| answer.json().map(|LinkPage { links, next, .. }| (links, next));
+        let pages = Pages::new(client, source, read).resume(query.cursor.clone());
+        pages.page_size(query.limit.unwrap_or(MAX_PAGE))
+    }
+}
+
+impl Pages<BulkStep> {
+    pub(crate) fn of_steps(client: &Client, bulk: &Bulk) -> Pages<BulkStep> {
+        let read: Reader<BulkStep> =
+            |answer| answer.json().map(|step: BulkStep| (vec![step.clone()], step.next));
+        Pages::new(client, Source::Steps(bulk.clone()), read).resume(bulk.cursor.clone())
+    }
+}
+
+impl<T> Pages<T> {
+    pub(crate) fn of(client: &Client, route: &'static str, read: Reader<T>) -> Pages<T> {
+        Pages::new(client, Source::List(route, LinkQuery::default()), read)
+    }
+
+    fn new(client: &Client, source: Source, read: Reader<T>) -> Pages<T> {
+        let (client, rest) = (client.clone(), VecDeque::new());
+        Pages { client, source, read, page_size: MAX_PAGE, cursor: None, is_exhausted: false, rest }
+    }
+
+    /// Asks for this many items at a time, from 1 to [`MAX_PAGE`], which is the default. The router
+    /// alone sizes the steps of a bulk change.
+    pub fn page_size(self, page_size: usize) -> Pages<T> {
+        Pages { page_size: page_size.clamp(1, MAX_PAGE), ..self }
+    }
+
+    /// Begins at a [`cursor`](Pages::cursor) of the same list, from any router. `None` is its start.
+    pub fn resume(self, cursor: Option<String>) -> Pages<T> {
+        Pages { cursor, is_exhausted: false, rest: VecDeque::new(), ..self }
+    }
+
+    /// Where the first page that has not been fetched begins. `None` at the start and at the end.
+    pub fn cursor(&self) -> Option<&str> {
+        self.cursor.as_deref()
+    }
+
+    /// The next item, or `None` at the end.
+    pub async fn next(&mut self) -> Result<Option<T>, Error> {
+        while self.rest.is_empty() {
+            let Some(page) = self.next_page().await? else { return Ok(None) };
+            self.rest = page.into();
+        }
+        Ok(self.rest.pop_front())
+    }
+
+    /// The next page, or `None` at the end. A page may be short, or empty, and yet not be the last.
+    pub async fn next_page(&mut self) -> Result<Option<Vec<T>>, Error> {
+        if !self.rest.is_empty() {
+            return Ok(Some(std::mem::take(&mut self.rest).into()));
+        }
+        if self.is_exhausted {
+            return Ok(None);
+        }
+        let answer = self.fetch().await?;
+        let (items, next) = (self.read)(&answer)?;
+        if next.is_some() && next == self.cursor {
+            return Err(Error::bad_answer(answer.status, "its cursor does not advance"));
+        }
+        (self.is_exhausted, self.cursor) = (next.is_none(), next);
+        Ok(Some(items))
+    }
+
+    /// Every item that is left, in memory.
+    pub async fn all(mut self) -> Result<Vec<T>, Error> {
+        let mut items = Vec::new();
+        while let Some(page) = self.next_page().await? {
+            items.extend(page);
+        }
+        Ok(items)
+    }
+
+    async fn fetch(&self) -> Result<Answer, Error> {
+        let (client, cursor) = (&self.client, self.cursor.clone());
+        match &self.source {
+            Source::List(route, query) => {
+                let query = LinkQuery { limit: Some(self.page_size), cursor, ..query.clone() };
+                client.send(client.api(Method::GET, &[route])?.query(&query), Repeat::Read).await
+            }
+            Source::Steps(bulk) => {
+                let request = client.api(Method::POST, &["bulk"])?;
+                client
+                    .send(request.json(&Bulk { cursor, ..bulk.clone() }), Repeat::Idempotent)
+                    .await
+            }
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! When a request is sent again, and what is then known of its effect.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use reqwest::RequestBuilder;
+
+use crate::Error;
+use crate::answer::Answer;
+
+/// With the default attempts, the pauses add up to about as long as a router takes to restart.
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+
+/// Longer than an election and a lease, so a longer one would only delay the recovery.
+const LONGEST_PAUSE: Duration = Duration::from_secs(8);
+
+type Observer = Arc<dyn Fn(&Error, Duration) + Send + Sync>;
+
+/// How long a call goes on trying. The default is 5 attempts, begun within 60 seconds.
+///
+/// The pause between attempts doubles from 0.25 to 8 seconds, less a random part of up to a half.
+/// A `Retry-After` is added to it. If that would pass the time limit, the call fails at once.
+#[derive(Clone)]
+#[must_use]
+pub struct Retry {
+    attempts: u32,
+    within: Duration,
+    observer: Option<Observer>,
+}
+
+impl Retry {
+    pub const NEVER: Retry = Retry::attempts(1);
+
+    /// At most this many, the first included. That one is always made.
+    pub const fn attempts(attempts: u32) -> Retry {
+        Retry { attempts, within: Duration::from_secs(60), observer: None }
+    }
+
+    /// No attempt begins later than this after the first.
+    pub fn within(self, within: Duration) -> Retry {
+        Retry { within, ..self }
+    }
+
+    /// Calls `observer` with each failure that will be tried again, and the pause before that.
+    pub fn observe(self, observer: impl Fn(&Error, Duration) + Send + Sync + 'static) -> Retry {
+        Retry { observer: Some(Arc::new(observer)), ..self }
+    }
+
+    pub(crate) fn is_never(&self) -> bool {
+        self.attempts <= 1
+    }
+
+    /// The pause after `made` attempts in `elapsed`, unless it is time to give up.
+    fn pause(&self, made: u32, elapsed: Duration, asked: Option<Duration>) -> Option<Duration> {
+        let doubled = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(made - 1));
+        // Callers that failed together must not come back together.
+        let backoff = doubled.min(LONGEST_PAUSE).mul_f64(rand::random_range(0.5..=1.0));
+        let pause = backoff.saturating_add(asked.unwrap_or_default());
+        (made < self.attempts && elapsed.saturating_add(pause) <= self.within).then_some(pause)
+    }
+}
+
+impl Default for Retry {
+    fn default() -> Retry {
+        Retry::attempts(5)
+    }
+}
+
+impl fmt::Debug for Retry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Retry { attempts, within, .. } = self;
+        f.debug_struct("Retry")
+            .field("attempts", attempts)
+            .field("within", within)
+            .finish_non_exhaustive()
+    }
+}
+
+/// What a request allows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Repeat {
+    /// It changes nothing.
+    Read,
+    /// Twice does what once does.
+    Idempotent,
+    /// A repeat could double it, undo somebody's later change, or be refused for its own success.
+    IfNothingChanged,
+}
+
+/// The attempts of one call.
+pub(crate) struct Attempts<'a> {
+    retry: &'a Retry,
+    repeat: Repeat,
+    began: Instant,
+    made: u32,
+    /// Whether an attempt that failed may have taken effect.
+    pub(crate) in_doubt: bool,
+}
+
+impl<'a> Attempts<'a> {
+    pub(crate) fn new(retry: &'a Retry, repeat: Repeat) -> Attempts<'a> {
+        Attempts { retry, repeat, began: Instant::now(), made: 0, in_doubt: false }
+    }
+
+    pub(crate) async fn send(&mut self, request: &RequestBuilder) -> Result<Answer, Error> {
+        loop {
+            self.made += 1;
+            let request = request.try_clone();
+            let request = request.ok_or_else(|| Error::NotSent("a header is malformed".into()))?;
+            let answer = Answer::to(request).await;
+            let asked = answer.as_ref().ok().and_then(Answer::retry_after);
+            let error = match answer.and_then(Answer::success) {
+                Ok(answer) => return Ok(answer),
+                Err(error) => error,
+            };
+            if !self.pause_after(&error, asked).await {
+                let hides_doubt = self.in_doubt && !error.outcome_unknown();
+                return Err(if hides_doubt { Error::AfterUnknown(Box::new(error)) } else { error });
+            }
+            self.in_doubt |= self.repeat != Repeat::Read && error.outcome_unknown();
+        }
+    }
+
+    /// Waits for the next attempt, or returns false if there is to be none.
+    pub(crate) async fn pause_after(&self, error: &Error, asked: Option<Duration>) -> bool {
+        let is_safe = self.repeat != Repeat::IfNothingChanged || !error.outcome_unknown();
+        let pause = self.retry.pause(self.made, self.began.elapsed(), asked);
+        let Some(pause) = pause.filter(|_| is_safe && error.may_pass()) else { return false };
+        if let Some(observer) = &self.retry.observer {
+            observer(error, pause);
+        }
+        tokio::time::sleep(pause).await;
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pauses_double_up_to_a_limit_and_vary() {
+        let retry = Retry::attempts(u32::MAX);
+        for (made, most) in [(1, 250), (2, 500), (3, 1000), (6, 8000), (99, 8000)] {
+            let pause = |_| retry.pause(made, Duration::ZERO, None).unwrap().as_millis();
+            let pauses: Vec<_> = (0..50).map(pause).collect();
+            assert!(pauses.iter().all(|pause| (most / 2..=most).contains(pause)), "{pauses:?}");
+            assert!(pauses.iter().any(|pause| *pause != pauses[0]), "{pauses:?}");
+        }
+    }
+
+    #[test]
+    fn retry_after_is_never_cut_short_and_both_limits_hold() {
+        let (retry, seconds) = (Retry::default(), Duration::from_secs);
+        assert!(retry.pause(1, seconds(0), Some(seconds(30))).unwrap() >= seconds(30));
+        assert_eq!(retry.pause(1, seconds(31), Some(seconds(30))), None);
+        assert_eq!(retry.pause(1, seconds(1), Some(Duration::MAX)), None);
+        assert_eq!(retry.pause(5, seconds(0), None), None);
+        assert_eq!(Retry::NEVER.pause(1, seconds(0), None), None);
+    }
+}
