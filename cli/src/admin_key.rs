@@ -9,16 +9,12 @@ use crate::settings::WrongCall;
 /// Keys are stored as a plain SHA-256, which protects only one that is too long to guess.
 const ADVISED_CHARS: usize = 16;
 
-/// 192 bits: beyond guessing, and the key still fits on a line beside a `curl` command.
-const RANDOM_BYTES: usize = 24;
-
 #[derive(Clone, PartialEq, Eq)]
 pub struct AdminKey(String);
 
 impl AdminKey {
     pub fn generate() -> AdminKey {
-        // The prefix lets people and secret scanners tell what they have found.
-        AdminKey(format!("terse_{}", hex::encode(rand::random::<[u8; RANDOM_BYTES]>())))
+        AdminKey(terse_router::new_key())
     }
 
     /// Accepts what can follow `Bearer` in a header. A key read from a file may end in a newline.

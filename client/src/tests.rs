@@ -51,7 +51,9 @@ fn header<'a>(request: &'a str, name: &str) -> Option<&'a str> {
 }
 
 fn link(code: &str) -> Value {
-    json!(Link { code: code.into(), ..Link::default() })
+    let mut link = json!(Link::default());
+    link["code"] = code.into();
+    link
 }
 
 fn response(status: u16, headers: &str, body: impl ToString) -> String {
@@ -140,7 +142,8 @@ async fn a_closed_port_is_not_sent_to_but_a_silent_one_may_be() {
 
 #[tokio::test]
 async fn a_link_on_another_domain_is_named_with_it() {
-    let link = Link { code: "abc".into(), domain: Some("go.example".into()), ..Link::default() };
+    let mut link = Link::default();
+    (link.code, link.domain) = ("abc".into(), Some("go.example".into()));
     let done = response(204, "", "");
     let (_, request) =
         exchange(&done, async |client| client.delete(&link, None).await.unwrap()).await;

@@ -8,6 +8,7 @@
 //! the time and its own settings.
 
 mod batch;
+mod describe;
 mod domain;
 mod duration;
 mod fields;
@@ -17,11 +18,14 @@ mod list;
 mod new_link;
 mod patch;
 mod problem;
+mod qr;
 mod report;
 mod rule;
+mod schema;
 mod target;
 
 pub use batch::{BatchResult, BatchResults};
+pub use describe::Describer;
 pub use domain::{DEFAULT_DOMAIN, Domain, DomainPage, DomainPatch, NewDomain};
 pub use duration::{DurationError, parse_duration};
 pub use fields::FieldError;
@@ -31,8 +35,10 @@ pub use list::{Bulk, BulkAction, BulkStep, DEFAULT_PAGE, LinkPage, LinkQuery, MA
 pub use new_link::{NewLink, Reuse};
 pub use patch::LinkPatch;
 pub use problem::Problem;
+pub use qr::QrFormat;
 pub use report::{NewReport, Report, ReportPage, Resolution, Verdict};
 pub use rule::{MAX_RULES, NewRules, Rule, RuleAction, RulePage, RulesSet};
+pub use schema::{Batch, OneOrMoreRules};
 pub use target::Target;
 
 /// A field of each request that will gain more. It makes callers

@@ -45,6 +45,15 @@ impl BaseUrl {
         host(&self.0).unwrap_or_default()
     }
 
+    /// The host of a short URL on any domain, and what follows the base path. It may lack its scheme.
+    pub fn split(&self, short_url: &str) -> Option<(String, String)> {
+        let text = short_url.trim();
+        let scheme = if text.contains("://") { "" } else { "https://" };
+        let url = Url::parse(&[scheme, text].concat()).ok()?;
+        let rest = url.path().strip_prefix(self.path())?.strip_prefix('/')?;
+        Some((host(&url)?.to_owned(), rest.to_owned()))
+    }
+
     /// Whether a visit to `url` would be looked up among our links.
     pub(crate) fn serves(&self, url: &Url, registry: Option<&Registry>) -> bool {
         // A site answers on the default ports of both schemes, for which `port` is `None`.

@@ -67,9 +67,15 @@ impl Journal {
 
     pub fn write(&self, entry: &impl Serialize) {
         let Some(queue) = &self.queue else { return };
-        if !serde_json::to_vec(entry).is_ok_and(|line| queue.add(&line)) {
+        if !serde_json::to_vec(entry).is_ok_and(|line| queue.add(&line, MAX_WAITING_BYTES)) {
             queue.dropped.fetch_add(1, Relaxed);
         }
+    }
+
+    /// For a line that must not take the room of others. Returns whether it was taken.
+    pub fn offer(&self, entry: &impl Serialize) -> bool {
+        let Some(queue) = &self.queue else { return true };
+        serde_json::to_vec(entry).is_ok_and(|line| queue.add(&line, MAX_WAITING_BYTES / 4))
     }
 
     /// Has the thread write what is waiting, and end.
@@ -95,9 +101,9 @@ impl Drop for Journal {
 
 impl Queue {
     /// Returns whether there was room.
-    fn add(&self, line: &[u8]) -> bool {
+    fn add(&self, line: &[u8], limit: usize) -> bool {
         let mut waiting = self.waiting.lock();
-        let fits = waiting.lines.len() + line.len() < MAX_WAITING_BYTES;
+        let fits = waiting.lines.len() + line.len() < limit;
         if fits {
             waiting.lines.extend_from_slice(line);
             waiting.lines.push(b'\n');
@@ -138,6 +144,16 @@ mod tests {
         threads.close();
         threads.wait().await;
         assert_eq!(std::fs::read_to_string(path).unwrap(), "[\"two\\nlines\"]\n".repeat(1000));
+    }
+
+    #[test]
+    fn offered_lines_leave_room_for_written_ones() {
+        let queue = Arc::new(Queue::default());
+        let journal = Journal { name: "audit", queue: Some(queue.clone()) };
+        let entry = "x".repeat(MAX_WAITING_BYTES / 8 - "\"\"\n".len());
+        assert_eq!((0..8).filter(|_| journal.offer(&entry)).count(), 2);
+        (0..6).for_each(|_| journal.write(&entry));
+        assert_eq!(queue.dropped.load(Relaxed), 0);
     }
 
     #[test]

@@ -13,6 +13,7 @@
 //! Left out: RocksDB, Raft, and fetching a destination, which is only ever text.
 
 mod address;
+mod agent;
 mod blocks;
 mod cache;
 mod clock;
@@ -25,6 +26,7 @@ mod links;
 mod lookup;
 mod password;
 mod ports;
+mod qr;
 mod reads;
 mod request_log;
 mod router;
@@ -34,7 +36,7 @@ mod tls;
 mod worker;
 
 pub use address::{ForwardingHeader, Network, NetworkError, Proxies};
-pub use http::hash_key;
+pub use agent::{hash_key, new_key};
 pub use journal::Outlet;
 pub use limits::{Rate, RateError, Rates};
 pub use router::{ApiPort, Config, Guards, Probe, Router};

@@ -98,7 +98,6 @@ pub(crate) struct Shared {
     pub base_path: String,
     pub ports: Ports,
     pub proxies: Proxies,
-    #[allow(dead_code)]
     pub anonymous: bool,
     pub limits: Limits,
     pub audit: Journal,

@@ -11,13 +11,14 @@ use std::{
 
 use parking_lot::Mutex;
 use terse_model::{BaseUrl, RequestId};
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
+    agent::Ration,
     cache::Front,
     cluster::{Cause, Cluster, Nodes},
-    http,
+    http::{self, Rooms},
     ports::Port,
     reads::Reads,
     request_log::RequestLog,
@@ -30,7 +31,9 @@ pub(crate) struct Worker {
     number: usize,
     session: OnceLock<Session>,
     /// The memory that API calls under way may take.
-    pub api_room: Arc<Semaphore>,
+    pub rooms: Rooms,
+    /// Of the audit log.
+    pub refusals: Ration,
     /// The last API call's `Host` and its base URL. Nearly every call has the same.
     pub last_host: Mutex<Option<(String, Arc<BaseUrl>)>>,
     pub log: RequestLog,
@@ -85,12 +88,12 @@ impl Worker {
         log: RequestLog,
         sockets: mpsc::Receiver<(TcpStream, Port)>,
     ) {
-        let api_room = Arc::new(Semaphore::new(http::API_ROOM));
         let worker = Arc::new(Self {
             shared,
             number,
             session: OnceLock::new(),
-            api_room,
+            rooms: Rooms::default(),
+            refusals: Ration::default(),
             last_host: Mutex::default(),
             log,
         });

@@ -1,11 +1,12 @@
 //! What a batch of creates answers.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Link, Problem};
 
 /// The outcome of one item of a batch.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[expect(clippy::large_enum_variant, reason = "nearly every result is a link")]
 pub enum BatchResult {
@@ -14,7 +15,7 @@ pub enum BatchResult {
 }
 
 /// The outcomes of a batch, in the order of its items.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct BatchResults {
     pub results: Vec<BatchResult>,
 }

@@ -4,18 +4,22 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
+use utoipa::ToSchema;
 
 use super::{
     More,
     fields::{self, FieldError, Fields, write_lifetime},
+    schema::Lifetime,
 };
 
 /// What stands for the host of the default domain.
 pub const DEFAULT_DOMAIN: &str = "default";
 
 /// A short domain to add.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 pub struct NewDomain {
+    #[schema(example = "go.example.com")]
     pub host: String,
     /// Where `/` leads.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -25,9 +29,11 @@ pub struct NewDomain {
     pub fallback_url: Option<String>,
     /// Of generated codes.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(minimum = 4, maximum = 10)]
     pub length: Option<u64>,
     /// The lifetime of links that are created without an expiry.
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "write_lifetime")]
+    #[schema(value_type = Option<Lifetime>)]
     pub expires_in: Option<Duration>,
     #[doc(hidden)]
     #[serde(skip)]
@@ -53,18 +59,23 @@ impl NewDomain {
 }
 
 /// Changes to a domain. A field that is `None` stays as it is, and `Some(None)` clears it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(description = "A field that is absent stays as it is, and `null` clears it.")]
 pub struct DomainPatch {
     /// A new name. The domain goes on answering to its former ones.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub host: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub home_url: Option<Option<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fallback_url: Option<Option<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(minimum = 4, maximum = 10)]
     pub length: Option<Option<u64>>,
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "write_change")]
+    #[schema(value_type = Option<Lifetime>)]
     pub expires_in: Option<Option<Duration>>,
     #[doc(hidden)]
     #[serde(skip)]
@@ -96,25 +107,36 @@ fn write_change<S: Serializer>(
 }
 
 /// A short domain.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Domain {
     /// `default` for the default domain.
     pub host: String,
     /// What comes before the code in its short URLs.
     pub base_url: String,
+    #[schema(required)]
     pub home_url: Option<String>,
+    #[schema(required)]
     pub fallback_url: Option<String>,
+    #[schema(required)]
     pub length: Option<u64>,
     /// In seconds.
+    #[schema(required)]
     pub expires_in: Option<u64>,
 }
 
 /// Domains, oldest first, which puts the default one at the top.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct DomainPage {
     pub domains: Vec<Domain>,
     /// The `cursor` of the next page, or `null` after the last.
+    #[schema(required)]
     pub next: Option<String>,
+}
+
+impl DomainPage {
+    pub fn new(domains: Vec<Domain>, next: Option<String>) -> Self {
+        Self { domains, next }
+    }
 }

@@ -12,6 +12,9 @@ use super::parse_duration;
 /// An unknown field's name is the user's text. This much identifies it, and keeps an error small.
 const MAX_NAME_CHARS: usize = 64;
 
+/// Longer than any of ours, and shorter than a key.
+const MAX_LOGGED_NAME_BYTES: usize = 24;
+
 /// A century: beyond any real use, and far enough from the last timestamp that adding it is safe.
 const MAX_LIFETIME: Duration = Duration::from_hours(36_525 * 24);
 
@@ -31,6 +34,14 @@ impl FieldError {
             field.push('…');
         }
         FieldError { field, cause: cause.to_string() }
+    }
+
+    /// Without the field's name, unless it looks like one. It may be a key or a URL that was sent
+    /// in the wrong place.
+    pub fn for_log(&self) -> String {
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.[]".contains(&byte);
+        let is_name = self.field.len() <= MAX_LOGGED_NAME_BYTES && self.field.bytes().all(is_plain);
+        if is_name { self.to_string() } else { format!("…: {}", self.cause) }
     }
 
     /// The same error, for a field of item `index` of the list called `list`.

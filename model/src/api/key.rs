@@ -5,6 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use utoipa::ToSchema;
 
 use super::{
     More,
@@ -12,9 +13,8 @@ use super::{
 };
 
 /// What a key may do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum Role {
     /// Anything, to anybody's links.
     Admin,
@@ -27,7 +27,8 @@ pub enum Role {
 words!(Role { Admin: "admin", Editor: "editor", Viewer: "viewer" });
 
 /// A key to make.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 pub struct NewKey {
     /// An owner comes to be with its first key.
     pub owner: String,
@@ -57,24 +58,31 @@ impl NewKey {
 }
 
 /// All that is kept of a key, besides its hash.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Key {
     pub id: String,
     pub owner: String,
     pub role: Role,
+    #[schema(required)]
     pub name: Option<String>,
     pub created_at: Timestamp,
 }
 
 /// A key that was just made.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct IssuedKey {
     /// The secret. It is never shown again.
     pub key: String,
     #[serde(flatten)]
     pub about: Key,
+}
+
+impl IssuedKey {
+    pub fn new(key: String, about: Key) -> Self {
+        Self { key, about }
+    }
 }
 
 impl fmt::Debug for IssuedKey {
@@ -84,16 +92,23 @@ impl fmt::Debug for IssuedKey {
 }
 
 /// Keys, newest first.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct KeyPage {
     pub keys: Vec<Key>,
     /// The `cursor` of the next page, or `null` after the last.
+    #[schema(required)]
     pub next: Option<String>,
 }
 
+impl KeyPage {
+    pub fn new(keys: Vec<Key>, next: Option<String>) -> Self {
+        Self { keys, next }
+    }
+}
+
 /// Whose key the caller holds.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Me {
     pub owner: String,

@@ -2,34 +2,43 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::Target;
 
 /// A link as its owner sees it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
 pub struct Link {
     pub code: String,
     pub short_url: String,
     /// The destination, as visitors are sent to it.
     pub url: String,
     /// The host of its domain, or `null` on the default domain.
+    #[schema(required)]
     pub domain: Option<String>,
     pub owner: String,
+    #[schema(required)]
     pub title: Option<String>,
     pub tags: Vec<String>,
     pub disabled: bool,
     /// By a scanner or an admin. A rule that covers its destination does not show here.
     pub blocked: bool,
+    #[schema(required)]
     pub starts_at: Option<Timestamp>,
+    #[schema(required)]
     pub expires_at: Option<Timestamp>,
+    #[schema(required)]
     pub max_visits: Option<u64>,
     /// `null` without `max_visits`.
+    #[schema(required)]
     pub visits_left: Option<u64>,
     /// Whether it has a password.
     pub protected: bool,
     /// The status of its redirects.
     pub redirect: u16,
     pub forward_query: bool,
+    #[schema(required)]
     pub fallback_url: Option<String>,
     pub targets: Vec<Target>,
     pub created_at: Timestamp,

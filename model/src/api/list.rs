@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use utoipa::ToSchema;
 
 use super::{
     Link, More,
@@ -38,17 +39,23 @@ pub struct LinkQuery {
 }
 
 /// Links, newest first. A page may be short, or empty, and yet not be the last.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct LinkPage {
     pub links: Vec<Link>,
     /// The `cursor` of the next page, or `null` after the last.
+    #[schema(required)]
     pub next: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+impl LinkPage {
+    pub fn new(links: Vec<Link>, next: Option<String>) -> Self {
+        Self { links, next }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum BulkAction {
     Disable,
     Enable,
@@ -57,8 +64,9 @@ pub enum BulkAction {
 
 words!(BulkAction { Disable: "disable", Enable: "enable", Delete: "delete" });
 
-/// One step of a change to all links of a tag or an owner.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+/// One step of a change to all links of a tag or an owner. It must name one of those, or both.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Bulk {
     pub action: BulkAction,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -89,20 +97,24 @@ impl Bulk {
         let (domain, cursor) = (text("domain")?, text("cursor")?);
         object.finish()?;
         let action = fields::required("action", action)?;
-        if tag.is_none() && owner.is_none() {
-            return Err(FieldError::new("tag", "is required, unless owner is given"));
-        }
         Ok(Self { tag, owner, domain, cursor, ..Self::new(action) })
     }
 }
 
 /// What one step did.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct BulkStep {
     pub changed: u64,
     /// Including those that were already as asked.
     pub examined: u64,
     /// The `cursor` of the next step, or `null` when all is done.
+    #[schema(required)]
     pub next: Option<String>,
+}
+
+impl BulkStep {
+    pub fn new(changed: u64, examined: u64, next: Option<String>) -> Self {
+        Self { changed, examined, next }
+    }
 }

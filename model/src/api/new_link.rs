@@ -5,18 +5,23 @@ use std::{fmt, time::Duration};
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
+use utoipa::ToSchema;
 
 use super::{
     More, Target,
     fields::{self, FieldError, Fields, clash, write_lifetime},
+    schema::{Lifetime, NewTarget, RedirectStatus, Reusing},
 };
 
 /// Other shorteners' names for the destination are accepted, so that their clients port easily.
 const URL_SPELLINGS: [&str; 3] = ["url", "long_url", "longUrl"];
 
 /// A link to create.
-#[derive(Clone, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Default, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 pub struct NewLink {
+    /// The destination. It may also be called `long_url` or `longUrl`.
+    #[schema(example = "https://example.com/page")]
     pub url: String,
     /// The code to use in place of a generated one.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -26,12 +31,15 @@ pub struct NewLink {
     pub domain: Option<String>,
     /// How many characters the generated code has.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(minimum = 4, maximum = 10)]
     pub length: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Reusing>)]
     pub reuse: Option<Reuse>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(value_type = Option<Vec<String>>, max_items = 32)]
     pub tags: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub starts_at: Option<Timestamp>,
@@ -39,13 +47,17 @@ pub struct NewLink {
     pub expires_at: Option<Timestamp>,
     /// Counted on the router's clock.
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "write_lifetime")]
+    #[schema(value_type = Option<Lifetime>)]
     pub expires_in: Option<Duration>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(minimum = 1)]
     pub max_visits: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(format = Password)]
     pub password: Option<String>,
     /// The status of its redirects.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<RedirectStatus>, inline)]
     pub redirect: Option<u16>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub forward_query: Option<bool>,
@@ -53,6 +65,7 @@ pub struct NewLink {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fallback_url: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(value_type = Option<Vec<NewTarget>>, max_items = 64)]
     pub targets: Vec<Target>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disabled: Option<bool>,

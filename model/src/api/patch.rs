@@ -5,11 +5,13 @@ use std::{fmt, time::Duration};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
+use utoipa::ToSchema;
 
 use super::{
     More, Target,
     fields::{self, FieldError, Fields, clash, write_lifetime},
     new_link::url_spelling,
+    schema::{Lifetime, NewTarget, RedirectStatus},
 };
 
 /// Fields that say which link this is. To change one is to make another link.
@@ -18,14 +20,18 @@ const FIXED_FIELDS: [&str; 5] = ["code", "alias", "length", "domain", "owner"];
 const DEFAULT_REDIRECT: u16 = 302;
 
 /// Changes to a link. A field that is `None` stays as it is, and `Some(None)` clears it.
-#[derive(Clone, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Default, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(description = "A field that is absent stays as it is, and `null` clears it.")]
 pub struct LinkPatch {
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false, example = "https://example.com/other")]
     pub url: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub title: Option<Option<String>>,
     /// Replaces them all.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Vec<String>>, max_items = 32)]
     pub tags: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub starts_at: Option<Option<Timestamp>>,
@@ -33,12 +39,16 @@ pub struct LinkPatch {
     pub expires_at: Option<Option<Timestamp>>,
     /// Counted from the edit, on the router's clock.
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "write_lifetime")]
+    #[schema(value_type = Option<Lifetime>)]
     pub expires_in: Option<Duration>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(minimum = 1)]
     pub max_visits: Option<Option<u64>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(format = Password)]
     pub password: Option<Option<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<RedirectStatus>, inline)]
     pub redirect: Option<u16>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub forward_query: Option<bool>,
@@ -46,6 +56,7 @@ pub struct LinkPatch {
     pub fallback_url: Option<Option<String>>,
     /// Replaces them all.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Vec<NewTarget>>, max_items = 64)]
     pub targets: Option<Vec<Target>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disabled: Option<bool>,

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use utoipa::ToSchema;
 
 use super::{
     Link, More,
@@ -10,7 +11,8 @@ use super::{
 };
 
 /// A complaint about a link, which is named by its `code` or by its `short_url`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 pub struct NewReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub code: Option<String>,
@@ -19,6 +21,7 @@ pub struct NewReport {
     /// Goes with `code`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub domain: Option<String>,
+    #[schema(max_length = 500)]
     pub reason: String,
     #[doc(hidden)]
     #[serde(skip)]
@@ -48,11 +51,12 @@ impl NewReport {
 }
 
 /// All open complaints about one link.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Report {
     pub code: String,
     /// `null` on the default domain.
+    #[schema(required)]
     pub domain: Option<String>,
     pub short_url: String,
     pub count: u64,
@@ -61,22 +65,29 @@ pub struct Report {
     /// The latest few that differ, oldest first. They are strangers' text.
     pub reasons: Vec<String>,
     /// The link as it now is, or `null` if it is gone.
+    #[schema(required)]
     pub link: Option<Link>,
 }
 
 /// Reports, in no useful order.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct ReportPage {
     pub reports: Vec<Report>,
     /// The `cursor` of the next page, or `null` after the last.
+    #[schema(required)]
     pub next: Option<String>,
 }
 
+impl ReportPage {
+    pub fn new(reports: Vec<Report>, next: Option<String>) -> Self {
+        Self { reports, next }
+    }
+}
+
 /// What becomes of a reported link.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum Verdict {
     /// Nothing.
     Dismiss,
@@ -89,7 +100,8 @@ pub enum Verdict {
 words!(Verdict { Dismiss: "dismiss", Block: "block", Disable: "disable", Delete: "delete" });
 
 /// Closes a report.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Resolution {
     pub action: Verdict,

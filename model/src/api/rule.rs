@@ -2,15 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use utoipa::ToSchema;
 
-use super::fields::{self, FieldError, Fields, words};
+use super::{
+    fields::{self, FieldError, Fields, words},
+    schema::NewRule,
+};
 
 /// In one request, which becomes one entry of the meta group's log.
 pub const MAX_RULES: usize = 10_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum RuleAction {
     Block,
     Allow,
@@ -18,7 +21,7 @@ pub enum RuleAction {
 
 words!(RuleAction { Block: "block", Allow: "allow" });
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Rule {
     /// A host, which covers all names under it, and perhaps the start of a path. `*` is any host.
@@ -31,9 +34,8 @@ impl Rule {
         Self { pattern: pattern.into(), action }
     }
 
-    /// `name` is what an error calls the rule as a whole.
-    pub fn from_json(name: &str, json: Value) -> Result<Self, FieldError> {
-        let mut object = Fields::of(name, json)?;
+    pub fn from_json(json: Value) -> Result<Self, FieldError> {
+        let mut object = Fields::of("", json)?;
         let pattern = object.optional("pattern", fields::string)?;
         let action = object.optional("action", RuleAction::from_json)?;
         object.finish()?;
@@ -42,13 +44,15 @@ impl Rule {
 }
 
 /// Rules to set, all or none. Each replaces any with its pattern.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 pub struct NewRules {
+    #[schema(value_type = Vec<NewRule>, max_items = 10000)]
     pub rules: Vec<Rule>,
 }
 
 /// What setting rules did.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct RulesSet {
     /// How many were new, or had the other action.
@@ -57,13 +61,26 @@ pub struct RulesSet {
     pub total: u64,
 }
 
+impl RulesSet {
+    pub fn new(changed: u64, total: u64) -> Self {
+        Self { changed, total }
+    }
+}
+
 /// Rules, by pattern.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct RulePage {
     pub rules: Vec<Rule>,
     /// On all pages.
     pub total: u64,
     /// The `cursor` of the next page, or `null` after the last.
+    #[schema(required)]
     pub next: Option<String>,
+}
+
+impl RulePage {
+    pub fn new(rules: Vec<Rule>, total: u64, next: Option<String>) -> Self {
+        Self { rules, total, next }
+    }
 }

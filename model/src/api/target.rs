@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use utoipa::ToSchema;
 
 use super::{
     More,
@@ -9,7 +10,7 @@ use super::{
 };
 
 /// A visitor matches if each list that is not empty holds something of theirs.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Target {
     pub url: String,
     #[serde(default)]
@@ -19,6 +20,7 @@ pub struct Target {
     #[serde(default)]
     pub language: Vec<String>,
     /// Its share of the visitors, among the weighted targets that they match.
+    #[schema(required)]
     pub weight: Option<u32>,
     #[doc(hidden)]
     #[serde(skip)]

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{Answer, host_of, trail::REQUEST_ID};
-use crate::{address::ClientAddress, worker::Worker};
+use crate::{address::ClientAddress, agent::hide_keys, worker::Worker};
 
 /// Of each text in a line. Any honest one fits.
 const MAX_TEXT_BYTES: usize = 512;
@@ -50,7 +50,7 @@ impl Asked {
             address,
             method: cut(request.method().as_str()),
             host: cut(host_of(request)),
-            path: cut(request.uri().path()),
+            path: cut(&hide_keys(request.uri().path())),
             referrer: header(header::REFERER)
                 .map(|url| cut(url.split(['?', '#']).next().unwrap_or(""))),
             user_agent: header(header::USER_AGENT).map(|agent| cut(&agent)),

@@ -14,8 +14,7 @@ use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
 };
 
-pub(crate) use api::API_ROOM;
-pub use api::hash_key;
+pub(crate) use api::Rooms;
 use axum::response::Response;
 pub(crate) use connections::serve;
 use futures_util::{FutureExt, future::BoxFuture};
@@ -73,8 +72,9 @@ impl Site {
             _ => return refuse(pages::not_found()),
         };
         if path == "api" || path.starts_with("api/") {
-            let meter = Meter::start(&self.worker, &request, path);
-            return self.call_api(request, peer, meter);
+            let client = shared.proxies.client(peer, request.headers());
+            let meter = Meter::start(&self.worker, &request, path, client);
+            return self.call_api(request, meter);
         }
         if !matches!(*request.method(), Method::GET | Method::HEAD) {
             return refuse(pages::method_not_allowed());
@@ -95,15 +95,14 @@ impl Site {
         })
     }
 
-    fn call_api(&self, request: Request<Incoming>, peer: IpAddr, mut meter: Meter) -> Answer {
+    fn call_api(&self, request: Request<Incoming>, mut meter: Meter) -> Answer {
         let mut request = request.map(axum::body::Body::new);
         if self.worker.shared.ports.of_api() == self.port
             && let Some(refusal) = api::shed(&self.worker, &mut request)
         {
             return Answer::Later(refusal.map(move |refusal| Ok(meter.end(refusal))).boxed());
         }
-        let client = self.worker.shared.proxies.client(peer, request.headers());
-        request.extensions_mut().insert(client);
+        meter.attach(&mut request);
         let base = self.worker.shared.base_path.len();
         if base > 0 {
             let target = request.uri().path_and_query().map_or("", |target| target.as_str());

@@ -6,6 +6,7 @@ use axum::response::Response;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request};
 
 use crate::{
+    agent::hide_keys,
     request_log::{Kind, Line},
     worker::Worker,
 };
@@ -28,7 +29,7 @@ pub(super) struct Trail {
 
 impl Trail {
     pub fn of<B>(request: &Request<B>) -> Self {
-        let path = request.uri().path();
+        let path = hide_keys(request.uri().path());
         Self {
             id: given_id(request.headers()).cloned(),
             method: request.method().clone(),

@@ -104,7 +104,6 @@ impl Limits {
     }
 
     /// Counts `links` that are about to be created, with a key or without.
-    #[allow(dead_code)]
     pub fn create(
         &self,
         key: Option<KeyId>,
@@ -123,7 +122,6 @@ impl Limits {
         self.count(Kind::Creates, self.creates_by_key.take_with(key, links, clock::now(), others))
     }
 
-    #[allow(dead_code)]
     pub fn report(&self, client: ClientAddress) -> Result<(), RetryAfter> {
         self.count(Kind::Reports, self.reports.take(client, (), 1))
     }

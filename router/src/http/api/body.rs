@@ -2,31 +2,28 @@
 //!
 //! `Content-Type` is not looked at: `curl -d` sends a wrong one, and a body is JSON or it is not.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, marker::PhantomData, sync::Arc, time::Duration};
 
 use axum::body::{Body, HttpBody};
 use http::StatusCode;
 use http_body_util::BodyExt;
 use serde::{
-    Deserialize, Deserializer,
-    de::{IgnoredAny, SeqAccess, Visitor},
+    Deserializer,
+    de::{DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor},
 };
 use serde_json::{Value, error::Category, value::RawValue};
-use terse_model::api::{FieldError, MAX_BATCH, NewLink};
+use terse_model::api::FieldError;
 use tokio::{sync::Semaphore, time::timeout};
 
 use super::{problem::Problem, room::Room};
 
 /// The longest destination fits even if each of its bytes is written as a JSON escape.
-pub(super) const MAX_LINK_BYTES: usize = 64 << 10;
+pub(super) const MAX_ITEM_BYTES: usize = 64 << 10;
 
-/// A full batch of the longest destinations fits.
+/// A full batch of the longest destinations fits, and so does a full list of the longest rules.
 pub(super) const MAX_BATCH_BYTES: usize = 9 << 20;
 
 const PATIENCE: Duration = Duration::from_secs(30);
-
-/// A parser's message can quote the input, which must not make an answer large.
-const MAX_MESSAGE_CHARS: usize = 200;
 
 fn too_large(limit: usize) -> Problem {
     Problem::new(
@@ -69,10 +66,15 @@ pub(super) async fn read(
 }
 
 pub(super) fn json(body: &[u8]) -> Result<Value, Problem> {
-    parse(body)
+    parse(body, PhantomData, "JSON")
 }
 
-fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Problem> {
+/// `shape` says what `seed` wants.
+fn parse<'a, S: DeserializeSeed<'a>>(
+    body: &'a [u8],
+    seed: S,
+    shape: &str,
+) -> Result<S::Value, Problem> {
     // Windows tools put a byte-order mark before UTF-8.
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     if body.starts_with(&[0xff, 0xfe]) || body.starts_with(&[0xfe, 0xff]) {
@@ -81,71 +83,119 @@ fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Problem> {
             "the body is UTF-16; send JSON as UTF-8",
         ));
     }
-    serde_json::from_slice(body).map_err(|error| {
-        let message: String = error.to_string().chars().take(MAX_MESSAGE_CHARS).collect();
-        match error.classify() {
-            Category::Data => {
-                let detail = format!("the body must be {{\"links\": [...]}}: {message}");
-                Problem::new(StatusCode::UNPROCESSABLE_ENTITY, detail)
-            }
-            _ => Problem::new(StatusCode::BAD_REQUEST, format!("the body is not JSON: {message}")),
+    let mut parser = serde_json::Deserializer::from_slice(body);
+    let parsed = seed.deserialize(&mut parser).and_then(|value| parser.end().map(|()| value));
+    parsed.map_err(|error| match error.classify() {
+        // Only the parser's messages of this kind quote the input, which may be a secret.
+        Category::Data => {
+            Problem::new(StatusCode::UNPROCESSABLE_ENTITY, format!("the body must be {shape}"))
         }
+        _ => Problem::new(StatusCode::BAD_REQUEST, format!("the body is not JSON: {error}")),
     })
 }
 
-/// The links of a batch, each with its own verdict.
-pub(super) fn batch(
-    body: &[u8],
-) -> Result<impl ExactSizeIterator<Item = Result<NewLink, Problem>>, Problem> {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields, expecting = "an object")]
-    struct Batch<'a> {
-        #[serde(borrow)]
-        links: Items<'a>,
-    }
-
-    let Items { first, more } = parse::<Batch<'_>>(body)?.links;
-    if more > 0 {
-        let cause = format!("has {} items, over the limit of {MAX_BATCH}", MAX_BATCH + more);
-        return Err(Problem::new(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            FieldError::new("links", cause).to_string(),
-        ));
-    }
-    Ok(first.into_iter().map(|item| match item.get() {
-        text if text.len() > MAX_LINK_BYTES => Err(too_large(MAX_LINK_BYTES)),
-        text => Ok(NewLink::from_json(json(text.as_bytes())?)?),
-    }))
-}
-
-/// A list whose items stay unparsed, since a tree of small values takes many times its text's size.
-struct Items<'a> {
-    first: Vec<&'a RawValue>,
-    /// How many there are past [`MAX_BATCH`].
+/// An object whose one field is a list. Its items stay unparsed, since a tree of small values
+/// takes many times its text's size.
+pub(super) struct Listed<'a> {
+    name: &'static str,
+    limit: usize,
+    /// Up to the limit, and `None` if the field is absent.
+    items: Option<Vec<&'a RawValue>>,
+    /// How many there are past the limit.
     more: usize,
+    /// The first other field.
+    stranger: Option<FieldError>,
 }
 
-impl<'de: 'a, 'a> Deserialize<'de> for Items<'a> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(Items { first: Vec::new(), more: 0 })
+impl<'a> Listed<'a> {
+    pub fn read(body: &'a [u8], name: &'static str, limit: usize) -> Result<Self, Problem> {
+        let mut listed = Self { name, limit, items: None, more: 0, stranger: None };
+        parse(body, Object(&mut listed), &format!("{{\"{name}\": [...]}}"))?;
+        Ok(listed)
+    }
+
+    pub fn is_absent(&self) -> bool {
+        self.items.is_none()
+    }
+
+    /// Parses each item only when it is asked for. `item` is what its error calls it.
+    pub fn items(
+        self,
+        item: &'static str,
+    ) -> Result<impl ExactSizeIterator<Item = Result<Value, FieldError>>, Problem> {
+        let Self { name, limit, items, more, stranger } = self;
+        stranger.map_or(Ok(()), Err)?;
+        let items = items.ok_or_else(|| FieldError::new(name, "is required"))?;
+        if more > 0 {
+            let detail = format!("{name}: has {} items, over the limit of {limit}", limit + more);
+            return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
+        }
+        Ok(items.into_iter().map(move |raw| match raw.get() {
+            text if text.len() > MAX_ITEM_BYTES => {
+                Err(FieldError::new(item, format!("is over the limit of {MAX_ITEM_BYTES} bytes")))
+            }
+            text => serde_json::from_str(text)
+                .map_err(|error| FieldError::new(item, format!("is not JSON: {error}"))),
+        }))
     }
 }
 
-impl<'de: 'a, 'a> Visitor<'de> for Items<'a> {
-    type Value = Self;
+struct Object<'l, 'a>(&'l mut Listed<'a>);
+struct List<'l, 'a>(&'l mut Listed<'a>);
+
+impl<'a> DeserializeSeed<'a> for Object<'_, 'a> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'a>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_map(self)
+    }
+}
+
+impl<'a> Visitor<'a> for Object<'_, 'a> {
+    type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("`links` to be a list")
+        f.write_str("an object")
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
-        while self.first.len() < MAX_BATCH {
-            let Some(item) = items.next_element()? else { return Ok(self) };
-            self.first.push(item);
+    fn visit_map<A: MapAccess<'a>>(self, mut fields: A) -> Result<(), A::Error> {
+        while let Some(name) = fields.next_key::<String>()? {
+            if name == self.0.name && self.0.is_absent() {
+                fields.next_value_seed(List(self.0))?;
+            } else {
+                let cause = if name == self.0.name { "is given twice" } else { "unknown field" };
+                self.0.stranger.get_or_insert_with(|| FieldError::new(&name, cause));
+                fields.next_value::<IgnoredAny>()?;
+            }
         }
-        while items.next_element::<IgnoredAny>()?.is_some() {
-            self.more += 1;
+        Ok(())
+    }
+}
+
+impl<'a> DeserializeSeed<'a> for List<'_, 'a> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'a>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_seq(self)
+    }
+}
+
+impl<'a> Visitor<'a> for List<'_, 'a> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list")
+    }
+
+    fn visit_seq<A: SeqAccess<'a>>(self, mut items: A) -> Result<(), A::Error> {
+        let kept = self.0.items.insert(Vec::new());
+        while let Some(item) = items.next_element()? {
+            if kept.len() < self.0.limit {
+                kept.push(item);
+            } else {
+                self.0.more += 1;
+            }
         }
-        Ok(self)
+        Ok(())
     }
 }

@@ -1,103 +1,102 @@
-//! What every API call passes first: the key, and room for it.
+//! What every API call passes first, in this order: its key, its query, and room for its body.
 
-use std::{sync::Arc, time::Duration};
+use axum::{
+    Json,
+    extract::{Path, Request, rejection::PathRejection},
+    response::{IntoResponse, Response},
+};
+use http::{HeaderValue, StatusCode, header};
+use serde::Serialize;
+use serde_json::Value;
+use terse_model::api::FieldError;
 
-use axum::extract::Request;
-use http::{StatusCode, header, request::Parts};
-use ring::digest::{SHA256, digest};
-use terse_model::{BaseUrl, KeyHash, OwnerId, Role, api::FieldError};
-
-use super::{body, problem::Problem, room::Room};
+use super::{
+    Answer, Context, body, headers,
+    problem::Problem,
+    query,
+    room::{NoRoom, Room},
+};
 use crate::{
-    clock,
-    cluster::Cause,
-    links::Caller,
-    worker::{Session, Worker},
+    agent::{Action, Agent, Audit, Sender},
+    http::{host_of, pages::NO_STORE},
 };
 
-/// How long after renewals began to fail a call still waits for the meta group's lease. It is
-/// enough for two elections.
-const LEASE_PATIENCE: Duration = Duration::from_secs(3);
+pub(super) const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
-/// API keys are stored and compared only as this.
-pub fn hash_key(key: &str) -> KeyHash {
-    KeyHash(digest(&SHA256, key.as_bytes()).as_ref().try_into().expect("SHA-256 is 32 bytes"))
+pub(super) type InPath = Result<Path<String>, PathRejection>;
+
+/// What is not UTF-8 names nothing, and neither does the empty text.
+pub(super) fn segment(path: InPath) -> String {
+    path.map(|Path(segment)| segment).unwrap_or_default()
 }
 
 pub(super) struct Call<'a> {
-    pub session: &'a Session,
-    pub base_url: Arc<BaseUrl>,
-    owner: OwnerId,
-    role: Role,
-    scan: bool,
-    allow_private: bool,
+    pub agent: Agent<'a>,
+    pub body: Vec<u8>,
     pub room: Room,
 }
 
 impl<'a> Call<'a> {
-    /// Also reads the body, but only for a caller with a key.
-    pub async fn admit(
-        worker: &'a Worker,
+    /// Also gives the values of the query's `parameters`, and refuses any other.
+    pub async fn admit<const N: usize>(
+        context: &'a Context,
         request: Request,
-        max_body: usize,
-    ) -> Result<(Self, Vec<u8>), Problem> {
-        let (head, body) = request.into_parts();
-        let session = worker.session()?;
-        let (owner, role) = authenticate(session, &head).await?;
-        // To ignore `?domain=` would be to act on another link than the one meant.
-        if head
-            .uri
-            .query()
-            .is_some_and(|query| query.split('&').any(|pair| pair.starts_with("domain=")))
-        {
-            return Err(FieldError::new(
-                "domain",
-                "cannot be chosen: there is only the default domain",
-            )
-            .into());
-        }
-        let (body, room) = body::read(body, max_body, &worker.api_room).await?;
-        let (base_url, allow_private) = (base_url(worker, &head), worker.shared.allow_private);
-        let scan = worker.shared.scanner.is_some();
-        Ok((Self { session, base_url, owner, role, scan, allow_private, room }, body))
+        action: Action,
+        parameters: [&str; N],
+    ) -> Result<(Self, [Option<String>; N]), Problem> {
+        let (worker, (mut head, body)) = (&context.worker, request.into_parts());
+        let audit: Audit = head.extensions.remove().expect("the meter has begun an audit");
+        let client = head.extensions.remove().expect("every call has its client's address");
+        let head = http::Request::from_parts(head, ());
+        let credentials = headers::credentials(head.headers());
+        let sender = Sender { credentials, client, host: host_of(&head) };
+        let agent = Agent::admit(worker, action, sender, audit).await?;
+        let values = query::read(head.uri().query().unwrap_or_default(), parameters)?;
+
+        let all = if agent.has_key() { &worker.rooms.calls } else { &worker.rooms.keyless };
+        let (body, room) = match max_body(action) {
+            Some(limit) => body::read(body, limit, all).await?,
+            None => (Vec::new(), Room::for_call(all)?),
+        };
+        Ok((Self { agent, body, room }, values))
     }
 
-    pub fn caller(&self) -> Caller<'_> {
-        let Self { owner, role, allow_private, scan, .. } = *self;
-        Caller { owner, role, base_url: &self.base_url, allow_private, scan }
+    pub fn read<T>(&self, read: fn(Value) -> Result<T, FieldError>) -> Result<T, Problem> {
+        Ok(read(body::json(&self.body)?)?)
+    }
+
+    /// A large answer, which keeps its room for as long as its reader takes.
+    pub fn answer_with(
+        self,
+        content_type: HeaderValue,
+        bytes: Vec<u8>,
+    ) -> Result<Response, NoRoom> {
+        let headers = [(header::CONTENT_TYPE, content_type), (header::CACHE_CONTROL, NO_STORE)];
+        Ok((headers, self.room.keep_for(bytes)?).into_response())
+    }
+
+    pub fn answer_page(self, page: &impl Serialize) -> Answer {
+        Ok(self.answer_with(JSON, serde_json::to_vec(page).expect("answers are JSON"))?)
     }
 }
 
-async fn authenticate(session: &Session, head: &Parts) -> Result<(OwnerId, Role), Problem> {
-    let refuse = |detail| Problem::new(StatusCode::UNAUTHORIZED, detail);
-    let credentials = head
-        .headers
-        .get(header::AUTHORIZATION)
-        .and_then(|value| value.to_str().ok()?.split_once(' '));
-    let Some((_, key)) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-    else {
-        return Err(refuse("send an API key, as `Authorization: Bearer KEY`"));
-    };
-    // Without the lease, the key might have been revoked.
-    let cluster = session.cluster();
-    if !cluster.is_current(clock::now()) {
-        session.nodes.check_majority(&cluster.meta, true)?;
-        if !session.wait_until_current(LEASE_PATIENCE).await {
-            return Err(Cause::NoLeader.into());
-        }
-    }
-    let known = cluster.registry.load().key(hash_key(key.trim())).map(|key| (key.owner, key.role));
-    known.ok_or_else(|| refuse("the API key is not known"))
+/// An answer that is no larger than the room that every call has.
+pub(super) fn answer(status: StatusCode, json: &impl Serialize) -> Answer {
+    Ok((status, [(header::CACHE_CONTROL, NO_STORE)], Json(json)).into_response())
 }
 
-fn base_url(worker: &Worker, head: &Parts) -> Arc<BaseUrl> {
-    let host = head.uri.authority().map(|authority| authority.as_str());
-    let host = host.or_else(|| head.headers.get(header::HOST)?.to_str().ok()).unwrap_or("");
-    let mut last = worker.last_host.lock();
-    last.take_if(|(last_host, _)| last_host != host);
-    let (_, url) = last.get_or_insert_with(|| {
-        let url = worker.shared.base_url.clone();
-        (host.to_owned(), Arc::new(url.unwrap_or_else(|| worker.shared.ports.public_url(host))))
-    });
-    url.clone()
+pub(super) fn answer_empty(status: StatusCode) -> Answer {
+    Ok(status.into_response())
+}
+
+/// `None` if it takes no body.
+pub(super) fn max_body(action: Action) -> Option<usize> {
+    use Action::*;
+    match action {
+        CreateBatch | SetRules => Some(body::MAX_BATCH_BYTES),
+        CreateLink | EditLink | ChangeLinks | CreateKey | CreateDomain | EditDomain
+        | CreateReport | ResolveReport => Some(body::MAX_ITEM_BYTES),
+        ReadLink | DeleteLink | ListLinks | DrawQr | ReadMe | ListKeys | RevokeKey
+        | ListDomains | ReadDomain | DeleteDomain | ListRules | DeleteRule | ListReports => None,
+    }
 }

@@ -1,4 +1,4 @@
-//! Counts, times and logs an API call, however it ends.
+//! Counts, times, logs and audits an API call, however it ends.
 
 use std::{sync::Arc, time::Instant};
 
@@ -6,7 +6,14 @@ use axum::{body::Body, response::Response};
 use http::{Method, Request, StatusCode};
 
 use super::problem::Failure;
-use crate::{http::trail::Trail, request_log::Kind, stats::Route, worker::Worker};
+use crate::{
+    address::ClientAddress,
+    agent::{Audit, Ending},
+    http::trail::Trail,
+    request_log::Kind,
+    stats::Route,
+    worker::Worker,
+};
 
 /// nginx's status for a caller that left before its answer. These are often the slowest calls, so
 /// leaving them out would flatter the times.
@@ -16,30 +23,48 @@ pub(in crate::http) struct Meter {
     worker: Arc<Worker>,
     route: Route,
     started: Instant,
+    client: ClientAddress,
+    audit: Audit,
     /// `None` once the call has been recorded.
     trail: Option<Trail>,
 }
 
 impl Meter {
     /// `path` is what follows the base path and its slash.
-    pub fn start<B>(worker: &Arc<Worker>, request: &Request<B>, path: &str) -> Self {
+    pub fn start<B>(
+        worker: &Arc<Worker>,
+        request: &Request<B>,
+        path: &str,
+        client: ClientAddress,
+    ) -> Self {
         Self {
             worker: worker.clone(),
             route: route(request.method(), path),
             started: Instant::now(),
+            client,
+            audit: Audit::default(),
             trail: Some(Trail::of(request)),
         }
     }
 
+    /// Gives a request what its route needs of the meter.
+    pub fn attach<B>(&self, request: &mut Request<B>) {
+        request.extensions_mut().insert(self.client);
+        request.extensions_mut().insert(self.audit.clone());
+    }
+
     pub fn end(&mut self, mut response: Response) -> Response {
-        let Some(trail) = self.trail.take() else { return response };
-        let (stats, took) = (self.worker.stats(), self.started.elapsed());
-        stats.count_call(self.route, response.status(), took);
+        let Some(mut trail) = self.trail.take() else { return response };
+        let (stats, took, status) =
+            (self.worker.stats(), self.started.elapsed(), response.status());
+        stats.count_call(self.route, status, took);
         let failure = response.extensions_mut().remove::<Failure>();
         if let Some(reason) = failure.as_ref().and_then(|failure| failure.shed) {
             stats.count_shed(reason);
         }
-        let cause = failure.map(|failure| failure.cause);
+        let ending = failure.map_or(Ending::of(status), |failure| failure.ending);
+        self.audit.end(&self.worker, trail.id(), self.client, &ending);
+        let cause = ending.cause.filter(|_| status.is_server_error());
         trail.end(&self.worker, Kind::Call, response, Some(took), cause)
     }
 }
@@ -47,8 +72,12 @@ impl Meter {
 impl Drop for Meter {
     fn drop(&mut self) {
         if self.trail.is_some() {
+            let status = StatusCode::from_u16(ABANDONED).expect("it has three digits");
+            let cause = Some("the caller hung up".to_owned());
+            let failure = Failure { ending: Ending { status, cause, is_open: true }, shed: None };
             let mut unsent = Response::new(Body::empty());
-            *unsent.status_mut() = StatusCode::from_u16(ABANDONED).expect("it has three digits");
+            *unsent.status_mut() = status;
+            unsent.extensions_mut().insert(failure);
             self.end(unsent);
         }
     }
@@ -56,7 +85,7 @@ impl Drop for Meter {
 
 /// The router of the API cannot say, since a call may be shed before it gets there.
 fn route(method: &Method, path: &str) -> Route {
-    let names_link = path.starts_with("api/v1/links/");
+    let names_link = path.strip_prefix("api/v1/links/").is_some_and(|code| !code.contains('/'));
     match *method {
         Method::POST if path == "api/v1/links" => Route::Create,
         Method::POST if path == "api/v1/batch" => Route::Batch,

@@ -11,42 +11,51 @@ use terse_model::api::{self, FieldError};
 
 use super::room::NoRoom;
 use crate::{
+    agent::{Ending, Refusal},
     cluster::{Cause, Unavailable},
     http::pages::{NO_STORE, RETRY_AFTER},
-    links::LinkError,
+    limits::RetryAfter,
     stats::Shed,
 };
 
+pub(super) const PROBLEM_JSON: &str = "application/problem+json";
+
 pub(super) struct Problem {
-    status: StatusCode,
     detail: String,
-    shed: Option<Shed>,
+    retry_after: Option<RetryAfter>,
+    failure: Failure,
 }
 
-/// Goes with a 5xx answer as far as its [`Meter`](super::Meter).
+/// Goes with a problem's answer as far as its [`Meter`](super::Meter).
 #[derive(Clone)]
 pub(super) struct Failure {
-    pub cause: String,
+    pub ending: Ending,
     pub shed: Option<Shed>,
 }
 
 impl Problem {
+    /// `detail` is logged, so it must not quote the request.
     pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
-        Self { status, detail: detail.into(), shed: None }
+        let detail = detail.into();
+        let ending = Ending { cause: Some(detail.clone()), ..Ending::of(status) };
+        Self { detail, retry_after: None, failure: Failure { ending, shed: None } }
     }
 
     /// The answer to [`NoRoom`], made once.
     pub fn no_room() -> Response {
-        static MADE: LazyLock<(Option<Failure>, Vec<u8>)> = LazyLock::new(|| {
+        static MADE: LazyLock<(Failure, Vec<u8>)> = LazyLock::new(|| {
             let problem = Problem::from(NoRoom);
-            (problem.failure(), problem.into_json())
+            (problem.failure.clone(), problem.into_json())
         });
-        respond(StatusCode::SERVICE_UNAVAILABLE, MADE.0.clone(), MADE.1.as_slice().into())
+        respond(MADE.0.clone(), MADE.1.as_slice().into())
     }
 
-    fn failure(&self) -> Option<Failure> {
-        let failure = || Failure { cause: self.detail.clone(), shed: self.shed };
-        self.status.is_server_error().then(failure)
+    /// For want of room, before a change was made or after.
+    pub fn out_of_room(may_have_applied: bool) -> Self {
+        let failure = Unavailable { cause: Cause::Overloaded, may_have_applied };
+        let mut problem = Self::from(Refusal::Unavailable(failure));
+        problem.failure.shed = Some(Shed::Memory);
+        problem
     }
 
     fn into_json(self) -> Vec<u8> {
@@ -54,65 +63,35 @@ impl Problem {
     }
 }
 
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        let (retry_after, shed) = match refusal {
+            Refusal::TooOften(wait) => (Some(wait), None),
+            Refusal::Unavailable(Unavailable { cause: Cause::Overloaded, .. }) => {
+                (None, Some(Shed::Busy))
+            }
+            _ => (None, None),
+        };
+        let failure = Failure { ending: refusal.ending(), shed };
+        Self { detail: refusal.to_string(), retry_after, failure }
+    }
+}
+
 impl From<FieldError> for Problem {
     fn from(error: FieldError) -> Self {
-        Self::new(StatusCode::UNPROCESSABLE_ENTITY, error.to_string())
+        Refusal::from(error).into()
     }
 }
 
 impl From<NoRoom> for Problem {
     fn from(NoRoom: NoRoom) -> Self {
-        Self { shed: Some(Shed::Memory), ..Cause::Overloaded.into() }
-    }
-}
-
-impl From<Cause> for Problem {
-    fn from(cause: Cause) -> Self {
-        LinkError::from(cause).into()
-    }
-}
-
-impl From<LinkError> for Problem {
-    fn from(error: LinkError) -> Self {
-        let conflict = |field, cause: &str| {
-            Self::new(StatusCode::CONFLICT, FieldError::new(field, cause).to_string())
-        };
-        match error {
-            LinkError::Field(error) => error.into(),
-            LinkError::Forbidden(cause) => Self::new(StatusCode::FORBIDDEN, cause),
-            LinkError::KeyReused => {
-                FieldError::new("Idempotency-Key", "was used for another request").into()
-            }
-            LinkError::Amend(error) => Self::new(StatusCode::CONFLICT, error.to_string()),
-            LinkError::TooManyRules(error) => Self::new(StatusCode::CONFLICT, error.to_string()),
-            LinkError::NotFound => Self::new(StatusCode::NOT_FOUND, "no link has this code"),
-            LinkError::Deleted => Self::new(StatusCode::GONE, "the link was deleted"),
-            LinkError::AliasTaken => conflict("alias", "is taken"),
-            LinkError::LengthUsedUp(length) => {
-                conflict("length", &format!("has no codes left at {length}; ask for a longer one"))
-            }
-            LinkError::Outdated => Self::new(
-                StatusCode::PRECONDITION_FAILED,
-                "`If-Match` does not name the link's current ETag",
-            ),
-            LinkError::Unavailable(Unavailable { cause, may_have_applied }) => {
-                let effect = if may_have_applied {
-                    "the change may or may not take effect"
-                } else {
-                    "nothing was changed"
-                };
-                Self {
-                    status: StatusCode::SERVICE_UNAVAILABLE,
-                    detail: format!("{cause}; {effect}"),
-                    shed: (cause == Cause::Overloaded).then_some(Shed::Busy),
-                }
-            }
-        }
+        Self::out_of_room(false)
     }
 }
 
 impl From<Problem> for api::Problem {
-    fn from(Problem { status, detail, .. }: Problem) -> Self {
+    fn from(Problem { detail, failure, .. }: Problem) -> Self {
+        let status = failure.ending.status;
         let title = status.canonical_reason().unwrap_or_default().to_owned();
         Self { r#type: "about:blank".to_owned(), title, status: status.as_u16(), detail }
     }
@@ -120,18 +99,19 @@ impl From<Problem> for api::Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        respond(self.status, self.failure(), self.into_json().into())
+        let wait = self.retry_after;
+        let mut response = respond(self.failure.clone(), self.into_json().into());
+        response.headers_mut().extend(wait.map(|wait| (header::RETRY_AFTER, wait.header())));
+        response
     }
 }
 
-fn respond(status: StatusCode, failure: Option<Failure>, json: Body) -> Response {
-    let mut response = Response::new(json);
+fn respond(failure: Failure, json: Body) -> Response {
+    let (mut response, status) = (Response::new(json), failure.ending.status);
     *response.status_mut() = status;
-    if let Some(failure) = failure {
-        response.extensions_mut().insert(failure);
-    }
+    response.extensions_mut().insert(failure);
     let headers = response.headers_mut();
-    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(PROBLEM_JSON));
     headers.insert(header::CACHE_CONTROL, NO_STORE);
     if status == StatusCode::UNAUTHORIZED {
         headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));

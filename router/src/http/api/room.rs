@@ -1,20 +1,76 @@
 //! The memory that one worker's API calls may take.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use terse_model::{Link, api::NewLink};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::timeout,
+};
 
 /// Two of the largest batches, a dozen ordinary ones of a thousand links, or two thousand single creates.
-pub(crate) const API_ROOM: usize = 64 << 20;
+const CALLS: usize = 64 << 20;
+
+/// A hundred calls and more. Strangers with slow bodies can fill it, and so shut out only each other.
+const KEYLESS: usize = 4 << 20;
+
+/// Half a dozen pages from three nodes, each counted as if all its links were of the largest.
+const PAGES: usize = 32 << 20;
+
+/// A page usually takes milliseconds, and a search half a second.
+const PAGE_PATIENCE: Duration = Duration::from_secs(3);
+
+/// The text that one node sends for one page, at most.
+const PART_BYTES: usize = 1 << 20;
 
 /// The memory that a call is taken to need besides its body.
 const CALL_OVERHEAD: usize = 32 << 10;
 
-/// What a batch takes besides its body: two more copies of its text, and for each link its draft,
-/// its write and its result.
+/// What a link takes besides its text: its draft, its write and its result.
+const LINK_OVERHEAD: usize = 4096;
+
+/// What a batch takes besides its body, which is copied twice.
 pub(super) fn for_batch(links: usize, body: usize) -> usize {
-    2 * body + links * 4096
+    2 * body + links * LINK_OVERHEAD
+}
+
+/// What the lists of a link take, whose items may be far larger than their JSON.
+pub(super) fn for_lists_of(link: &NewLink) -> usize {
+    const TEXT: usize = 2 * size_of::<String>();
+    let conditions =
+        link.targets.iter().map(|it| it.device.len() + it.country.len() + it.language.len());
+    TEXT * (link.tags.len() + 8 * link.targets.len() + conditions.sum::<usize>())
+}
+
+/// What rules take besides their body: the rule, its pattern, and its line of the audit log.
+pub(super) fn for_rules(rules: usize, body: usize) -> usize {
+    4 * body + rules * 128
+}
+
+pub(crate) struct Rooms {
+    pub(super) calls: Arc<Semaphore>,
+    pub(super) keyless: Arc<Semaphore>,
+    /// What a page will take is not known until it has come. So it is counted at the worst, and
+    /// waits for its turn instead of being refused.
+    pages: Arc<Semaphore>,
+}
+
+impl Default for Rooms {
+    fn default() -> Self {
+        let [calls, keyless, pages] = [CALLS, KEYLESS, PAGES].map(Semaphore::new).map(Arc::new);
+        Self { calls, keyless, pages }
+    }
+}
+
+impl Rooms {
+    /// For up to `links` from each of `nodes`, the page that is made of them, and its JSON.
+    pub(super) async fn for_page(&self, links: usize, nodes: usize) -> Result<Room, NoRoom> {
+        let part = links.saturating_mul(Link::MAX_BYTES).min(PART_BYTES);
+        let bytes = (part * (nodes + 2)).saturating_add(links.saturating_mul(LINK_OVERHEAD));
+        let turn = self.pages.clone().acquire_many_owned(bytes.min(PAGES) as u32);
+        timeout(PAGE_PATIENCE, turn).await.ok().and_then(Result::ok).map(Room).ok_or(NoRoom)
+    }
 }
 
 pub(super) struct NoRoom;
@@ -38,13 +94,14 @@ impl Room {
     }
 
     pub fn grow(&mut self, bytes: usize) -> Result<(), NoRoom> {
-        let more = Self::take(self.0.semaphore(), bytes)?;
-        self.0.merge(more.0);
+        if bytes > 0 {
+            self.0.merge(Self::take(self.0.semaphore(), bytes)?.0);
+        }
         Ok(())
     }
 
-    /// Keeps the room until a large answer has been sent, which takes as long as its reader likes.
-    pub fn keep_for(self, answer: Vec<u8>) -> Bytes {
+    /// Keeps room for a large answer until it has been sent, which takes as long as its reader likes.
+    pub fn keep_for(mut self, answer: Vec<u8>) -> Result<Bytes, NoRoom> {
         struct Held {
             answer: Vec<u8>,
             _room: Room,
@@ -56,6 +113,28 @@ impl Room {
             }
         }
 
-        Bytes::from_owner(Held { answer, _room: self })
+        let (needed, held) = (answer.capacity() + CALL_OVERHEAD, self.0.num_permits());
+        self.grow(needed.saturating_sub(held))?;
+        drop(self.0.split(held.saturating_sub(needed)));
+        Ok(Bytes::from_owner(Held { answer, _room: self }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_holds_just_its_own_size_until_it_is_dropped() {
+        let all = Rooms::default().calls;
+        for (reserved, size) in [(0, 1 << 20), (8 << 20, 1 << 10)] {
+            let mut room = Room::for_call(&all).ok().unwrap();
+            assert!(room.grow(reserved).is_ok());
+            let answer = room.keep_for(vec![0; size]).ok().unwrap();
+            assert_eq!(CALLS - all.available_permits(), size + CALL_OVERHEAD);
+            drop(answer);
+            assert_eq!(all.available_permits(), CALLS);
+        }
+        assert!(Room::for_call(&all).ok().unwrap().keep_for(vec![0; CALLS]).is_err());
     }
 }

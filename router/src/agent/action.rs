@@ -1,0 +1,82 @@
+//! All that a caller can ask for, and who may.
+
+use terse_model::Role;
+
+/// The least that a caller must have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Need {
+    Nothing,
+    AnyKey,
+    /// Or, with `--anonymous`, no key at all.
+    EditorOrNobody,
+    Editor,
+    Admin,
+}
+
+impl Need {
+    pub fn is_met_without_key(self, anonymous: bool) -> bool {
+        self == Self::Nothing || (anonymous && self == Self::EditorOrNobody)
+    }
+
+    pub fn is_met_by(self, role: Role) -> bool {
+        match self {
+            Self::Nothing | Self::AnyKey => true,
+            Self::EditorOrNobody | Self::Editor => role != Role::Viewer,
+            Self::Admin => role == Role::Admin,
+        }
+    }
+}
+
+macro_rules! actions {
+    ($($action:ident $name:literal $need:ident,)+) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum Action {
+            $($action),+
+        }
+
+        impl Action {
+            /// In the audit log, and in the API's description.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$action => $name),+
+                }
+            }
+
+            pub fn named(name: &str) -> Option<Self> {
+                [$(Self::$action),+].into_iter().find(|action| action.name() == name)
+            }
+
+            pub fn needs(self) -> Need {
+                match self {
+                    $(Self::$action => Need::$need),+
+                }
+            }
+        }
+    };
+}
+
+actions! {
+    CreateLink    "create_link"    EditorOrNobody,
+    CreateBatch   "create_batch"   Editor,
+    ReadLink      "read_link"      AnyKey,
+    EditLink      "edit_link"      Editor,
+    DeleteLink    "delete_link"    Editor,
+    ListLinks     "list_links"     AnyKey,
+    ChangeLinks   "change_links"   Editor,
+    DrawQr        "draw_qr"        AnyKey,
+    ReadMe        "read_me"        AnyKey,
+    CreateKey     "create_key"     Admin,
+    ListKeys      "list_keys"      Admin,
+    RevokeKey     "revoke_key"     Admin,
+    CreateDomain  "create_domain"  Admin,
+    ListDomains   "list_domains"   AnyKey,
+    ReadDomain    "read_domain"    AnyKey,
+    EditDomain    "edit_domain"    Admin,
+    DeleteDomain  "delete_domain"  Admin,
+    SetRules      "set_rules"      Admin,
+    ListRules     "list_rules"     Admin,
+    DeleteRule    "delete_rule"    Admin,
+    CreateReport  "create_report"  Nothing,
+    ListReports   "list_reports"   Admin,
+    ResolveReport "resolve_report" Admin,
+}

@@ -1,0 +1,100 @@
+//! Places in lists, as callers hold them.
+
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
+use ring::digest::{SHA256, digest};
+use terse_model::api::{DEFAULT_PAGE, FieldError, MAX_PAGE};
+
+/// Against accidents only. A cursor that was cut short would otherwise name another place, and its
+/// list skip or repeat items without a word. It grants nothing, so it needs no secret.
+const CHECK_BYTES: usize = 4;
+
+/// The longest place is a rule's pattern.
+const MAX_CHARS: usize = 1024;
+
+#[derive(Clone, Copy)]
+pub(super) enum List {
+    Links = 1,
+    Keys = 2,
+    Domains = 3,
+    Rules = 4,
+    Reports = 5,
+}
+
+/// Which page of a list is wanted.
+pub(crate) struct Paging {
+    pub limit: Option<usize>,
+    pub cursor: Option<String>,
+}
+
+impl Paging {
+    pub(super) fn limit(&self) -> Result<usize, FieldError> {
+        let limit = Some(self.limit.unwrap_or(DEFAULT_PAGE)).filter(|n| (1..=MAX_PAGE).contains(n));
+        limit.ok_or_else(|| FieldError::new("limit", format_args!("must be from 1 to {MAX_PAGE}")))
+    }
+}
+
+impl List {
+    pub fn cursor(self, place: &[u8]) -> String {
+        BASE64.encode([place, &self.check(place)].concat())
+    }
+
+    /// `read` makes a place of its bytes.
+    pub fn place<T>(
+        self,
+        cursor: Option<&str>,
+        read: impl FnOnce(Vec<u8>) -> Option<T>,
+    ) -> Result<Option<T>, FieldError> {
+        let place = |cursor: &str| {
+            let mut place = BASE64.decode(Some(cursor).filter(|it| it.len() <= MAX_CHARS)?).ok()?;
+            let check = place.split_off(place.len().checked_sub(CHECK_BYTES)?);
+            (check == self.check(&place)).then_some(place).and_then(read)
+        };
+        let refusal = || FieldError::new("cursor", "is not the `next` of a page of this list");
+        cursor.map(|cursor| place(cursor).ok_or_else(refusal)).transpose()
+    }
+
+    /// A page of `items`, each with a number that rises from one to the next.
+    pub fn page<T>(
+        self,
+        items: impl Iterator<Item = (u64, T)>,
+        paging: &Paging,
+    ) -> Result<(Vec<T>, Option<String>), FieldError> {
+        let number = |bytes: Vec<u8>| bytes.try_into().ok().map(u64::from_be_bytes);
+        let (after, limit) = (self.place(paging.cursor.as_deref(), number)?, paging.limit()?);
+        let mut rest = items.filter(|(place, _)| Some(*place) > after);
+        let (places, page): (Vec<_>, Vec<_>) = rest.by_ref().take(limit).unzip();
+        let last = rest.next().and(places.last());
+        Ok((page, last.map(|last| self.cursor(&last.to_be_bytes()))))
+    }
+
+    fn check(self, place: &[u8]) -> [u8; CHECK_BYTES] {
+        let hash = digest(&SHA256, &[&[self as u8], place].concat());
+        *hash.as_ref().first_chunk().expect("SHA-256 is 32 bytes")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cursor_serves_only_whole_and_in_its_own_list() {
+        let place = vec![0xff, 0xfe, 0, 1, 2, 0xfb];
+        let cursor = List::Links.cursor(&place);
+        assert!(cursor.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)));
+        assert_eq!(List::Links.place(Some(&cursor), Some), Ok(Some(place)));
+        assert!(List::Reports.place(Some(&cursor), Some).is_err());
+        for end in 0..cursor.len() {
+            assert!(List::Links.place(Some(&cursor[..end]), Some).is_err(), "{end}");
+        }
+    }
+
+    #[test]
+    fn the_last_page_has_no_cursor_even_if_it_is_full() {
+        let page = |cursor| {
+            List::Keys.page((0..4).map(|n| (n, n)), &Paging { limit: Some(2), cursor }).unwrap()
+        };
+        let (first, next) = page(None);
+        assert_eq!((first, page(next)), (vec![0, 1], (vec![2, 3], None)));
+    }
+}

@@ -1,0 +1,113 @@
+//! API keys.
+
+use std::borrow::Cow;
+
+use ring::digest::{SHA256, digest};
+use terse_model::{
+    AmendError, Amendment, ApiKey, KeyHash, KeyId, OwnerName,
+    api::{FieldError, IssuedKey, KeyPage, Me, NewKey},
+};
+
+use super::{Action, Agent, Paging, Refusal, cursor::List, subject::Subject};
+use crate::clock;
+
+/// It lets people and secret scanners tell what they have found.
+const PREFIX: &str = "terse_";
+
+/// 192 bits: beyond guessing, so that a plain hash protects it, and the key still fits on a line
+/// beside a `curl` command.
+const RANDOM_BYTES: usize = 24;
+
+pub fn new_key() -> String {
+    format!("{PREFIX}{}", hex::encode(rand::random::<[u8; RANDOM_BYTES]>()))
+}
+
+/// API keys are stored and compared only as this.
+pub fn hash_key(key: &str) -> KeyHash {
+    KeyHash(digest(&SHA256, key.as_bytes()).as_ref().try_into().expect("SHA-256 is 32 bytes"))
+}
+
+/// Cuts a text for a log where it holds a key, as when one is sent in the place of its ID.
+pub(crate) fn hide_keys(text: &str) -> Cow<'_, str> {
+    let ends = text.match_indices(PREFIX).map(|(start, _)| start + PREFIX.len());
+    let digits = |end: usize| text[end..].bytes().take_while(u8::is_ascii_hexdigit).count();
+    match ends.into_iter().find(|end| digits(*end) >= RANDOM_BYTES) {
+        Some(end) => format!("{}…", &text[..end]).into(),
+        None => text.into(),
+    }
+}
+
+impl Agent<'_> {
+    pub fn me(&self) -> Result<Me, Refusal> {
+        self.permit(Action::ReadMe)?;
+        let key = self.key.ok_or(Refusal::NoKey)?;
+        Ok(self.describe(|describe| describe.me(key, self.owner, self.role)))
+    }
+
+    pub async fn create_key(&self, new: NewKey) -> Result<IssuedKey, Refusal> {
+        self.permit(Action::CreateKey)?;
+        let owner =
+            OwnerName::parse(&new.owner).map_err(|error| FieldError::new("owner", error))?;
+        if owner == OwnerName::ANONYMOUS {
+            return Err(FieldError::new("owner", "is reserved for callers without a key").into());
+        }
+        let name = new.name.as_deref().map(check_name).transpose()?.flatten();
+        let subject = {
+            let (owner, role) = (Some(hide_keys(owner.as_str()).into_owned()), Some(new.role));
+            move |id| [Subject::Key { id, owner: owner.clone(), role }]
+        };
+        self.audit.begin(subject(None));
+
+        let secret = new_key();
+        let (hash, role, now) = (hash_key(&secret), new.role.into(), clock::wall());
+        self.session.amend(Amendment::AddKey { hash, owner, role, name, now }).await?;
+        let key = self.describe(|describe| Some(describe.key(describe.registry.key(hash)?)));
+        let key = key.ok_or_else(|| Refusal::Conflict("the key was revoked at once".to_owned()))?;
+        self.audit.about(subject(Some(key.id.clone())));
+        Ok(IssuedKey::new(secret, key))
+    }
+
+    /// Newest first.
+    pub fn list_keys(&self, paging: &Paging) -> Result<KeyPage, Refusal> {
+        self.permit(Action::ListKeys)?;
+        self.describe(|describe| {
+            let mut keys: Vec<_> = describe.registry.keys().map(|key| (!key.id.0, key)).collect();
+            keys.sort_unstable_by_key(|(place, _)| *place);
+            let (keys, next) = List::Keys.page(keys.into_iter(), paging)?;
+            Ok(KeyPage::new(keys.into_iter().map(|key| describe.key(key)).collect(), next))
+        })
+    }
+
+    pub async fn revoke_key(&self, id: &str) -> Result<(), Refusal> {
+        self.permit(Action::RevokeKey)?;
+        let id = KeyId(id.parse().map_err(|_| AmendError::NoSuchKey)?);
+        let known = self.describe(|describe| {
+            describe.registry.keys().find(|key| key.id == id).map(|key| describe.key(key))
+        });
+        let (owner, role) = known.map(|key| (key.owner, key.role)).unzip();
+        self.audit.begin([Subject::Key { id: Some(id.to_string()), owner, role }]);
+        // Even if we know no such key: a retry must wait until every router has heard.
+        Ok(self.session.amend(Amendment::RevokeKey(id)).await?)
+    }
+}
+
+fn check_name(name: &str) -> Result<Option<String>, FieldError> {
+    let (name, limit) = (name.trim(), ApiKey::MAX_NAME_BYTES);
+    if name.len() > limit || name.contains(char::is_control) {
+        let cause = format!("must be at most {limit} bytes, without control characters");
+        return Err(FieldError::new("name", cause));
+    }
+    Ok((!name.is_empty()).then(|| name.to_owned()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_hidden_and_a_word_like_one_is_not() {
+        let path = format!("/terse_x/keys/{}/more", new_key());
+        assert_eq!(hide_keys(&path), "/terse_x/keys/terse_…");
+        assert_eq!(hide_keys("/terse_2030"), "/terse_2030");
+    }
+}

@@ -1,0 +1,97 @@
+//! Many links at once: to list them, or to change them all.
+
+use std::collections::BTreeSet;
+
+use http::StatusCode;
+use terse_model::{
+    Cursor, OwnerId, OwnerName, Role, Selection, Tag, Words,
+    api::{self, BulkAction, BulkStep, FieldError, LinkPage, LinkQuery},
+};
+
+use super::{Action, Agent, Ending, Paging, Refusal, cursor::List, hide_keys, subject::Subject};
+use crate::links::{Bulk, Step};
+
+impl Agent<'_> {
+    /// How many nodes send their part of each page.
+    pub fn sources(&self) -> usize {
+        let ranges = self.session.cluster().ranges.all();
+        ranges.iter().map(|range| range.leader()).collect::<BTreeSet<_>>().len()
+    }
+
+    pub async fn list_links(&self, query: LinkQuery) -> Result<LinkPage, Refusal> {
+        self.permit(Action::ListLinks)?;
+        let words = Words::parse(query.q.as_deref().unwrap_or_default()).ok_or_else(|| {
+            FieldError::new("q", format_args!("is longer than {} bytes", Words::MAX_BYTES))
+        })?;
+        let selection =
+            Selection { words, ..self.select(&query.tag, &query.owner, &query.domain)? };
+        let paging = Paging { limit: query.limit, cursor: query.cursor };
+        let (after, limit) = (place(paging.cursor.as_deref())?, paging.limit()?);
+        let (links, next) = self.session.list(self.caller(), selection, after, limit).await?;
+        let links = self.describe(|describe| {
+            links.iter().map(|it| describe.link(&it.key, &it.link, it.visits_left())).collect()
+        });
+        Ok(LinkPage::new(links, cursor(next)))
+    }
+
+    /// One step. Making it again does no harm.
+    pub async fn change_links(&self, bulk: api::Bulk) -> Result<BulkStep, Refusal> {
+        self.permit(Action::ChangeLinks)?;
+        if bulk.tag.is_none() && bulk.owner.is_none() {
+            return Err(FieldError::new("tag", "is required, unless owner is given").into());
+        }
+        let selection = self.select(&bulk.tag, &bulk.owner, &bulk.domain)?;
+        let after = place(bulk.cursor.as_deref())?;
+        let change = match bulk.action {
+            BulkAction::Disable => Bulk::Disable,
+            BulkAction::Enable => Bulk::Enable,
+            BulkAction::Delete => Bulk::Delete,
+        };
+        let verb = bulk.action.as_str();
+        let shown = |text: Option<String>| text.map(|text| hide_keys(text.trim()).into_owned());
+        let (tag, owner, domain) = (shown(bulk.tag), shown(bulk.owner), shown(bulk.domain));
+        self.audit.begin([Subject::Selection { verb, tag, owner, domain }]);
+
+        let Step { examined, changed, next } =
+            self.session.bulk(self.caller(), selection, change, after).await?;
+        let names = changed.iter().map(|key| self.name(key)).collect();
+        self.audit.settle(Subject::links(verb, names), &Ending::of(StatusCode::OK));
+        Ok(BulkStep::new(changed.len() as u64, examined, cursor(next?)))
+    }
+
+    fn select(
+        &self,
+        tag: &Option<String>,
+        owner: &Option<String>,
+        domain: &Option<String>,
+    ) -> Result<Selection, Refusal> {
+        let domain = domain.as_deref().map(|it| self.session.domain_named(self.caller(), Some(it)));
+        let tag = tag.as_deref().map(Tag::parse).transpose();
+        Ok(Selection {
+            owner: owner.as_deref().map(|name| self.owner_named(name)).transpose()?,
+            tag: tag.map_err(|error| FieldError::new("tag", error))?,
+            domain: domain.transpose()?,
+            words: Words::default(),
+        })
+    }
+
+    /// Only an admin learns which owners there are.
+    fn owner_named(&self, name: &str) -> Result<OwnerId, Refusal> {
+        let name = OwnerName::parse(name).map_err(|error| FieldError::new("owner", error))?;
+        match self.with_registry(|registry| registry.owner_named(&name)) {
+            Some(owner) if owner == self.owner || self.role == Role::Admin => Ok(owner),
+            None if self.role == Role::Admin => {
+                Err(FieldError::new("owner", "has never had a key").into())
+            }
+            _ => Err(Refusal::Forbidden("only an admin may name another owner")),
+        }
+    }
+}
+
+fn place(cursor: Option<&str>) -> Result<Option<Cursor>, FieldError> {
+    List::Links.place(cursor, |bytes| Some(Cursor(bytes)))
+}
+
+fn cursor(place: Option<Cursor>) -> Option<String> {
+    place.map(|Cursor(bytes)| List::Links.cursor(&bytes))
+}

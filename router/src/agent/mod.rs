@@ -1,0 +1,162 @@
+//! Acts for one caller: signs it in, checks what it may do, and keeps the record.
+//!
+//! Whatever protocol the caller speaks, its requests come here as the types of
+//! [`terse_model::api`]. Each operation checks its own [`Action`], so none can be reached without
+//! that, and notes its subject in the [`Audit`] before it changes anything. Which links a caller
+//! may see is for [`crate::links`] to say, since that takes the link.
+
+mod action;
+mod audit;
+mod cursor;
+mod domains;
+mod keys;
+mod links;
+mod lists;
+mod refusal;
+mod reports;
+mod rules;
+mod subject;
+
+use std::{sync::Arc, time::Duration};
+
+pub(crate) use action::{Action, Need};
+pub(crate) use audit::{Audit, Ending, Ration};
+pub(crate) use cursor::Paging;
+pub(crate) use keys::hide_keys;
+pub use keys::{hash_key, new_key};
+pub(crate) use links::{Address, Tagged};
+pub(crate) use refusal::Refusal;
+use terse_model::{BaseUrl, KeyId, OwnerId, Registry, Role, api::Describer};
+
+use crate::{
+    address::ClientAddress,
+    clock,
+    cluster::Cause,
+    links::Caller,
+    router::Shared,
+    worker::{Session, Worker},
+};
+
+/// How long after renewals began to fail a call still waits for the meta group's lease. It is
+/// enough for two elections.
+const LEASE_PATIENCE: Duration = Duration::from_secs(3);
+
+/// What a request says of its sender.
+pub(crate) struct Sender<'a> {
+    pub credentials: Credentials<'a>,
+    pub client: ClientAddress,
+    /// The name by which it knows us.
+    pub host: &'a str,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Credentials<'a> {
+    None,
+    /// They are not taken for none, lest a link be made that its maker cannot find again.
+    Malformed,
+    Key(&'a str),
+}
+
+pub(crate) struct Agent<'a> {
+    shared: &'a Shared,
+    session: &'a Session,
+    /// `None` for a caller without one, whose owner is `anonymous`.
+    key: Option<KeyId>,
+    owner: OwnerId,
+    role: Role,
+    client: ClientAddress,
+    /// The default domain's.
+    base_url: Arc<BaseUrl>,
+    audit: Audit,
+}
+
+impl<'a> Agent<'a> {
+    /// Refuses a sender that may not do `action`, which can then be done before its body is read.
+    pub async fn admit(
+        worker: &'a Worker,
+        action: Action,
+        Sender { credentials, client, host }: Sender<'_>,
+        audit: Audit,
+    ) -> Result<Self, Refusal> {
+        let shared = &*worker.shared;
+        audit.set_action(action);
+        let session = worker.session()?;
+        let secret = match credentials {
+            Credentials::Key(secret) => Some(secret),
+            Credentials::None if action.needs().is_met_without_key(shared.anonymous) => None,
+            Credentials::None | Credentials::Malformed => return Err(Refusal::NoKey),
+        };
+        wait_until_current(session).await?;
+        let registry = session.cluster().registry.load();
+        let (key, owner, role) = match secret.map(|secret| registry.key(hash_key(secret))) {
+            None => (None, OwnerId::ANONYMOUS, Role::Editor),
+            Some(Some(key)) => (Some(key.id), key.owner, key.role),
+            Some(None) => {
+                shared.limits.miss(client)?;
+                return Err(Refusal::UnknownKey);
+            }
+        };
+        audit.set_caller(key, registry.owner(owner));
+        let base_url = base_url(worker, host, &registry);
+        let agent = Self { shared, session, key, owner, role, client, base_url, audit };
+        agent.permit(action)?;
+        Ok(agent)
+    }
+
+    pub fn has_key(&self) -> bool {
+        self.key.is_some()
+    }
+
+    fn permit(&self, action: Action) -> Result<(), Refusal> {
+        self.audit.set_action(action);
+        match (self.key, action.needs()) {
+            (None, need) if need.is_met_without_key(self.shared.anonymous) => Ok(()),
+            (None, _) => Err(Refusal::NoKey),
+            (Some(_), need) if need.is_met_by(self.role) => Ok(()),
+            (Some(_), Need::Admin) => Err(Refusal::Forbidden("this takes an admin's key")),
+            (Some(_), _) => Err(Refusal::Forbidden("a viewer's key cannot change anything")),
+        }
+    }
+
+    fn caller(&self) -> Caller<'_> {
+        Caller {
+            owner: self.owner,
+            role: self.role,
+            base_url: &self.base_url,
+            allow_private: self.shared.allow_private,
+            scan: self.shared.scanner.is_some(),
+        }
+    }
+
+    fn with_registry<T>(&self, look: impl FnOnce(&Registry) -> T) -> T {
+        look(&self.session.cluster().registry.load())
+    }
+
+    fn describe<T>(&self, describe: impl FnOnce(Describer<'_>) -> T) -> T {
+        self.with_registry(|registry| describe(Describer { registry, base_url: &self.base_url }))
+    }
+}
+
+/// Without the meta group's lease, a key might have been revoked or a destination blocked.
+async fn wait_until_current(session: &Session) -> Result<(), Cause> {
+    if session.cluster().is_current(clock::now()) {
+        return Ok(());
+    }
+    session.nodes.check_majority(&session.cluster().meta, true)?;
+    if session.wait_until_current(LEASE_PATIENCE).await { Ok(()) } else { Err(Cause::NoLeader) }
+}
+
+fn base_url(worker: &Worker, host: &str, registry: &Registry) -> Arc<BaseUrl> {
+    let shared = &worker.shared;
+    let mut last = worker.last_host.lock();
+    last.take_if(|(last_host, _)| last_host != host);
+    let (_, url) = last.get_or_insert_with(|| {
+        let url = shared.base_url.clone().unwrap_or_else(|| shared.ports.public_url(host));
+        (host.to_owned(), Arc::new(url))
+    });
+    // The default domain's links are not to be found under another domain's name.
+    if shared.base_url.is_none() && registry.domain_at(url.host()).is_some() {
+        return Arc::new(shared.ports.public_url(""));
+    }
+    url.clone()
+}

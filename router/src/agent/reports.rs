@@ -1,0 +1,101 @@
+//! Visitors' reports of abuse, and what admins make of them.
+
+use futures_util::future::try_join_all;
+use terse_model::{
+    Cursor, DomainId, Key, Report,
+    api::{self, FieldError, LinkPatch, NewReport, ReportPage, Verdict},
+    path,
+};
+
+use super::{Action, Address, Agent, Paging, Refusal, cursor::List, subject::Subject};
+use crate::links::LinkError;
+
+/// In one page, whatever its limit. Each comes with its link, which takes a read and may be large.
+const MAX_REPORTS: usize = 100;
+
+impl Agent<'_> {
+    pub async fn create_report(&self, new: NewReport) -> Result<(), Refusal> {
+        self.permit(Action::CreateReport)?;
+        // The answer tells whether a code exists.
+        self.shared.limits.may_guess(self.client)?;
+        self.shared.limits.report(self.client)?;
+        if new.reason.chars().count() > Report::MAX_REASON_CHARS {
+            let cause = format!("is longer than {} characters", Report::MAX_REASON_CHARS);
+            return Err(FieldError::new("reason", cause).into());
+        }
+        let code = new.code.as_deref().unwrap_or_default();
+        let keys = match &new.short_url {
+            Some(url) => self.keys_at(url)?,
+            None => vec![self.key_of(Address { domain: new.domain.as_deref(), code })?],
+        };
+        for key in keys {
+            self.audit.begin([Subject::link(self.name(&key))]);
+            match self.session.report(key, &new.reason).await {
+                Err(LinkError::NotFound) => {}
+                outcome => return Ok(outcome?),
+            }
+        }
+        self.shared.limits.miss(self.client)?;
+        Err(Refusal::NO_LINK)
+    }
+
+    pub async fn list_reports(&self, paging: &Paging) -> Result<ReportPage, Refusal> {
+        self.permit(Action::ListReports)?;
+        let after = List::Reports.place(paging.cursor.as_deref(), |bytes| Some(Cursor(bytes)))?;
+        let (reports, next) = self.session.reports(after, paging.limit()?.min(MAX_REPORTS)).await?;
+        let reports =
+            try_join_all(reports.into_iter().map(|report| self.with_link(report))).await?;
+        Ok(ReportPage::new(reports, next.map(|Cursor(bytes)| List::Reports.cursor(&bytes))))
+    }
+
+    /// The link comes first, so that a failure leaves the report open.
+    pub async fn resolve_report(
+        &self,
+        address: Address<'_>,
+        verdict: Verdict,
+    ) -> Result<(), Refusal> {
+        self.permit(Action::ResolveReport)?;
+        let (key, caller, session) = (self.key_of(address)?, self.caller(), self.session);
+        self.audit.begin(Subject::links(verdict.as_str(), vec![self.name(&key)]));
+        let edit = async |patch| session.edit(caller, key.clone(), patch, None).await.map(drop);
+        let outcome = match verdict {
+            Verdict::Dismiss => session.get(caller, key.clone()).await.map(drop),
+            Verdict::Block => edit(LinkPatch { blocked: Some(true), ..LinkPatch::default() }).await,
+            Verdict::Disable => {
+                edit(LinkPatch { disabled: Some(true), ..LinkPatch::default() }).await
+            }
+            Verdict::Delete => session.delete(caller, key.clone(), None).await,
+        };
+        match outcome {
+            Ok(()) | Err(LinkError::Deleted) => {}
+            Err(error) => return Err(error.into()),
+        }
+        session.dismiss(key).await.map_err(|error| Refusal::from(error).after_a_change())
+    }
+
+    async fn with_link(&self, report: Report) -> Result<api::Report, LinkError> {
+        let stored = match self.session.get(self.caller(), report.key.clone()).await {
+            Err(LinkError::NotFound | LinkError::Deleted) => None,
+            found => Some(found?),
+        };
+        Ok(self.describe(|describe| {
+            let link = stored.map(|it| describe.link(&it.key, &it.link, it.visits_left()));
+            describe.report(report, link)
+        }))
+    }
+
+    /// The links that a visit to `short_url` might find, in the order that it would try them.
+    fn keys_at(&self, short_url: &str) -> Result<Vec<Key>, FieldError> {
+        let refusal = || FieldError::new("short_url", "is not a short link of this service");
+        let (host, rest) = self.base_url.split(short_url).ok_or_else(refusal)?;
+        let domain = match self.session.domain_named(self.caller(), Some(&host)) {
+            Ok(domain) => domain,
+            // Without a base URL, we cannot know by which names visitors reach the default domain.
+            Err(_) if self.shared.base_url.is_none() => DomainId::DEFAULT,
+            Err(_) => return Err(refusal()),
+        };
+        // A reporter has good reason to have looked only at the preview.
+        let codes = path::candidates(rest.trim_end_matches('+')).into_iter();
+        Ok(codes.map(|candidate| Key { domain, code: candidate.code }).collect())
+    }
+}

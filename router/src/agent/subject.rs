@@ -1,0 +1,128 @@
+//! What a line of the audit log is about. Nothing here can hold a secret: each part was validated,
+//! or is cut down by its constructor.
+
+use serde::Serialize;
+use terse_model::{Destination, Key, Registry, api};
+
+/// For a URL or a list in one line. The process's own log takes a line of up to 4 KiB without
+/// waiting for its reader, and may have to escape every quote.
+const MAX_PART_BYTES: usize = 1024;
+
+#[derive(Clone, Serialize)]
+#[serde(untagged)]
+pub(super) enum Subject {
+    Link {
+        link: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        origin: Option<String>,
+        /// The names of those that an edit sets.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        fields: Vec<String>,
+    },
+    /// Of a batch, counted from zero.
+    Item {
+        item: usize,
+    },
+    Count {
+        count: usize,
+    },
+    Links {
+        verb: &'static str,
+        links: Vec<String>,
+    },
+    Selection {
+        verb: &'static str,
+        tag: Option<String>,
+        owner: Option<String>,
+        domain: Option<String>,
+    },
+    Key {
+        id: Option<String>,
+        owner: Option<String>,
+        role: Option<api::Role>,
+    },
+    Domain {
+        domain: String,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        fields: Vec<String>,
+    },
+    Rules {
+        verb: &'static str,
+        patterns: Vec<String>,
+    },
+}
+
+impl Subject {
+    pub fn link(link: String) -> Self {
+        Self::Link { link, origin: None, fields: Vec::new() }
+    }
+
+    pub fn links(verb: &'static str, links: Vec<String>) -> impl Iterator<Item = Self> {
+        in_parts(links).map(move |links| Self::Links { verb, links })
+    }
+
+    pub fn rules(verb: &'static str, patterns: Vec<String>) -> impl Iterator<Item = Self> {
+        in_parts(patterns).map(move |patterns| Self::Rules { verb, patterns })
+    }
+}
+
+/// `code` on the default domain, and `host/code` on another.
+pub(super) fn name_of(key: &Key, registry: &Registry) -> String {
+    let code = super::hide_keys(key.code.as_str());
+    match registry.domain(key.domain).and_then(|domain| domain.host.as_ref()) {
+        Some(host) => format!("{host}/{code}"),
+        None => code.into_owned(),
+    }
+}
+
+/// The scheme and host. The rest of a URL is often all that guards a private page.
+pub(super) fn origin_of(destination: &Destination) -> String {
+    let url = destination.as_str();
+    let path = url.match_indices('/').nth(2).map_or(url.len(), |(start, _)| start);
+    url[..url.floor_char_boundary(path.min(MAX_PART_BYTES))].to_owned()
+}
+
+/// The names of the fields that a patch sets, without their values.
+pub(super) fn fields_of(patch: &impl Serialize) -> Vec<String> {
+    match serde_json::to_value(patch) {
+        Ok(serde_json::Value::Object(fields)) => fields.into_iter().map(|(name, _)| name).collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn in_parts(names: Vec<String>) -> impl Iterator<Item = Vec<String>> {
+    let mut names = names.into_iter();
+    std::iter::from_fn(move || {
+        let (mut part, mut bytes) = (Vec::new(), 0);
+        while let Some(name) = (bytes < MAX_PART_BYTES).then(|| names.next()).flatten() {
+            bytes += name.len() + r#""","#.len();
+            part.push(name);
+        }
+        (!part.is_empty()).then_some(part)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use terse_model::DestinationRules;
+
+    use super::*;
+
+    #[test]
+    fn a_long_list_is_spread_over_short_lines() {
+        let names: Vec<_> = (0..1000).map(|n| format!("code-{n}")).collect();
+        let parts: Vec<_> = in_parts(names.clone()).collect();
+        assert_eq!(parts.concat(), names);
+        let bytes = |part| serde_json::to_vec(part).unwrap().len();
+        assert!(parts.iter().all(|part| bytes(part) < MAX_PART_BYTES + 20));
+        assert_eq!(in_parts(Vec::new()).count(), 0);
+    }
+
+    #[test]
+    fn an_origin_ends_before_the_path() {
+        for url in ["https://example.com/a/b", "https://example.com?token=/1", "example.com#/1"] {
+            let url = Destination::parse(url, &DestinationRules::default()).unwrap();
+            assert_eq!(origin_of(&url), "https://example.com");
+        }
+    }
+}

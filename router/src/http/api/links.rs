@@ -1,0 +1,134 @@
+//! `/links/{code}`, and the two ways to create.
+
+use axum::extract::{Request, State};
+use http::{HeaderValue, StatusCode, header};
+use terse_model::api::{Batch, BatchResult, BatchResults, Link, LinkPatch, MAX_BATCH, NewLink};
+
+use super::{
+    Answer, Api,
+    body::Listed,
+    call::{Call, InPath, JSON, answer, answer_empty, segment},
+    document::{IdempotencyKey, IfMatch, OfLink, OnDomain},
+    headers,
+    problem::Problem,
+    query, room,
+};
+use crate::agent::{Action, Address, Tagged};
+
+/// Create a link
+#[utoipa::path(
+    post, path = "/api/v1/links", tag = "links", operation_id = Action::CreateLink.name(),
+    params(OnDomain, IdempotencyKey),
+    request_body = NewLink,
+    responses(
+        (status = 201, description = "A new link", body = Link, headers(("ETag" = String))),
+        (status = 200, description = "A link that was reused or replayed", body = Link, headers(("ETag" = String))),
+        (status = 409, description = "The alias is taken, or the length is used up"),
+        (status = 410, description = "The link to be reused was deleted just then"),
+    ),
+)]
+pub(super) async fn create(State(api): Api, request: Request) -> Answer {
+    let key = headers::idempotency_key(request.headers());
+    let (call, [domain]) = Call::admit(&api, request, Action::CreateLink, ["domain"]).await?;
+    let mut new = call.read(NewLink::from_json)?;
+    query::join_domain(&mut new.domain, &domain)?;
+    let (link, is_new) = call.agent.create_link(new, key?.as_deref()).await?;
+    answer_link(if is_new { StatusCode::CREATED } else { StatusCode::OK }, &link)
+}
+
+/// Create many links
+///
+/// One that is refused does not stop the rest. At most 32 may have a password.
+#[utoipa::path(
+    post, path = "/api/v1/batch", tag = "links", operation_id = Action::CreateBatch.name(),
+    params(OnDomain, IdempotencyKey),
+    request_body = Batch,
+    responses((status = 200, description = "A result for each link, in order", body = BatchResults)),
+)]
+pub(super) async fn create_batch(State(api): Api, request: Request) -> Answer {
+    let key = headers::idempotency_key(request.headers());
+    let (mut call, [domain]) = Call::admit(&api, request, Action::CreateBatch, ["domain"]).await?;
+    let body = std::mem::take(&mut call.body);
+    let items = Listed::read(&body, "links", MAX_BATCH)?.items("link")?;
+    call.room.grow(room::for_batch(items.len(), body.len()))?;
+    let mut links = Vec::with_capacity(items.len());
+    for item in items {
+        let new = item.and_then(NewLink::from_json);
+        let new =
+            new.and_then(|mut new| query::join_domain(&mut new.domain, &domain).map(|()| new));
+        call.room.grow(new.as_ref().map_or(0, room::for_lists_of))?;
+        links.push(new);
+    }
+    drop(body);
+
+    let results = call.agent.create_batch(links, key?.as_deref()).await?;
+    let results = results.into_iter().map(|result| match result {
+        Ok(link) => BatchResult::Link(link),
+        Err(refusal) => BatchResult::Error(Problem::from(refusal).into()),
+    });
+    let json = serde_json::to_vec(&BatchResults { results: results.collect() });
+    // Only links that were replayed, and have grown since, can need more room than the batch has.
+    call.answer_with(JSON, json.expect("answers are JSON")).map_err(|_| Problem::out_of_room(true))
+}
+
+/// Read a link
+#[utoipa::path(
+    get, path = "/api/v1/links/{code}", tag = "links", operation_id = Action::ReadLink.name(),
+    params(OfLink, OnDomain),
+    responses(
+        (status = 200, description = "The link", body = Link, headers(("ETag" = String))),
+        (status = 404, description = "No such link, or another owner's"),
+        (status = 410, description = "It was deleted"),
+    ),
+)]
+pub(super) async fn read(State(api): Api, code: InPath, request: Request) -> Answer {
+    let (call, [domain]) = Call::admit(&api, request, Action::ReadLink, ["domain"]).await?;
+    let address = Address { domain: domain.as_deref(), code: &segment(code) };
+    answer_link(StatusCode::OK, &call.agent.read_link(address).await?)
+}
+
+/// Change a link
+#[utoipa::path(
+    patch, path = "/api/v1/links/{code}", tag = "links", operation_id = Action::EditLink.name(),
+    params(OfLink, OnDomain, IfMatch),
+    request_body = LinkPatch,
+    responses(
+        (status = 200, description = "The link as it now is", body = Link, headers(("ETag" = String))),
+        (status = 404, description = "No such link, or another owner's"),
+        (status = 410, description = "It was deleted"),
+        (status = 412, description = "It has changed since that ETag"),
+    ),
+)]
+pub(super) async fn edit(State(api): Api, code: InPath, request: Request) -> Answer {
+    let versions = headers::if_match(request.headers());
+    let (call, [domain]) = Call::admit(&api, request, Action::EditLink, ["domain"]).await?;
+    let address = Address { domain: domain.as_deref(), code: &segment(code) };
+    let patch = call.read(LinkPatch::from_json)?;
+    answer_link(StatusCode::OK, &call.agent.edit_link(address, patch, versions.as_deref()).await?)
+}
+
+/// Delete a link
+#[utoipa::path(
+    delete, path = "/api/v1/links/{code}", tag = "links", operation_id = Action::DeleteLink.name(),
+    params(OfLink, OnDomain, IfMatch),
+    responses(
+        (status = 204, description = "It is gone"),
+        (status = 404, description = "No such link, or another owner's"),
+        (status = 410, description = "It was deleted before"),
+        (status = 412, description = "It has changed since that ETag"),
+    ),
+)]
+pub(super) async fn delete(State(api): Api, code: InPath, request: Request) -> Answer {
+    let versions = headers::if_match(request.headers());
+    let (call, [domain]) = Call::admit(&api, request, Action::DeleteLink, ["domain"]).await?;
+    let address = Address { domain: domain.as_deref(), code: &segment(code) };
+    call.agent.delete_link(address, versions.as_deref()).await?;
+    answer_empty(StatusCode::NO_CONTENT)
+}
+
+fn answer_link(status: StatusCode, Tagged { link, version }: &Tagged) -> Answer {
+    let tag = HeaderValue::try_from(format!("\"{version}\"")).expect("digits in quotes");
+    let mut response = answer(status, link)?;
+    response.headers_mut().insert(header::ETAG, tag);
+    Ok(response)
+}

@@ -1,0 +1,60 @@
+//! `GET /links` and `/bulk`.
+
+use axum::extract::{Request, State};
+use http::StatusCode;
+use terse_model::api::{Bulk, BulkStep, DEFAULT_PAGE, LinkPage, LinkQuery, MAX_BATCH, MAX_PAGE};
+
+use super::{
+    Answer, Api,
+    call::{Call, answer},
+    document::{OnDomain, Paged},
+    query,
+};
+use crate::agent::{Action, Paging};
+
+/// List and search links
+///
+/// Newest first. A page may be short, or empty, and yet not be the last: go on until `next` is null.
+#[utoipa::path(
+    get, path = "/api/v1/links", tag = "links", operation_id = Action::ListLinks.name(),
+    params(
+        ("tag" = Option<String>, Query, nullable = false),
+        ("q" = Option<String>, Query, nullable = false, description = "Words that must all occur in the code, destination, title or tags"),
+        ("owner" = Option<String>, Query, nullable = false, description = "For admins, who without it get everybody's links"),
+        ("domain" = Option<String>, Query, nullable = false, description = "Without it, the links of all domains"),
+        Paged,
+    ),
+    responses(
+        (status = 200, description = "A page of links", body = LinkPage),
+        (status = 403, description = "Only an admin may name another owner"),
+    ),
+)]
+pub(super) async fn list(State(api): Api, request: Request) -> Answer {
+    let names = ["tag", "q", "owner", "domain", "limit", "cursor"];
+    let (call, [tag, q, owner, domain, limit, cursor]) =
+        Call::admit(&api, request, Action::ListLinks, names).await?;
+    let Paging { limit, cursor } = query::paging([limit, cursor])?;
+    let links = limit.unwrap_or(DEFAULT_PAGE).min(MAX_PAGE);
+    let _room = api.worker.rooms.for_page(links, call.agent.sources()).await?;
+    let query = LinkQuery { tag, q, owner, domain, limit, cursor, ..LinkQuery::default() };
+    let page = call.agent.list_links(query).await?;
+    call.answer_page(&page)
+}
+
+/// Disable, enable or delete all links of a tag or an owner
+///
+/// Each call is one step of up to 1,000 links. Repeat it with `next` as the `cursor` until that is
+/// null. A step that failed can be made again.
+#[utoipa::path(
+    post, path = "/api/v1/bulk", tag = "links", operation_id = Action::ChangeLinks.name(),
+    params(OnDomain),
+    request_body = Bulk,
+    responses((status = 200, description = "What this step did", body = BulkStep)),
+)]
+pub(super) async fn change(State(api): Api, request: Request) -> Answer {
+    let (call, [domain]) = Call::admit(&api, request, Action::ChangeLinks, ["domain"]).await?;
+    let mut bulk = call.read(Bulk::from_json)?;
+    query::join_domain(&mut bulk.domain, &domain)?;
+    let _room = api.worker.rooms.for_page(MAX_BATCH, call.agent.sources()).await?;
+    answer(StatusCode::OK, &call.agent.change_links(bulk).await?)
+}

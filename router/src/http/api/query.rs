@@ -1,0 +1,64 @@
+//! Reads query strings.
+
+use terse_model::api::FieldError;
+
+use crate::agent::Paging;
+
+/// The value of each of `names`. Any other parameter is refused: to ignore a misspelt `domain` or
+/// `tag` would be to act on other links than those meant.
+pub(super) fn read<const N: usize>(
+    query: &str,
+    names: [&str; N],
+) -> Result<[Option<String>; N], FieldError> {
+    let mut values = [const { None }; N];
+    for (name, value) in form_urlencoded::parse(query.as_bytes()) {
+        let known = names.iter().position(|known| *known == name);
+        let place = known.ok_or_else(|| FieldError::new(&name, "unknown query parameter"))?;
+        if values[place].replace(value.into_owned()).is_some() {
+            return Err(FieldError::new(&name, "is given more than once"));
+        }
+    }
+    Ok(values)
+}
+
+/// One that is too large to hold comes back as the largest, for its caller's limit to refuse.
+pub(super) fn number(name: &str, value: Option<String>) -> Result<Option<usize>, FieldError> {
+    let Some(digits) = value else { return Ok(None) };
+    if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Err(FieldError::new(name, "must be a whole number"));
+    }
+    Ok(Some(digits.parse().unwrap_or(usize::MAX)))
+}
+
+/// An empty cursor is the start, as a loop's first turn or a form sends it.
+pub(super) fn paging([limit, cursor]: [Option<String>; 2]) -> Result<Paging, FieldError> {
+    Ok(Paging { limit: number("limit", limit)?, cursor: cursor.filter(|it| !it.is_empty()) })
+}
+
+/// For a request that may name its domain in its body or in its query.
+pub(super) fn join_domain(
+    in_body: &mut Option<String>,
+    in_query: &Option<String>,
+) -> Result<(), FieldError> {
+    match in_query {
+        Some(domain)
+            if !in_body.get_or_insert_with(|| domain.clone()).eq_ignore_ascii_case(domain) =>
+        {
+            Err(FieldError::new("domain", "is not the same in the query and in the body"))
+        }
+        _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_query_is_decoded_and_strangers_and_twins_are_named() {
+        let read = |query| read(query, ["tag", "q"]).map_err(|error| error.to_string());
+        assert_eq!(read("q=caf%C3%A9+au%2B&"), Ok([None, Some("café au+".into())]));
+        assert_eq!(read("tags=a"), Err("tags: unknown query parameter".into()));
+        assert_eq!(read("tag=a&t%61g=a"), Err("tag: is given more than once".into()));
+    }
+}
