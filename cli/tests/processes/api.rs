@@ -1,5 +1,12 @@
 //! The HTTP API and visits, against a real `terse dev`.
 
+mod access;
+mod admin;
+mod audit;
+mod caller;
+mod lists;
+mod once;
+
 use std::fmt::Debug;
 use std::time::Duration;
 
@@ -242,23 +249,6 @@ async fn a_disabled_or_expired_link_is_gone_until_null_clears_the_field() -> Res
     let disable = LinkPatch { disabled: Some(true), ..LinkPatch::default() };
     assert!(site.client.edit("sale", &disable, None).await?.link.disabled);
     assert_eq!(site.visit("sale").await?, Err(410));
-    Ok(())
-}
-
-#[tokio::test]
-async fn every_call_needs_the_key() -> Result<()> {
-    let site = Site::start(&[]).await?;
-    let before = site.client.create(&aliased("mine", PAGE)).await?;
-    let link = ["GET", "PATCH", "DELETE"].map(|method| format!("{method} /api/v1/links/mine"));
-    let creates = ["POST /api/v1/links", "POST /api/v1/batch"];
-    let body = json!({"url": OTHER_PAGE}).to_string();
-    for line in link.iter().map(String::as_str).chain(creates) {
-        for credentials in ["", "Authorization: Bearer wrong\r\n", "Authorization: Bearer\r\n"] {
-            let headers = format!("{credentials}Content-Type: application/json\r\n");
-            site.raw(line, &headers, &body).await?.assert_problem(401, "");
-        }
-    }
-    assert_eq!(site.client.get("mine").await?.link, before);
     Ok(())
 }
 
