@@ -7,7 +7,7 @@ CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/terse
 CARGO := PATH="$(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(CACHE)/etcd/bin:$(CACHE)/seaweedfs/bin:$$PATH" cargo
 
 .PHONY: build run test test-long lint bench faults soak reshape planted setup
-.PHONY: dist dist-check deploy-lint deploy-check
+.PHONY: api-check dist dist-check deploy-lint deploy-check
 .NOTPARALLEL:
 
 build: setup
@@ -35,6 +35,12 @@ faults: setup
 	target/debug/terse-jepsen --seeds 0..2 --duration 40s
 	target/debug/terse-jepsen scenarios all-disks-nearly-full
 	target/debug/terse-jepsen reshape --acts lose-zone --nodes 4 --strikes 1
+
+# ARGS are the seconds of fuzzing, and then flags of schemathesis.
+api-check: setup
+	@scripts/setup api-tools
+	$(CARGO) build --workspace --locked
+	scripts/api-check target/debug/terse $(ARGS)
 
 # The tests that take too long for `make test`.
 test-long: setup
