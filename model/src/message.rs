@@ -29,8 +29,9 @@ pub enum Request {
     Catalog,
     /// Reply: `Result<Digest, Refusal>`, of this node's replica.
     Digest(GroupId),
-    /// Reply: `Result<Gathered, Refusal>`, for those of the ranges that this node leads.
-    Gather { ranges: Vec<GroupId>, query: Query, after: Option<Cursor>, limit: u32 },
+    /// Reply: `Result<Gathered, Refusal>`, for those of the ranges that this node leads. With
+    /// `settle`, it comes once every router knows of all that it shows.
+    Gather { ranges: Vec<GroupId>, query: Query, after: Option<Cursor>, limit: u32, settle: bool },
     /// Reply: `Result<Result<(), AmendError>, Refusal>`, once every router knows of it.
     Amend { request: RequestId, amendment: Amendment },
     /// Reply: `Result<Result<RuleCounts, TooManyRules>, Refusal>`, once every router knows of it.
@@ -42,7 +43,12 @@ pub enum Request {
 impl Request {
     /// Whether it may be sent again after an attempt whose outcome is unknown.
     pub fn may_repeat(&self) -> bool {
-        !matches!(self, Self::Write { ops, .. } if !ops.iter().all(Op::may_repeat))
+        match self {
+            Self::Write { ops, .. } => ops.iter().all(Op::may_repeat),
+            // It could undo what another admin has done meanwhile.
+            Self::SetRules(_) => false,
+            _ => true,
+        }
     }
 }
 

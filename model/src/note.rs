@@ -95,6 +95,17 @@ pub struct Promise {
 }
 
 impl Promise {
+    /// The one that made `link`, which must be the record's and not edited since.
+    pub fn kept_by(key: Key, record: &Record, link: &Link) -> Self {
+        Self {
+            key,
+            origin: record.origin,
+            request: record.revived_by.unwrap_or(record.created_by),
+            made_at: link.created_at,
+            tombstone: record.revived_by.map(|_| Version(record.version.0 - 1)),
+        }
+    }
+
     pub fn action(&self, link: Link) -> Action {
         match self.tombstone {
             None => Action::Create { origin: self.origin, link },

@@ -82,7 +82,15 @@ pub enum Body {
     Tombstone {
         owner: OwnerId,
         deleted_at: WallTime,
+        /// Then only an admin may, or deleting would lift a block.
+        blocked: bool,
     },
+}
+
+impl Body {
+    pub fn tombstone(of: &Link, deleted_at: WallTime) -> Self {
+        Self::Tombstone { owner: of.owner, deleted_at, blocked: of.options.blocked }
+    }
 }
 
 /// One change to a range.
@@ -279,7 +287,7 @@ mod tests {
         limited.options.max_visits = Some(2);
         let put = |expected, body| Action::Replace { expected: Version(expected), body };
         let visit = |expected| Action::Visit { expected: Version(expected) };
-        let tombstone = Body::Tombstone { owner: OwnerId::ADMIN, deleted_at: WallTime(0) };
+        let tombstone = Body::tombstone(&limited, WallTime(0));
         let script = [
             (create(), true),
             (visit(1), false),

@@ -157,10 +157,13 @@ impl Rules {
         let (host, path) = host_and_path(url);
         let path = (!self.paths.is_empty()).then(|| plain_path(path));
         let parents = std::iter::successors(Some(host), |name| Some(name.split_once('.')?.1));
-        let ruling = parents.chain([ANY_HOST]).find_map(|name| {
-            let by_path = path.as_ref().and_then(|path| self.longest_path(name, path));
-            by_path.or_else(|| self.hosts.get(name).copied())
-        });
+        let ruling = parents
+            .filter(|name| name.len() <= HostName::MAX_BYTES)
+            .chain([ANY_HOST])
+            .find_map(|name| {
+                let by_path = path.as_ref().and_then(|path| self.longest_path(name, path));
+                by_path.or_else(|| self.hosts.get(name).copied())
+            });
         ruling == Some(Ruling::Block)
     }
 

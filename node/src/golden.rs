@@ -103,6 +103,7 @@ fn platform(key: &Key, record: &Record) -> Vec<String> {
         query,
         after: Some(cursor.clone()),
         limit: 39,
+        settle: true,
     };
     let after = Some(rule.pattern.clone());
     let requests = [
@@ -264,7 +265,7 @@ fn formats_are_unchanged() {
     let mut edited = plain.clone();
     edited.updated_at = Some(WallTime(6));
     edited.options = every_option();
-    let tombstone = Body::Tombstone { owner: OwnerId(5), deleted_at: WallTime(8) };
+    let tombstone = Body::Tombstone { owner: OwnerId(5), deleted_at: WallTime(8), blocked: true };
     let record = |origin, changed_by, body| Record {
         origin,
         version: Version(9),

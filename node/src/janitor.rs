@@ -51,15 +51,21 @@ async fn clear(member: &Member, mut rest: Span, cutoff: WallTime) -> Result<(), 
         }
         let state = member.storage.state.clone();
         let find = move || {
-            let mut ops = BTreeMap::<_, Vec<_>>::new();
+            let (mut ops, mut outlived) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
             for entry in index::take(&state, &mut rest, STEP_ENTRIES)? {
                 let subject = Subject::of(&entry)?;
                 let position = subject.position();
-                if let Some((range, _)) = led.iter().find(|(_, held)| held.contains(position))
-                    && let Some(op) = removal(&state, subject, cutoff)?
-                {
-                    ops.entry(*range).or_default().push(op);
+                let Some((range, _)) = led.iter().find(|(_, held)| held.contains(position)) else {
+                    continue;
+                };
+                match removal(&state, subject, cutoff)? {
+                    Some(op) => ops.entry(*range).or_default().push(op),
+                    None => outlived.push(entry),
                 }
+            }
+            // They would be looked at again in every round.
+            if !outlived.is_empty() {
+                state.discard(&outlived)?;
             }
             Ok((ops, rest))
         };
@@ -93,10 +99,16 @@ fn removal(state: &State, subject: Subject, cutoff: WallTime) -> Result<Option<O
         }
         Subject::Link(key) => {
             let record = state.get::<Record>(&keys::link(key.position(), &key))?;
-            record.filter(|record| has_ended(record.link().and_then(index::end_of))).map(|record| {
-                let body = Body::Tombstone { owner: record.owner(), deleted_at: wall_clock() };
+            record.and_then(|record| {
+                let link = record.link().filter(|link| has_ended(index::end_of(link)))?;
+                let body = Body::tombstone(link, wall_clock());
                 let action = Action::Replace { expected: record.version, body };
-                Op::Write(Write { key, request: RequestId(rand::random()), action, scan: false })
+                Some(Op::Write(Write {
+                    key,
+                    request: RequestId(rand::random()),
+                    action,
+                    scan: false,
+                }))
             })
         }
     })

@@ -12,6 +12,7 @@
 //! | `m`, `r`, pattern | a [`Ruling`](terse_model::Ruling) |
 //! | `n`, `i` | this node's [`Identity`](crate::folder::Identity) |
 //! | `n`, `c` | the catalog as this node last heard it |
+//! | `n`, `r`, 4 bytes | some rules, while the meta group is founded again |
 //! | `n`, `s` | a number that rises when a range has left, while the index has entries of it |
 //! | `r` or `s`, position, 8 bytes | a report, or a link that awaits its scan, as a note |
 //!
@@ -31,6 +32,7 @@ pub(crate) const REGISTRY: &[u8] = b"mg";
 const RULES: &[u8] = b"mr";
 pub(crate) const IDENTITY: &[u8] = b"ni";
 pub(crate) const ROSTER: &[u8] = b"nc";
+pub(crate) const SAVED_RULES: &[u8] = b"nr";
 pub(crate) const UNSWEPT: &[u8] = b"ns";
 
 fn at(space: u8, position: Position) -> Vec<u8> {

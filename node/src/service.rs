@@ -6,9 +6,10 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join_all};
 use terse_model::{
     AmendError, Amendment, Cursor, Gathered, GroupId, Index, Interval, Pattern, Phase, Query,
     RequestId, RouterId, Rules,
@@ -21,6 +22,7 @@ use terse_wire::{Connection, Driver, Incoming, Responder, codec};
 use tokio::{
     sync::{Semaphore, mpsc},
     task::JoinSet,
+    time::timeout,
 };
 
 use crate::{
@@ -34,9 +36,6 @@ use crate::{
 const MAX_CALL_BYTES: u32 = 64 << 20;
 const CALL_OVERHEAD: u32 = 2048;
 
-/// A list is taken to need this much for its reply, which also keeps the queue of them short.
-const LIST_COST: u32 = 128 << 10;
-
 /// Batches of reads that may be in RocksDB at once: enough to keep a fast disk busy.
 const MAX_READERS: usize = 32;
 
@@ -46,6 +45,12 @@ const MAX_SCANNERS: usize = 2;
 /// Lists that may be read at once. They have their own turns, so that searches never hold up visits.
 const MAX_LISTERS: usize = 4;
 
+/// Lists that may be under way or waiting: a second or two of the costliest searches.
+const MAX_LISTS: usize = 256;
+
+/// A list that has waited this long for its turn is refused, before its router gives up on the node.
+const LIST_PATIENCE: Duration = Duration::from_secs(1);
+
 pub(crate) struct Service {
     member: Arc<Member>,
     room: Arc<Semaphore>,
@@ -53,6 +58,7 @@ pub(crate) struct Service {
     readers: Semaphore,
     scanners: Semaphore,
     listers: Semaphore,
+    lists: Semaphore,
     failures: mpsc::Sender<Error>,
 }
 
@@ -66,6 +72,7 @@ impl Service {
             readers: Semaphore::new(MAX_READERS),
             scanners: Semaphore::new(MAX_SCANNERS),
             listers: Semaphore::new(MAX_LISTERS),
+            lists: Semaphore::new(MAX_LISTS),
             failures,
         }
     }
@@ -96,7 +103,6 @@ impl Service {
                 // Renewals are never shed: they are few, and without them every visit is a read.
                 let cost = match request {
                     Request::Renew { .. } => 0,
-                    Request::Gather { .. } | Request::Rules { .. } => LIST_COST,
                     _ => body.len() as u32 + CALL_OVERHEAD,
                 };
                 let Ok(room) = self.room.clone().try_acquire_many_owned(cost) else {
@@ -133,8 +139,8 @@ impl Service {
             }
             Request::Locate(position) => responder.reply(&self.member.locate(position)),
             Request::Digest(group) => responder.reply(&Box::pin(self.digest(group)).await),
-            Request::Gather { ranges, query, after, limit } => {
-                responder.reply(&Box::pin(self.gather(ranges, query, after, limit)).await);
+            Request::Gather { ranges, query, after, limit, settle } => {
+                responder.reply(&Box::pin(self.gather(ranges, query, after, limit, settle)).await);
             }
             Request::Amend { request, amendment } => {
                 responder.reply(&Box::pin(self.amend(request, amendment)).await);
@@ -198,16 +204,30 @@ impl Service {
         query: Query,
         after: Option<Cursor>,
         limit: u32,
+        settle: bool,
     ) -> Result<Gathered, Refusal> {
+        let _place = self.lists.try_acquire().map_err(|_| Refusal::Busy)?;
         let led = async |id| {
             let range = self.member.range(id)?;
-            range.read_barrier().await.map(|()| range.machine.clone())
+            range.replica.barrier().await.map(|term| (range, term))
         };
-        let machines = join_all(ranges.into_iter().map(async |id| (id, led(id).await))).await;
-        let (_turn, state) = (self.listers.acquire().await, self.member.storage.state.clone());
-        blocking(move || range::gather(&state, &machines, &query, after.as_ref(), limit as usize))
-            .await
-            .map_err(|error| self.fail(error))
+        let led = join_all(ranges.into_iter().map(async |id| (id, led(id).await))).await;
+        let machine = |(range, _): &(Arc<range::Range>, _)| range.machine.clone();
+        let machines: Vec<_> = led
+            .iter()
+            .map(|(id, led)| (*id, led.as_ref().map(machine).map_err(|why| *why)))
+            .collect();
+        let turn =
+            timeout(LIST_PATIENCE, self.listers.acquire()).await.map_err(|_| Refusal::Busy)?;
+        let state = self.member.storage.state.clone();
+        let read = move || range::gather(&state, &machines, &query, after.as_ref(), limit as usize);
+        let part = blocking(read).await.map_err(|error| self.fail(error))?;
+        drop(turn);
+        if settle {
+            let led = led.iter().filter_map(|(_, led)| led.as_ref().ok());
+            try_join_all(led.map(|(range, term)| range.replica.settle(*term))).await?;
+        }
+        Ok(part)
     }
 
     async fn amend(
@@ -233,7 +253,7 @@ impl Service {
             Source::Applied(applied) => applied,
             Source::Leader => meta.replica.barrier().await.map(|_| Index(0))?,
         };
-        let (_turn, reader) = (self.listers.acquire().await, meta.clone());
+        let (_turn, reader) = (self.readers.acquire().await, meta.clone());
         let limit = Rules::MAX_AT_ONCE.min(limit as usize);
         let page = blocking(move || reader.rules(applied, after.as_ref(), limit)).await;
         let page = page.map_err(|error| self.fail(error))?;

@@ -231,7 +231,7 @@ impl Tenancy {
             (group.replicas, group.epoch) = (vec![seat], catalog.directory.epoch);
             // The rules are in no catalog, so they survive only in a replica here.
             let state = self.member.storage.state.clone();
-            let rules = blocking(move || meta::rules::read(&state, None, usize::MAX)).await?;
+            let (rules, copy) = blocking(move || meta::rules::save(&state)).await?;
             let summary = meta::Summary { last_change: index, rules: rules.len() as u64 };
             let mut records = meta::records(&catalog);
             records.extend(rules.iter().map(meta::rules::record));
@@ -244,6 +244,8 @@ impl Tenancy {
             self.member.learn(catalog.clone()).await?;
             self.delete(GroupId::META).await?;
             self.store(records, seed).await?;
+            let state = self.member.storage.state.clone();
+            blocking(move || state.discard(&copy)).await?;
             tracing::warn!("it now holds the meta group's only replica");
         }
         self.reconcile().await.map(drop)

@@ -20,6 +20,8 @@ pub(crate) struct Passwords {
     /// Apart, so that visitors who guess cannot keep owners from making links.
     hashing: Semaphore,
     verifying: Semaphore,
+    /// So that a hash never waits behind more than one round of guesses.
+    guessing: Semaphore,
 }
 
 impl Default for Passwords {
@@ -27,7 +29,12 @@ impl Default for Passwords {
         let cores = thread::available_parallelism().map_or(1, |cores| cores.get());
         let threads = (cores / 2).clamp(1, MAX_THREADS);
         let queue = || Semaphore::new(threads * MAX_WAITING);
-        Self { threads: Semaphore::new(threads).into(), hashing: queue(), verifying: queue() }
+        Self {
+            threads: Semaphore::new(threads).into(),
+            hashing: queue(),
+            verifying: queue(),
+            guessing: Semaphore::new(threads),
+        }
     }
 }
 
@@ -38,21 +45,22 @@ impl Passwords {
             let hash = Argon2::default().hash_password_with_salt(password.as_bytes(), &salt);
             PasswordHash(hash.expect("the salt and the parameters are valid").to_string())
         };
-        self.run(&self.hashing, work).await
+        let _place = self.hashing.try_acquire().map_err(|_| Cause::Overloaded)?;
+        self.run(work).await
     }
 
     pub async fn verify(&self, hash: &PasswordHash, password: &str) -> Result<bool, Cause> {
         let (hash, password) = (hash.0.clone(), normal(password));
         let work = move || Argon2::default().verify_password(password.as_bytes(), hash.as_str());
-        self.run(&self.verifying, move || work().is_ok()).await
+        let _place = self.verifying.try_acquire().map_err(|_| Cause::Overloaded)?;
+        let _next = self.guessing.acquire().await;
+        self.run(move || work().is_ok()).await
     }
 
     async fn run<T: Send + 'static>(
         &self,
-        queue: &Semaphore,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Cause> {
-        let _place = queue.try_acquire().map_err(|_| Cause::Overloaded)?;
         let turn = self.threads.clone().acquire_owned().await;
         // The turn goes with the work, which a caller that hangs up does not end.
         spawn_blocking(move || (work(), drop(turn)).0).await.map_err(|_| Cause::Overloaded)

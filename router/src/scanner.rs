@@ -10,7 +10,8 @@ use futures_util::{StreamExt, stream};
 use reqwest::{Client, Url};
 use serde_json::{Value, json};
 use terse_model::{
-    Cursor, Destination, Item, Key, Note, NoteBody, NoteId, NoteKind, Query, RequestId,
+    Cursor, Destination, Item, Key, Note, NoteBody, NoteId, NoteKind, OwnerId, Query, Record,
+    RequestId,
 };
 use tokio::time::sleep;
 
@@ -89,6 +90,25 @@ impl Scanner {
     }
 }
 
+/// A note, as this router last saw it.
+struct Held<'a> {
+    session: &'a Session,
+    id: NoteId,
+    key: &'a Key,
+    stamp: RequestId,
+}
+
+impl Held<'_> {
+    /// Keeps routers from it for `span`. Returns false if it has changed.
+    async fn postpone(&mut self, span: Duration) -> Result<bool, Failure> {
+        let body = NoteBody::Scan { key: self.key.clone(), due: clock::wall() + span };
+        let expected = std::mem::replace(&mut self.stamp, self.session.next_request());
+        let note = Note { stamp: self.stamp, until: None, body };
+        let standing = self.session.swap(self.id, Some(expected), Some(note)).await?;
+        Ok(standing.is_some_and(|note| note.stamp == self.stamp))
+    }
+}
+
 struct Work<'a> {
     session: &'a Session,
     http: Client,
@@ -115,7 +135,7 @@ impl Work<'_> {
     async fn page(&self, after: &mut Option<Cursor>) -> Result<usize, Failure> {
         let (query, now) = (Query::Notes(NoteKind::Scan), clock::wall());
         let items;
-        (items, *after) = self.session.gather(&query, after.clone(), PAGE).await?;
+        (items, *after) = self.session.gather(&query, after.clone(), PAGE, false).await?;
         let due = items.into_iter().filter_map(|item| match item {
             // A time too far ahead is from a wrong clock.
             Item::Note(id, Note { stamp, body: NoteBody::Scan { key, due }, .. })
@@ -131,41 +151,36 @@ impl Work<'_> {
         outcomes.into_iter().find_map(Result::err).filter(|_| judged == 0).map_or(Ok(judged), Err)
     }
 
-    /// Returns false if another router took the note first.
+    /// Returns false if another router took the note, or an edit replaced it.
     async fn settle(&self, id: NoteId, stamp: RequestId, key: Key) -> Result<bool, Failure> {
-        let postponed = |span| {
-            let body = NoteBody::Scan { key: key.clone(), due: clock::wall() + span };
-            Note { stamp: self.session.next_request(), until: None, body }
-        };
-        let taken = postponed(TAKEN_FOR);
-        if self.session.swap(id, Some(stamp), Some(taken.clone())).await?.as_ref() != Some(&taken) {
+        let mut note = Held { session: self.session, id, key: &key, stamp };
+        if !note.postpone(TAKEN_FOR).await? {
             return Ok(false);
         }
-        let judged = self.judge(&key).await;
-        let outcome = judged
-            .as_ref()
-            .map_or("failed", |blocked| if *blocked { "blocked" } else { "allowed" });
-        metrics::counter!("terse_scans_total", "outcome" => outcome).increment(1);
-        // An edit meanwhile has left a note with another stamp, which stays.
-        let left = judged.is_err().then(|| postponed(RETRY_AFTER));
-        self.session.swap(id, Some(taken.stamp), left).await?;
-        judged.map(|_| true)
-    }
-
-    /// Returns whether it blocked the link.
-    async fn judge(&self, key: &Key) -> Result<bool, Failure> {
-        let record = self.session.read(key, clock::now() + PATIENCE).await?;
-        let Some(link) = record.as_ref().and_then(|record| record.link()) else { return Ok(false) };
-        let registry = self.session.cluster().registry.load_full();
-        let (owner, domain) = (registry.owner(link.owner), registry.domain(key.domain));
-        let domain = domain.and_then(|domain| domain.host.as_ref());
-        for url in link.destinations() {
-            let question = json!({"url": url, "code": key.code, "domain": domain, "owner": owner});
-            if self.condemns(&question).await? {
-                return self.block(key, url).await;
+        let record = self.session.read(&key, clock::now() + PATIENCE).await?;
+        let link = record.as_ref().and_then(|record| record.link());
+        let (mut blocked, mut failure) = (false, None);
+        for (url, place) in link.iter().flat_map(|link| link.destinations()).zip(0..) {
+            if place > 0 && !note.postpone(TAKEN_FOR).await? {
+                return Ok(false);
+            }
+            // One that the scanner chokes on must not hide the rest.
+            match self.condemns(&key, record.as_ref().map(Record::owner), url).await {
+                Ok(true) => blocked |= self.block(&key, url).await?,
+                Ok(false) => {}
+                Err(error) => failure = Some(error),
             }
         }
-        Ok(false)
+        let outcome = match failure {
+            _ if blocked => "blocked",
+            Some(_) => "failed",
+            None => "allowed",
+        };
+        metrics::counter!("terse_scans_total", "outcome" => outcome).increment(1);
+        match failure {
+            Some(failure) => note.postpone(RETRY_AFTER).await.and(Err(failure)),
+            None => Ok(self.session.swap(id, Some(note.stamp), None).await.map(|_| true)?),
+        }
     }
 
     async fn block(&self, key: &Key, url: &Destination) -> Result<bool, Failure> {
@@ -176,7 +191,16 @@ impl Work<'_> {
         Ok(blocked)
     }
 
-    async fn condemns(&self, question: &Value) -> Result<bool, Failure> {
+    async fn condemns(
+        &self,
+        key: &Key,
+        owner: Option<OwnerId>,
+        url: &Destination,
+    ) -> Result<bool, Failure> {
+        let registry = self.session.cluster().registry.load_full();
+        let owner = owner.and_then(|owner| registry.owner(owner));
+        let domain = registry.domain(key.domain).and_then(|domain| domain.host.as_ref());
+        let question = &json!({"url": url, "code": key.code, "domain": domain, "owner": owner});
         let call = |error: reqwest::Error| Failure::Call(error.without_url());
         let mut answer =
             self.http.post(self.url.clone()).json(question).send().await.map_err(call)?;

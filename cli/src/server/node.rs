@@ -72,7 +72,7 @@ pub struct Budgets {
     pub move_rate: u64,
 
     /// Shrink a link to a tombstone this long after it has expired, or `never`
-    #[arg(long, value_name = "DURATION", default_value = "365d", value_parser = parse_keep)]
+    #[arg(long, value_name = "DURATION", default_value = "never", value_parser = parse_keep)]
     pub keep_expired: Keep,
 }
 

@@ -1,5 +1,6 @@
 //! `terse backup` and `terse restore` on real clusters.
 
+mod platform;
 mod s3;
 
 use std::collections::HashSet;

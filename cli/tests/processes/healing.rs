@@ -85,6 +85,8 @@ async fn create_again(bed: &Bed, router: usize) -> Vec<Link> {
 async fn a_lost_majority_is_recovered_from_one_survivor() {
     let mut bed = Bed::start(Spec { ranges: 4, ..spec() }).await;
     let mut links = create_links(&bed.client(0), 500).await;
+    let rule = terse_client::Rule::new("bad.example", terse_client::RuleAction::Block);
+    bed.client(0).set_rules(std::slice::from_ref(&rule)).await.unwrap();
     bed.await_identical().await;
     assert!(bed.operate(&["recover"]).await.unwrap().contains("nothing to recover"));
     visit_all(&bed.client(1), &links).await;
@@ -107,6 +109,7 @@ async fn a_lost_majority_is_recovered_from_one_survivor() {
     links[0] = bed.client(0).edit(&links[0].code, &patch, None).await.unwrap().link;
     bed.await_filters(1).await;
     visit_all(&bed.client(1), &links).await;
+    assert_eq!(bed.client(1).rules().all().await.unwrap(), [rule]);
     let left = bed.nodes[2].metrics().await.unwrap();
     let [left, all] =
         ["terse_ids_left", "terse_ids_capacity"].map(|m| left.sum(m, &[("length", "7")]));

@@ -6,6 +6,7 @@ mod dev;
 
 mod api_port;
 mod authority;
+mod background;
 mod backup;
 mod bed;
 mod codes;
@@ -15,6 +16,7 @@ mod freshness;
 mod growth;
 mod healing;
 mod limits;
+mod lists;
 mod load;
 mod logs;
 mod lone_router;

@@ -14,8 +14,8 @@ use crate::{
     history::Act,
 };
 
-/// Each takes twice the data of the last. The later ones are for splits that no fault met.
-const MAX_SPLIT_ATTEMPTS: usize = 3;
+/// The later ones are for splits and drains that no fault met. Each split takes twice the data.
+const MAX_ATTEMPTS: usize = 3;
 
 const REPLICAS: usize = 3;
 
@@ -34,7 +34,7 @@ pub async fn perform(director: &mut Director<'_>) -> Result<()> {
 /// Ranges also split by themselves all through a run, but too quickly to be aimed at. So placement
 /// is paused until several splits are due.
 async fn split(director: &mut Director<'_>) -> Result<()> {
-    for attempt in 0..MAX_SPLIT_ATTEMPTS {
+    for attempt in 0..MAX_ATTEMPTS {
         // One range must split twice over. After that, several come due together.
         let large = if attempt == 0 { 2 * SMALL_RANGE_BYTES } else { SMALL_RANGE_BYTES * 5 / 4 };
         director.run.bed.operate(&["pause"]).await?;
@@ -68,11 +68,26 @@ async fn drain(director: &mut Director<'_>) -> Result<()> {
     let zone = ZONES.map(|zone| bed.members_in(zone)).into_iter().max_by_key(Vec::len);
     let node = holder(&status, bed, zone.unwrap_or_default(), &mut director.rng)?;
     director.span.nodes.push(node);
-    bed.operate(&["drain", &bed.address(node), "--no-wait"]).await?;
+    let address = bed.address(node);
     let is_drained = |status: &Status, bed: &Bed| {
         listed(status, bed, node).is_some_and(|node| node.state == "drained")
     };
-    director.pursue("a drained node", is_move, is_drained).await?;
+    // It can be over before a fault that is slow to begin is in force.
+    for attempt in 0..MAX_ATTEMPTS {
+        if attempt > 0 {
+            director.run.bed.operate(&["drain", &address, "--cancel"]).await?;
+            let is_back = |status: &Status| {
+                let holds = |node: &NodeStatus| node.addr == address && node.replicas > 0;
+                status.settled && status.nodes.iter().any(holds)
+            };
+            director.wait_for("the node's share to return", is_back).await?;
+        }
+        director.run.bed.operate(&["drain", &address, "--no-wait"]).await?;
+        director.pursue("a drained node", is_move, is_drained).await?;
+        if director.strikes > 0 {
+            break;
+        }
+    }
 
     director.run.bed.remove(node).await?;
     let has_left =

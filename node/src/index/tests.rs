@@ -88,7 +88,7 @@ fn lists_are_newest_first_within_and_across_owners() {
 fn an_entry_that_has_outlived_its_link_is_not_listed() {
     let store = Store::new();
     store.put(["a", "b", "c"].map(|code| (key(code), record(1, 5, &["x"]))));
-    let body = Body::Tombstone { owner: OwnerId(1), deleted_at: WallTime(6) };
+    let body = Body::Tombstone { owner: OwnerId(1), deleted_at: WallTime(6), blocked: false };
     let deleted = Record { body, ..record(1, 5, &[]) };
     store.put([(key("a"), deleted), (key("b"), record(1, 5, &[])), (key("c"), record(2, 5, &[]))]);
     let list = |owner, tag| store.list(Interval::RING, &of(owner, tag), 9);

@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, ops::ControlFlow};
 
 use terse_model::{
-    Pattern, Rule, RuleChange, Rules, Ruling, TooManyRules, lease::Change, message::RuleCounts,
+    Directory, Pattern, Rule, RuleChange, Rules, Ruling, TooManyRules, lease::Change,
+    message::RuleCounts,
 };
 use terse_raft::{Batch, Error, State};
 use terse_wire::codec;
@@ -29,6 +30,28 @@ pub(crate) fn read(
         Ok(ControlFlow::Continue(()))
     })?;
     Ok(rules)
+}
+
+/// The rules of the replica here, which is about to be deleted, with the keys of a durable copy of
+/// them. If it has been deleted already, they are read from that copy.
+pub(crate) fn save(state: &State) -> Result<(Vec<Rule>, Vec<Vec<u8>>), Error> {
+    let key = |page: usize| [keys::SAVED_RULES, &(page as u32).to_be_bytes()].concat();
+    let mut rules = read(state, None, usize::MAX)?;
+    if state.get::<Directory>(keys::DIRECTORY)?.is_some() {
+        // An empty page ends the copy, since a longer one may be left from before.
+        let pages = rules.chunks(Rules::MAX_AT_ONCE).chain([&[][..]]).enumerate();
+        state.store(pages.map(|(n, page)| (key(n), codec::encode(page))).collect(), Vec::new())?;
+    } else {
+        for n in 0.. {
+            let page: Vec<Rule> = state.get(&key(n))?.unwrap_or_default();
+            if page.is_empty() {
+                break;
+            }
+            rules.extend(page);
+        }
+    }
+    let keys = (0..=rules.len().div_ceil(Rules::MAX_AT_ONCE)).map(key).collect();
+    Ok((rules, keys))
 }
 
 /// Makes all of `wanted` or none, and keeps `total` up to date.
@@ -58,4 +81,30 @@ pub(super) fn set(
     *total = after;
     let counts = RuleCounts { changed: changes.len() as u64, total: after };
     Ok((Ok(counts), changes.into_iter().map(Change::Ruled).collect()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{meta, plan::Plan};
+
+    #[test]
+    fn saved_rules_outlive_their_replica() {
+        let folder = tempfile::TempDir::new().unwrap();
+        terse_raft::Storage::create(folder.path()).unwrap();
+        let state = terse_raft::Storage::open(folder.path(), 64 << 20).unwrap().state;
+        let rule =
+            |n| Rule { pattern: Pattern::from_stored(&format!("{n:05}")), ruling: Ruling::Block };
+        let rules: Vec<_> = (0..=Rules::MAX_AT_ONCE).map(rule).collect();
+        let mut records = meta::records(&Plan::sample(&["a"], 1, 1).catalog);
+        records.extend(rules.iter().map(record));
+        state.store(records.clone(), Vec::new()).unwrap();
+
+        assert_eq!(save(&state).unwrap().0, rules);
+        state.discard(&Vec::from_iter(records.into_iter().map(|(key, _)| key))).unwrap();
+        let (saved, copy) = save(&state).unwrap();
+        assert_eq!(saved, rules);
+        state.discard(&copy).unwrap();
+        assert_eq!(save(&state).unwrap().0, []);
+    }
 }

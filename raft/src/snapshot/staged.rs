@@ -9,17 +9,17 @@ use std::{
     },
 };
 
-use rocksdb::{IngestExternalFileOptions, SstFileWriter};
+use rocksdb::{IngestExternalFileOptions, Snapshot, SstFileWriter};
 use terse_wire::codec;
 use tokio::sync::mpsc;
 
 use super::Source;
 use crate::{
-    Error,
+    Error, Span,
     error::blocking,
     format::{Checkpoint, Chunk},
     machine::Applier,
-    state::checkpoint_key,
+    state::{checkpoint_key, scan_options},
 };
 
 /// The size of the files that compaction makes, too.
@@ -33,7 +33,7 @@ pub(crate) struct Staged {
     checkpoint: Checkpoint,
     folder: PathBuf,
     files: Vec<PathBuf>,
-    _keeps_derived: Arc<()>,
+    keeps_derived: Arc<()>,
 }
 
 impl Staged {
@@ -48,8 +48,8 @@ impl Staged {
         let applier = applier.clone();
         blocking(move || {
             let spans = applier.spans(&checkpoint)?;
-            let _keeps_derived = applier.begin_staging();
-            let mut staged = Self { checkpoint, folder, files: Vec::new(), _keeps_derived };
+            let keeps_derived = applier.begin_staging();
+            let mut staged = Self { checkpoint, folder, files: Vec::new(), keeps_derived };
             let mut derived = Vec::new();
             fs::create_dir_all(&staged.folder)?;
             let mut chunks = std::iter::from_fn(|| chunks.blocking_recv()).flatten().peekable();
@@ -98,7 +98,7 @@ impl Staged {
     /// Atomically and durably replaces the state that `former` describes.
     pub fn ingest(&self, applier: &Applier, former: &Checkpoint) -> Result<(), Error> {
         let spans = [applier.spans(former)?, applier.spans(&self.checkpoint)?].concat();
-        let head = self.folder.join("head.sst");
+        let (head, before) = (self.folder.join("head.sst"), applier.state.db().snapshot());
         applier.state.disk().until_there_is_space(|| {
             let mut file = SstFileWriter::create(applier.state.options());
             file.open(&head)?;
@@ -110,8 +110,44 @@ impl Staged {
             let mut options = IngestExternalFileOptions::default();
             options.set_move_files(true);
             applier.state.db().ingest_external_file_opts(&options, files)
-        })
+        })?;
+        // Another snapshot that is staged may need them.
+        if former.applied.is_some() && Arc::strong_count(&self.keeps_derived) == 1 {
+            for span in applier.spans(&self.checkpoint)? {
+                discard_outlived(applier, &before, span)?;
+            }
+        }
+        Ok(())
     }
+}
+
+/// Deletes the derived keys of the values that a snapshot has replaced. No entry is applied meanwhile.
+fn discard_outlived(applier: &Applier, before: &Snapshot<'_>, span: Span) -> Result<(), Error> {
+    let mut old = before.raw_iterator_opt(scan_options(span.clone()));
+    let mut new = applier.state.db().raw_iterator_opt(scan_options(span));
+    old.seek_to_first();
+    new.seek_to_first();
+    let mut outlived = Vec::new();
+    while let Some((key, former)) = old.item() {
+        while new.key().is_some_and(|next| next < key) {
+            new.next();
+        }
+        // Or all that follows would be taken for deleted.
+        new.status()?;
+        let value = new.value().filter(|_| new.key() == Some(key));
+        if value != Some(former) {
+            let kept = value.map_or(Ok(Vec::new()), |value| applier.machine.derive(key, value))?;
+            outlived.extend(
+                applier.machine.derive(key, former)?.into_iter().filter(|it| !kept.contains(it)),
+            );
+        }
+        if outlived.len() >= DERIVED_BATCH {
+            applier.state.discard(&std::mem::take(&mut outlived))?;
+        }
+        old.next();
+    }
+    old.status()?;
+    applier.state.discard(&outlived)
 }
 
 impl Drop for Staged {

@@ -18,6 +18,9 @@ use crate::{
 /// A dead receiver ends the connection long before this. It is for one whose disk has stalled.
 const PATIENCE: Duration = Duration::from_secs(300);
 
+/// A receiver that had state reads all of it, and all of the snapshot, to tidy its derived keys.
+const INSTALL_PATIENCE: Duration = Duration::from_secs(3600);
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum TransferError {
     #[error(transparent)]
@@ -52,7 +55,7 @@ pub(crate) async fn send(
         chunks += 1;
         sleep_until(due).await;
     }
-    Ok(connection.call(&Transfer::Finish { chunks }, PATIENCE).await?)
+    Ok(connection.call(&Transfer::Finish { chunks }, INSTALL_PATIENCE).await?)
 }
 
 /// Serves one connection. All that can be refused is refused here, because to openraft a failed

@@ -14,6 +14,8 @@ use crate::*;
 
 const LOG_SIZE: u64 = 10_000;
 
+const INDEXED: u8 = b'i';
+
 /// A command is a key and its new value. The summary is the first byte of all the machine's keys.
 struct Texts(u8);
 
@@ -23,7 +25,10 @@ impl Machine for Texts {
         for Committed { command, .. } in commands {
             let (key, value): (String, String) = codec::decode(&command)?;
             let key = [&[self.0], key.as_bytes()].concat();
-            replies.push(Box::new(batch.get::<String>(&key)?));
+            let former = batch.get::<String>(&key)?;
+            let derived = |value: &String| self.derive(&key, &codec::encode(value));
+            batch.rederive(former.as_ref().map_or(Ok(vec![]), derived)?, derived(&value)?);
+            replies.push(Box::new(former));
             batch.put(key, &value);
         }
         batch.commit(&self.0)?;
@@ -37,6 +42,11 @@ impl Machine for Texts {
 
     fn admits(&self, summary: &[u8]) -> bool {
         codec::decode::<u8>(summary).is_ok_and(|prefix| prefix == self.0)
+    }
+
+    /// Only one machine has an index, which holds its values.
+    fn derive(&self, _: &[u8], value: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
+        Ok(Vec::from_iter((self.0 == INDEXED).then(|| [b"z", value].concat())))
     }
 
     fn install(&self, replace: &dyn Fn() -> Result<(), Error>) -> Result<(), Error> {

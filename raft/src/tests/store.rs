@@ -13,6 +13,7 @@ use crate::{
     format,
     log::Log,
     machine::Applier,
+    snapshot::{Contents, Source, Staged},
     types::{Command, Entry, LogId, Types, Vote},
 };
 
@@ -117,4 +118,36 @@ fn a_lost_database_is_not_made_anew() {
     Storage::create(folder.path()).unwrap();
     std::fs::remove_dir_all(folder.path().join("log")).unwrap();
     assert!(Storage::open(folder.path(), 64 << 20).is_err());
+}
+
+#[tokio::test]
+async fn a_snapshot_leaves_just_its_own_derived_keys_despite_entries_applied_beside_it() {
+    let folders = [(); 2].map(|()| TempDir::new().unwrap());
+    let applier = |n: usize| Applier::open(GROUP, open(folders[n].path()).state, texts(INDEXED));
+    let (mut sender, mut receiver) = (applier(0).await.unwrap(), applier(1).await.unwrap());
+    let apply = async |applier: &mut Applier, index, key, value| {
+        applier.apply(stream::iter([Ok((entry(1, index, key, value), None))])).await.unwrap();
+    };
+    let index_has = |applier: &Applier| {
+        ["a", "b", "c"].map(|value| {
+            let entry = [&b"z"[..], &codec::encode(value)].concat();
+            let mut seeker = applier.state.seeker(b"z".to_vec()..b"{".to_vec());
+            seeker.seek(&entry).unwrap() == Some(&entry)
+        })
+    };
+    for (index, key, value) in [(1, "k", "a"), (2, "k", "b"), (3, "k", "a"), (4, "other", "c")] {
+        apply(&mut sender, index, key, value).await;
+    }
+    assert_eq!(index_has(&sender), [true, false, true]);
+
+    apply(&mut receiver, 1, "k", "a").await;
+    let source = Source::open(&sender).await.unwrap();
+    let meta = source.checkpoint.meta();
+    let staged = Staged::copy(&receiver, source).await.unwrap();
+    apply(&mut receiver, 2, "k", "b").await;
+    receiver.install_snapshot(&meta, Contents::Received(staged)).await.unwrap();
+    assert_eq!(index_has(&receiver), [true, false, true]);
+
+    apply(&mut receiver, 5, "other", "b").await;
+    assert_eq!(index_has(&receiver), [true, true, false]);
 }

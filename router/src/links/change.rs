@@ -69,7 +69,9 @@ impl Session {
         precondition: Precondition<'_>,
     ) -> Result<(), LinkError> {
         caller.check_may_write()?;
-        self.replace(caller, &key, precondition, |link| Ok(tombstone(&link))).await.map(drop)
+        self.replace(caller, &key, precondition, |link| Ok(Body::tombstone(&link, clock::wall())))
+            .await
+            .map(drop)
     }
 
     /// Returns the link that was replaced, and what stands in its place.
@@ -116,10 +118,11 @@ impl Session {
     ) -> Result<Step, LinkError> {
         caller.check_may_write()?;
         let selection = caller.confine(selection)?;
-        let (links, next) = self.list(caller, selection.clone(), after, MAX_BATCH).await?;
+        // An earlier attempt may have left nothing to do, without having waited for leases.
+        let (links, next) = self.page(selection.clone(), after, MAX_BATCH, true).await?;
         let change = |Stored { key, link, .. }: &Stored| match bulk {
             _ if !selection.matches(key, link) => None,
-            Bulk::Delete => Some(tombstone(link)),
+            Bulk::Delete => Some(Body::tombstone(link, clock::wall())),
             _ if link.options.disabled == (bulk == Bulk::Disable) => None,
             _ => {
                 let mut link = link.clone();
@@ -205,10 +208,6 @@ fn edited(mut link: Link) -> Body {
     // Another router's clock may be ahead of this one's.
     link.updated_at = Some(clock::wall().max(link.changed_at()));
     Body::Link(link)
-}
-
-fn tombstone(link: &Link) -> Body {
-    Body::Tombstone { owner: link.owner, deleted_at: clock::wall() }
 }
 
 /// The other links of the page may have been changed.

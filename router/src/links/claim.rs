@@ -8,7 +8,11 @@ use std::time::Duration;
 
 use ring::digest::{SHA256, digest};
 use serde::Serialize;
-use terse_model::{Claim, Note, NoteBody, NoteId, OwnerId, Promise, Record, RequestId, WallTime};
+use terse_model::{
+    Claim, Code, DomainId, Length, Link, Note, NoteBody, NoteId, OwnerId, Promise, Record,
+    RequestId, WallTime,
+    api::{FieldError, NewLink},
+};
 use terse_wire::codec;
 
 use super::{LinkError, courier::Courier, draft::Draft};
@@ -21,6 +25,27 @@ pub(super) type Fingerprint = [u8; 16];
 /// Claims are found by it, so what goes in is part of the stored format.
 pub(super) fn fingerprint(value: &impl Serialize) -> Fingerprint {
     *digest(&SHA256, &codec::encode(value)).as_ref().first_chunk().expect("SHA-256 is longer")
+}
+
+/// `link` has no time of creation, nor an expiry that counts from one.
+pub(super) fn of_request(
+    domain: DomainId,
+    alias: Option<&Code>,
+    length: Option<Length>,
+    lifetime: Option<Duration>,
+    link: &Link,
+) -> Fingerprint {
+    fingerprint(&(domain, alias, length, lifetime, link))
+}
+
+/// Of what was sent, and not of what was accepted, which may differ at a retry. Passwords are left
+/// to the items' own claims, where they are slow to guess.
+pub(super) fn of_batch(links: &[Result<NewLink, FieldError>]) -> Fingerprint {
+    let text = |new: &NewLink| {
+        let new = NewLink { password: new.password.as_ref().map(|_| String::new()), ..new.clone() };
+        serde_json::to_string(&new).expect("a request is JSON")
+    };
+    fingerprint(&Vec::from_iter(links.iter().map(|new| new.as_ref().ok().map(text))))
 }
 
 pub(super) fn of_reuse(asked: Fingerprint) -> NoteId {
@@ -82,7 +107,7 @@ impl Courier<'_> {
     /// The promise of a link that will do for the draft, with its record if it has been made.
     pub async fn claim_reuse(
         &self,
-        (id, window): (NoteId, Duration),
+        id: NoteId,
         draft: &Draft,
         offer: &Promise,
     ) -> Result<(Promise, Option<Record>), Cause> {
@@ -95,10 +120,7 @@ impl Courier<'_> {
             if promise == *offer {
                 return Ok((promise, None));
             }
-            let now = clock::wall();
-            if now >= promise.made_at + window
-                || draft.expiry(promise.made_at).is_some_and(|end| end <= now)
-            {
+            if draft.has_outlived(promise.made_at) {
                 continue;
             }
             match self.session.read(&promise.key, self.deadline).await? {
@@ -122,7 +144,14 @@ mod tests {
 
     /// Routers of two releases must find each other's claims.
     #[test]
-    fn golden_id() {
+    fn golden_fingerprints() {
+        let hex = |bytes| format!("{:032x}", u128::from_be_bytes(bytes));
+        let url = terse_model::Destination::parse("example.com", &Default::default()).unwrap();
+        let (link, alias) = (Link::new(url, OwnerId(5), WallTime(0)), Code::parse("abc").ok());
+        let (length, lifetime) = (Some(Length::DEFAULT), Some(Duration::from_secs(9)));
+        let request = of_request(DomainId(2), alias.as_ref(), length, lifetime, &link);
+        assert_eq!(hex(request), "3e45a95459e423d2d0263a45abdc0687");
+        assert_eq!(hex(of_batch(&[Ok(NewLink::new("u"))])), "885660c3c451858977a0541b971e3561");
         let id = of_key(OwnerId(5), "order-17", Some(3));
         assert_eq!(format!("{}{:016x}", id.position, id.rest), "30cef219d879ecdabdec914e2a279ae4");
     }

@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 use terse_model::{
-    Id, Key, Length, NoteId, Origin, Promise, Record, RequestId, Version, Write,
+    Body, Id, Key, Length, NoteId, Origin, Promise, Record, RequestId, Role, Version, Write,
     api::{FieldError, NewLink},
 };
 
@@ -44,6 +44,8 @@ impl Session {
         key: Option<&str>,
     ) -> Result<Vec<Result<Created, LinkError>>, LinkError> {
         caller.check_may_write()?;
+        let whole =
+            key.map(|key| (claim::of_key(caller.owner, key, None), claim::of_batch(&links)));
         let (mut drafts, mut passwords) = (Vec::with_capacity(links.len()), 0);
         for new in links {
             let is_protected = new.as_ref().is_ok_and(|new| new.password.is_some());
@@ -56,23 +58,16 @@ impl Session {
                 Ok(new) => self.draft(caller, new, key.is_some()).await,
                 Err(error) => Err(error.into()),
             };
-            drafts.push(match draft {
-                // Its retry would have another fingerprint.
-                Err(busy @ LinkError::Unavailable(_)) => return Err(busy),
-                draft => draft,
-            });
+            drafts.push(draft);
         }
 
         let courier = &Courier::new(self);
-        let claim = |item| key.map(|key| claim::of_key(caller.owner, key, item));
         let work = async {
-            if let Some(whole) = claim(None) {
-                let each = drafts.iter().map(|draft| draft.as_ref().ok().map(|it| it.fingerprint));
-                let fingerprint = claim::fingerprint(&Vec::from_iter(each));
-                courier.claim_key(whole, fingerprint, None, &[]).await?;
+            if let Some((id, fingerprint)) = whole {
+                courier.claim_key(id, fingerprint, None, &[]).await?;
             }
             let create = |(item, draft): (usize, Result<Draft, LinkError>)| {
-                let key = claim(Some(item));
+                let key = key.map(|key| claim::of_key(caller.owner, key, Some(item)));
                 async move { courier.create(caller, &draft?, key).await }
             };
             Ok(join_all(drafts.into_iter().enumerate().map(create)).await)
@@ -88,16 +83,20 @@ impl Courier<'_> {
         draft: &Draft,
         key: Option<NoteId>,
     ) -> Result<Created, LinkError> {
-        let (mut failed, mut tombstone) = (Vec::new(), None);
+        let (mut failed, mut tombstone, mut adopted) = (Vec::new(), None, None::<Promise>);
         loop {
             self.check_time()?;
-            let (offer, id) = self.offer(draft, tombstone).await?;
+            let (offer, id) = match &adopted {
+                Some(promise) => (promise.clone(), None),
+                None => self.offer(draft, tombstone).await?,
+            };
             // Boxed, so that the future of each plain link of a batch stays small.
             let (promise, made) = match (draft.reuse, key) {
                 (None, None) => (offer.clone(), None),
                 _ => Box::pin(self.agree(draft, key, (&offer, id), &failed)).await?,
             };
-            let (is_new, link) = (promise == offer, || draft.made_at(promise.made_at));
+            let (is_new, link) =
+                (promise == offer && adopted.is_none(), || draft.made_at(promise.made_at));
             let created = |stored| Ok(Created { stored, is_new });
             // An alias may be made and yet unknown to some router's filter. Writing waits for that.
             if let Some(record) = made.filter(|_| promise.origin == Origin::Generated) {
@@ -121,14 +120,12 @@ impl Courier<'_> {
             // A generated code that a chosen one has taken is no loss: the next ID is as good.
             if let Some(found) = found.filter(|_| promise.origin == Origin::Alias) {
                 match found.link() {
-                    Some(other)
-                        if draft.reuse.is_some() && *other == draft.made_at(other.created_at) =>
-                    {
-                        return Ok(Created {
-                            stored: Stored::of(promise.key, Some(*found))?,
-                            is_new: false,
-                        });
+                    // It was made without `reuse`, and is what was asked for all the same.
+                    Some(link) if adopted.is_none() && draft.is_met_by(link, &found) => {
+                        adopted = Some(Promise::kept_by(promise.key, &found, link));
                     }
+                    // Another call with this key may have gone on to a deleted alias, and won it.
+                    Some(_) if key.is_some() && failed.len() == 1 => {}
                     None if may_revive(caller, &promise, &found, is_new) => {
                         tombstone = Some(found.version)
                     }
@@ -167,7 +164,7 @@ impl Courier<'_> {
         failed: &[RequestId],
     ) -> Result<(Promise, Option<Record>), LinkError> {
         let (reused, made) = match draft.reuse {
-            Some(reuse) => self.claim_reuse(reuse, draft, offer).await?,
+            Some((id, _)) => self.claim_reuse(id, draft, offer).await?,
             None => (offer.clone(), None),
         };
         let promise = match key {
@@ -196,5 +193,8 @@ impl Courier<'_> {
 /// even as an alias. Nor does a retry bring back a link which it may itself have made.
 fn may_revive(caller: Caller<'_>, failed: &Promise, tombstone: &Record, is_own: bool) -> bool {
     let may_have_been_kept = !is_own && failed.tombstone.is_some();
-    tombstone.origin == Origin::Alias && caller.may_see(tombstone.owner()) && !may_have_been_kept
+    let is_blocked = matches!(tombstone.body, Body::Tombstone { blocked: true, .. });
+    let is_entitled =
+        caller.role == Role::Admin || (caller.owner == tombstone.owner() && !is_blocked);
+    tombstone.origin == Origin::Alias && is_entitled && !may_have_been_kept
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use terse_model::{
-    Code, DomainId, Length, Link, NoteId, OwnerId, WallTime,
+    Code, DomainId, Length, Link, NoteId, OwnerId, Record, WallTime,
     api::{FieldError, LinkPatch, NewLink, Reuse},
 };
 
@@ -36,6 +36,20 @@ impl Draft {
         let mut link = Link { created_at: time, ..self.link.clone() };
         link.options.expires_at = self.expiry(time);
         link
+    }
+
+    /// Whether a link that was made at this time is too old for `reuse`, or has expired.
+    pub fn has_outlived(&self, made_at: WallTime) -> bool {
+        let ends = [self.reuse.map(|(_, window)| made_at + window), self.expiry(made_at)];
+        ends.into_iter().flatten().any(|end| end <= clock::wall())
+    }
+
+    /// Whether `reuse` may answer with this link.
+    pub fn is_met_by(&self, link: &Link, record: &Record) -> bool {
+        self.reuse.is_some()
+            && *link == self.made_at(link.created_at)
+            && !self.has_outlived(link.created_at)
+            && record.visits_left() != Some(0)
     }
 
     pub fn expiry(&self, made_at: WallTime) -> Option<WallTime> {
@@ -77,8 +91,9 @@ impl Session {
 
         // What was asked for, and not the domain's defaults, which may change before a retry.
         let is_claimed = is_idempotent || reuse.is_some();
-        let asked =
-            |link: &Link| claim::fingerprint(&(domain, &alias, length, changes.expires_in, link));
+        let asked = |link: &Link| {
+            claim::of_request(domain, alias.as_ref(), length, changes.expires_in, link)
+        };
         if let Some(Some(password)) = &changes.password {
             // The same request must give the same hash, and the fingerprint be no quicker to guess.
             let salt = if is_claimed { asked(&link) } else { rand::random() };

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use terse_model::{
-    Cursor, Gathered, Interval, Item, Merge, NodeId, Position, Query, Role, Selection,
+    Cursor, Gathered, Item, Merge, NodeId, Position, Query, Role, Selection,
     message::{Refusal, Request},
 };
 
@@ -15,8 +15,8 @@ use crate::{
     worker::Session,
 };
 
-/// For one node's barriers and its budget of reads.
-const NODE_PATIENCE: Duration = Duration::from_secs(3);
+/// For one node's barriers, its turn, its budget of reads and a wait for leases.
+const NODE_PATIENCE: Duration = Duration::from_secs(4);
 
 /// A search that has found too little after this long returns what it has, with a cursor.
 const SEARCH_TIME: Duration = Duration::from_millis(500);
@@ -43,14 +43,25 @@ impl Session {
         &self,
         caller: Caller<'_>,
         selection: Selection,
-        mut after: Option<Cursor>,
+        after: Option<Cursor>,
         limit: usize,
     ) -> Result<(Vec<Stored>, Option<Cursor>), LinkError> {
-        let (query, end) = (Query::Links(caller.confine(selection)?), clock::now() + SEARCH_TIME);
+        Ok(self.page(caller.confine(selection)?, after, limit, false).await?)
+    }
+
+    /// With `settle`, no router answers a visit from before what the page shows, or lacks.
+    pub(super) async fn page(
+        &self,
+        selection: Selection,
+        mut after: Option<Cursor>,
+        limit: usize,
+        settle: bool,
+    ) -> Result<(Vec<Stored>, Option<Cursor>), Cause> {
+        let (query, end) = (Query::Links(selection), clock::now() + SEARCH_TIME);
         let mut links = Vec::<Stored>::new();
         loop {
             let items;
-            (items, after) = self.gather(&query, after, limit - links.len()).await?;
+            (items, after) = self.gather(&query, after, limit - links.len(), settle).await?;
             links.extend(items.into_iter().filter_map(|item| match item {
                 Item::Record(key, record) => Stored::of(key, Some(record)).ok(),
                 _ => None,
@@ -69,6 +80,7 @@ impl Session {
         query: &Query,
         after: Option<Cursor>,
         limit: usize,
+        settle: bool,
     ) -> Result<(Vec<Item>, Option<Cursor>), Cause> {
         let (mut merge, deadline) = (Merge::default(), clock::now() + PATIENCE);
         let mut wanted = self.cluster().ranges.all().to_vec();
@@ -77,22 +89,33 @@ impl Session {
             wanted
                 .iter()
                 .for_each(|range| by_leader.entry(range.leader()).or_default().push(range.clone()));
-            let ask = |(node, ranges)| self.gather_from(node, ranges, query, &after, limit);
+            let ask = |(node, ranges): (_, Vec<Arc<Group>>)| {
+                let (ids, query) = (ranges.iter().map(|range| range.id).collect(), query.clone());
+                let (after, limit) = (after.clone(), limit as u32);
+                self.gather_from(
+                    node,
+                    ranges,
+                    Request::Gather { ranges: ids, query, after, limit, settle },
+                )
+            };
             for part in join_all(by_leader.into_iter().map(ask)).await {
                 merge.add(part?);
             }
-            wanted = self.ranges_of(&merge.gaps());
-            let Some(missing) = wanted.first() else { return Ok(merge.finish(limit)) };
-            self.nodes.wait_for_election(missing, true, deadline).await?;
+            let gaps = merge.gaps();
+            let Some(gap) = gaps.first() else { return Ok(merge.finish(limit)) };
+            let map = &self.cluster().ranges;
+            self.nodes.wait_for_election(&map.get(gap.first), true, deadline).await?;
+            wanted = map
+                .all()
+                .iter()
+                .filter(|range| gaps.iter().any(|gap| gap.contains(range.first)))
+                .cloned()
+                .collect();
+            // The child of a split may be unknown yet, and its parent then tells of it.
+            wanted.extend(gaps.iter().map(|gap| map.get(gap.first)));
+            wanted.sort_by_key(|range| range.id);
+            wanted.dedup_by_key(|range| range.id);
         }
-    }
-
-    fn ranges_of(&self, gaps: &[Interval]) -> Vec<Arc<Group>> {
-        let map = &self.cluster().ranges;
-        let is_wanted = |range: &&Arc<Group>| {
-            gaps.iter().any(|gap| gap.contains(range.first) || !map.has_moved(gap.first, range))
-        };
-        map.all().iter().filter(is_wanted).cloned().collect()
     }
 
     /// A node that does not answer has covered nothing.
@@ -100,16 +123,8 @@ impl Session {
         &self,
         node: NodeId,
         ranges: Vec<Arc<Group>>,
-        query: &Query,
-        after: &Option<Cursor>,
-        limit: usize,
+        request: Request,
     ) -> Result<Gathered, Cause> {
-        let request = Request::Gather {
-            ranges: ranges.iter().map(|range| range.id).collect(),
-            query: query.clone(),
-            after: after.clone(),
-            limit: limit as u32,
-        };
         let call = async { self.nodes.peer(node)?.call(&request, NODE_PATIENCE).await };
         let part: Gathered = match call.await {
             Ok(Err(Refusal::Busy)) => return Err(Cause::Overloaded),

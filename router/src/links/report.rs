@@ -37,7 +37,8 @@ impl Session {
         after: Option<Cursor>,
         limit: usize,
     ) -> Result<(Vec<Report>, Option<Cursor>), LinkError> {
-        let (items, next) = self.gather(&Query::Notes(NoteKind::Report), after, limit).await?;
+        let (items, next) =
+            self.gather(&Query::Notes(NoteKind::Report), after, limit, false).await?;
         let reports = items.into_iter().filter_map(|item| match item {
             Item::Note(_, Note { body: NoteBody::Report(report), .. }) => Some(report),
             _ => None,
