@@ -56,4 +56,4 @@ pub use registry::{
     OwnerNameError, Registry, Role,
 };
 pub use rule::{Pattern, PatternError, Rule, RuleChange, Rules, Ruling, TooManyRules};
-pub use target::{Country, Device, Language, Target};
+pub use target::{Country, Device, Language, Target, Visitor};

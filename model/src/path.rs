@@ -1,6 +1,6 @@
 //! Which links the path of a visit may mean.
 //!
-//! Both functions take the raw path after the base path and its slash, without the query.
+//! The functions take the raw path after the base path and its slash, without the query.
 
 use percent_encoding::percent_decode_str;
 
@@ -32,22 +32,28 @@ pub fn plain(path: &str) -> Option<Code> {
 /// Chat programs take what follows a link for part of it, so the code ends at the first character
 /// that no code holds, and before any full stops. A path that is a code is never shortened.
 pub fn candidates(path: &str) -> Vec<Candidate> {
-    let Some(code) = leading_code(path) else {
-        return Vec::new();
-    };
+    leading_code(path, false).map_or_else(Vec::new, spellings)
+}
+
+/// As [`candidates`], for a path that has a plus sign after its code. That is no accident: its
+/// visitor asks to look at the link, not to follow it.
+pub fn previewed(path: &str) -> Vec<Candidate> {
+    leading_code(path, true).map_or_else(Vec::new, spellings)
+}
+
+fn spellings(code: Code) -> Vec<Candidate> {
     let alias = uncapitalised(&code).map(|code| Candidate { code, alias_only: true });
     std::iter::once(Candidate { code, alias_only: false }).chain(alias).collect()
 }
 
-fn leading_code(path: &str) -> Option<Code> {
+fn leading_code(path: &str, with_plus: bool) -> Option<Code> {
     let segment = path.split_once('/').map_or(path, |(first, _)| first);
     if segment.len() > MAX_SEGMENT_BYTES {
         return None;
     }
     let text = percent_decode_str(segment).decode_utf8().ok()?;
     let (code, rest) = text.split_at(text.find(|c| !is_code_char(c)).unwrap_or(text.len()));
-    // A plus sign is not an accident: its visitor asks to look at the link, not to follow it.
-    if rest.starts_with('+') {
+    if rest.starts_with('+') != with_plus {
         return None;
     }
     Code::parse(code.trim_end_matches('.')).ok()
@@ -130,6 +136,16 @@ mod tests {
             ["", "/spring", "..", "%FF%FE", "spring%FF", "api/v1", "-/ready", "spring+", &huge]
         {
             assert_eq!(candidates(path), []);
+        }
+    }
+
+    #[test]
+    fn a_plus_sign_asks_for_a_preview() {
+        for path in ["spring+", "spring%2B", "spring+).", "spring+/"] {
+            assert_eq!(previewed(path), candidates("spring"), "{path}");
+        }
+        for path in ["spring", "+", "spring/+", "spring)+"] {
+            assert_eq!(previewed(path), [], "{path}");
         }
     }
 

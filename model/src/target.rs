@@ -16,9 +16,61 @@ pub struct Target {
     pub weight: Option<u32>,
 }
 
+/// What is known of a visitor.
+#[derive(Clone, Debug, Default)]
+pub struct Visitor {
+    pub devices: Vec<Device>,
+    pub country: Option<Country>,
+    /// The favourite first.
+    pub languages: Vec<Language>,
+}
+
 impl Target {
+    /// The first target that matches. If that has a weight, one of all that match and have one,
+    /// picked by `luck`, which should be random.
+    ///
+    /// A visitor counts as speaking only the first of their languages that a target offers them, so
+    /// their order of preference outranks the order of the targets.
+    pub fn choose<'a>(targets: &'a [Self], visitor: &Visitor, luck: u64) -> Option<&'a Self> {
+        let open = || targets.iter().filter(|target| target.is_open_to(visitor));
+        let language = visitor.languages.iter().find(|known| open().any(|it| it.speaks(known)));
+        let matching = || {
+            open().filter(|it| {
+                it.languages.is_empty() || language.is_some_and(|known| it.speaks(known))
+            })
+        };
+        let first = matching().next()?;
+        if first.weight.is_none() {
+            return Some(first);
+        }
+        let shares = || matching().filter_map(|it| Some((it, u64::from(it.weight?))));
+        let mut left = luck.checked_rem(shares().map(|(_, share)| share).sum())?;
+        shares().find_map(|(target, share)| match left.checked_sub(share) {
+            Some(rest) => {
+                left = rest;
+                None
+            }
+            None => Some(target),
+        })
+    }
+
+    fn is_open_to(&self, visitor: &Visitor) -> bool {
+        let has_device = visitor.devices.iter().any(|device| self.devices.contains(device));
+        let is_there = visitor.country.is_some_and(|country| self.countries.contains(&country));
+        (self.weight != Some(0))
+            && (self.devices.is_empty() || has_device)
+            && (self.countries.is_empty() || is_there)
+    }
+
+    /// `pt` covers `pt-br`, but not the other way round.
+    fn speaks(&self, language: &Language) -> bool {
+        let mut rests =
+            self.languages.iter().filter_map(|own| language.0.strip_prefix(own.as_str()));
+        rests.any(|rest| rest.is_empty() || rest.starts_with('-'))
+    }
+
     /// Roughly its bytes.
-    pub(crate) fn weight(&self) -> usize {
+    pub fn weight(&self) -> usize {
         let languages: usize = self.languages.iter().map(|language| language.0.len() + 1).sum();
         self.destination.as_str().len() + self.devices.len() + 2 * self.countries.len() + languages
     }
@@ -108,5 +160,80 @@ impl Language {
 
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::DestinationRules;
+
+    /// Words are devices, countries in capitals, languages, or a weight.
+    fn target(words: &str) -> Target {
+        let Visitor { devices, country, languages } = visitor(words);
+        let destination = Destination::parse("https://example.com/", &DestinationRules::default());
+        let weight = words.split(' ').find_map(|word| word.parse().ok());
+        let countries = country.into_iter().collect();
+        Target { destination: destination.unwrap(), devices, countries, languages, weight }
+    }
+
+    fn visitor(words: &str) -> Visitor {
+        let mut visitor = Visitor::default();
+        for word in words.split(' ') {
+            match Device::parse(word) {
+                Some(device) => visitor.devices.push(device),
+                None if word.starts_with(char::is_uppercase) => {
+                    visitor.country = Country::parse(word)
+                }
+                None => visitor.languages.extend(Language::parse(word)),
+            }
+        }
+        visitor
+    }
+
+    fn chosen(targets: &[&str], words: &str, luck: u64) -> Option<usize> {
+        let targets: Vec<_> = targets.iter().map(|words| target(words)).collect();
+        let chosen = Target::choose(&targets, &visitor(words), luck)?;
+        targets.iter().position(|target| std::ptr::eq(target, chosen))
+    }
+
+    #[test]
+    fn the_first_target_whose_every_list_matches_wins() {
+        let targets = ["ios DE", "android tablet", "DE"];
+        for (visitor, expected) in [
+            ("ios mobile DE", Some(0)),
+            ("ios tablet FR", Some(1)),
+            ("linux desktop DE", Some(2)),
+            ("ios mobile", None),
+            ("", None),
+        ] {
+            assert_eq!(chosen(&targets, visitor, 0), expected, "{visitor}");
+        }
+    }
+
+    #[test]
+    fn the_visitors_order_of_languages_outranks_the_links() {
+        let targets = ["en", "pt-br", "pt", "fr ios"];
+        for (visitor, expected) in [
+            ("pt-br en", Some(1)),
+            ("pt-pt en", Some(2)),
+            ("pt", Some(2)),
+            ("fr en-gb", Some(0)),
+            ("fr en-gb ios", Some(3)),
+            ("enm de", None),
+        ] {
+            assert_eq!(chosen(&targets, visitor, 0), expected, "{visitor}");
+        }
+    }
+
+    #[test]
+    fn weights_share_out_the_visitors_that_match() {
+        let targets = ["ios", "1", "DE 4", "android", "3", "0"];
+        let spread = |visitor| {
+            (0..8).map(|luck| chosen(&targets, visitor, luck).unwrap()).collect::<Vec<_>>()
+        };
+        assert_eq!(spread("android"), [1, 4, 4, 4, 1, 4, 4, 4]);
+        assert_eq!(spread("DE"), [1, 2, 2, 2, 2, 4, 4, 4]);
+        assert_eq!(spread("ios"), [0; 8]);
     }
 }

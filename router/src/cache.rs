@@ -5,14 +5,17 @@
 //! its own copies of the hottest links in a [`Front`], and checks them against marks that it only
 //! reads.
 
-use http::HeaderValue;
-use quick_cache::Weighter;
+use std::time::Duration;
+
+use quick_cache::{Weighter, sync::EntryAction};
 use terse_model::{
-    Body, Key, Origin, Position, Record, WallTime,
+    Key, Position,
     lease::{Holder, Ticket},
 };
 
-/// What an entry takes besides its destination: its slot in the cache's tables, the key of an
+use crate::signpost::Signpost;
+
+/// What an entry takes besides what it points to: its slot in the cache's tables, the key of an
 /// entry evicted before it, and the allocator's overhead.
 const ENTRY_OVERHEAD: u64 = 240;
 
@@ -22,43 +25,17 @@ const TYPICAL_DESTINATION: u64 = 100;
 /// A worker's copies stay within its core's own caches.
 const FRONT_SLOTS: usize = 1024;
 
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Target {
-    /// `None` if the link is disabled or deleted.
-    pub location: Option<HeaderValue>,
-    pub expires_at: Option<WallTime>,
-    pub is_alias: bool,
-}
-
-impl From<&Record> for Target {
-    fn from(record: &Record) -> Self {
-        let link = match &record.body {
-            Body::Link(link) if !link.options.disabled => Some(link),
-            _ => None,
-        };
-        let location = |link: &terse_model::Link| {
-            HeaderValue::from_str(link.destination.as_str())
-                .expect("a destination is visible ASCII")
-        };
-        Self {
-            location: link.map(location),
-            expires_at: link.and_then(|link| link.options.expires_at),
-            is_alias: record.origin == Origin::Alias,
-        }
-    }
-}
-
 #[derive(Clone)]
 struct ByBytes;
 
-impl Weighter<Key, (Target, Ticket)> for ByBytes {
-    fn weight(&self, _: &Key, (target, _): &(Target, Ticket)) -> u64 {
-        ENTRY_OVERHEAD + target.location.as_ref().map_or(0, |location| location.len() as u64)
+impl Weighter<Key, (Signpost, Ticket)> for ByBytes {
+    fn weight(&self, _: &Key, (signpost, _): &(Signpost, Ticket)) -> u64 {
+        ENTRY_OVERHEAD + signpost.weight() as u64
     }
 }
 
 /// `None` when it is turned off.
-pub(crate) struct Cache(Option<quick_cache::sync::Cache<Key, (Target, Ticket), ByBytes>>);
+pub(crate) struct Cache(Option<quick_cache::sync::Cache<Key, (Signpost, Ticket), ByBytes>>);
 
 impl Cache {
     pub fn new(bytes: u64) -> Self {
@@ -69,16 +46,26 @@ impl Cache {
     }
 
     /// The link as of the holder's position. Whether that is fresh is for the lease to say.
-    pub fn get(&self, key: &Key, holder: &Holder) -> Option<Target> {
-        let (target, ticket) = self.0.as_ref()?.get(key)?;
-        holder.honours(ticket).then_some(target)
+    pub fn get(&self, key: &Key, holder: &Holder) -> Option<Signpost> {
+        let (signpost, ticket) = self.0.as_ref()?.get(key)?;
+        holder.honours(ticket).then_some(signpost)
     }
 
     /// Keeps what was read with `ticket`, unless a change has overtaken it.
-    pub fn fill(&self, key: &Key, target: &Target, holder: &Holder, ticket: Ticket) {
+    pub fn fill(&self, key: &Key, signpost: &Signpost, holder: &Holder, ticket: Ticket) {
         if let Some(cache) = &self.0 {
-            let insert = || cache.insert(key.clone(), (target.clone(), ticket));
+            let insert = || cache.insert(key.clone(), (signpost.clone(), ticket));
             holder.fill(key.position(), ticket, insert);
+        }
+    }
+
+    /// Changes in place whatever is kept, so it cannot bring back what the feed has removed.
+    pub fn update(&self, key: &Key, update: impl FnOnce(&mut Signpost)) {
+        if let Some(cache) = &self.0 {
+            cache.entry(key, Some(Duration::ZERO), |_, (kept, _)| {
+                update(kept);
+                EntryAction::Retain(())
+            });
         }
     }
 
@@ -97,7 +84,7 @@ pub(crate) struct Front(Box<[Slot]>);
 
 #[derive(Clone, Default)]
 struct Slot {
-    copy: Option<(Key, Target, Ticket)>,
+    copy: Option<(Key, Signpost, Ticket)>,
     /// The last key that missed here. It is copied in if it comes again before the copy is used.
     contender: u64,
 }
@@ -116,32 +103,37 @@ impl Front {
         position: Position,
         cache: &Cache,
         holder: &Holder,
-    ) -> Option<Target> {
+    ) -> Option<Signpost> {
         let slot = &mut self.0[position.0 as usize % FRONT_SLOTS];
-        if let Some((copied, target, ticket)) = &slot.copy
+        if let Some((copied, signpost, ticket)) = &slot.copy
             && copied == key
             && holder.is_unchanged(position, *ticket)
         {
             slot.contender = 0;
-            return Some(target.clone());
+            return Some(signpost.clone());
         }
         if std::mem::replace(&mut slot.contender, position.0) != position.0 {
             return cache.get(key, holder);
         }
         // The ticket comes first: what the cache holds after it is no older.
         let ticket = holder.ticket()?;
-        let target = cache.get(key, holder)?;
-        // Its own bytes, so that its reference count is this core's alone.
-        let own =
-            |shared: &HeaderValue| HeaderValue::from_bytes(shared.as_bytes()).expect("it is one");
-        let copy = Target { location: target.location.as_ref().map(own), ..target };
-        slot.copy = Some((key.clone(), copy, ticket));
-        Some(target)
+        let signpost = cache.get(key, holder)?;
+        // Unshared, so that its reference counts are this core's alone.
+        slot.copy = Some((key.clone(), signpost.unshared(), ticket));
+        Some(signpost)
+    }
+
+    /// As [`Cache::update`].
+    pub fn update(&mut self, position: Position, update: impl FnOnce(&mut Signpost)) {
+        if let Some((_, copy, _)) = &mut self.0[position.0 as usize % FRONT_SLOTS].copy {
+            update(copy);
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use http::HeaderValue;
     use terse_model::{
         Catalog, Code, Index, Interval, Moment,
         lease::{Change, Entry, Follower},
@@ -164,12 +156,8 @@ mod tests {
         Key::on_default_domain(Code::parse(code).unwrap())
     }
 
-    fn target(location: &'static str) -> Target {
-        Target {
-            location: Some(HeaderValue::from_static(location)),
-            expires_at: None,
-            is_alias: true,
-        }
+    fn signpost(location: &'static str) -> Signpost {
+        Signpost::to(HeaderValue::from_static(location))
     }
 
     fn restart(holder: &Holder, cache: &Cache, position: u64) -> Ticket {
@@ -187,16 +175,16 @@ mod tests {
         let (cache, holder) = (Cache::new(1 << 20), Holder::new(Interval::RING));
         let (key, mut front) = (key("viral"), Front::default());
         let mut get = || front.get(&key, key.position(), &cache, &holder);
-        cache.fill(&key, &target("old"), &holder, restart(&holder, &cache, 1));
-        assert_eq!([get(), get()], [Some(target("old")), Some(target("old"))]);
+        cache.fill(&key, &signpost("old"), &holder, restart(&holder, &cache, 1));
+        assert_eq!([get(), get()], [Some(signpost("old")), Some(signpost("old"))]);
         cache.remove(&key);
-        assert_eq!(get(), Some(target("old")), "the worker has its own copy by now");
+        assert_eq!(get(), Some(signpost("old")), "the worker has its own copy by now");
 
         let changes = [Change::Replaced(key.clone())].into();
         holder.push(&Entry { previous: Index(1), index: Index(2), changes }, &cache);
         assert_eq!(get(), None);
-        cache.fill(&key, &target("new"), &holder, holder.ticket().unwrap());
-        assert_eq!([get(), get()], [Some(target("new")), Some(target("new"))]);
+        cache.fill(&key, &signpost("new"), &holder, holder.ticket().unwrap());
+        assert_eq!([get(), get()], [Some(signpost("new")), Some(signpost("new"))]);
 
         restart(&holder, &cache, 9);
         assert_eq!([get(), get()], [None, None]);
@@ -209,7 +197,7 @@ mod tests {
             let cache = Cache::new(budget);
             let ticket = restart(&holder, &cache, 1);
             for n in 0..20_000 {
-                cache.fill(&key(&format!("code{n}")), &target("somewhere"), &holder, ticket);
+                cache.fill(&key(&format!("code{n}")), &signpost("somewhere"), &holder, ticket);
             }
             assert!((budget / 2..=budget).contains(&cache.bytes()));
         }

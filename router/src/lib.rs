@@ -31,17 +31,21 @@ mod reads;
 mod request_log;
 mod router;
 mod scanner;
+mod signpost;
 mod stats;
 mod tls;
+mod visitor;
 mod worker;
 
 pub use address::{ForwardingHeader, Network, NetworkError, Proxies};
 pub use agent::{hash_key, new_key};
+pub use http::{Pages, PagesError};
 pub use journal::Outlet;
 pub use limits::{Rate, RateError, Rates};
 pub use router::{ApiPort, Config, Guards, Probe, Router};
 pub use scanner::Scanner;
 pub use tls::{Tls, TlsError};
+pub use visitor::{Countries, GeoIp, GeoIpError};
 
 #[cfg(test)]
 mod simulation;

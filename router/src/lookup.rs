@@ -3,48 +3,79 @@
 use std::{sync::Arc, time::Duration};
 
 use terse_model::{
-    Index, Key, Moment, Record,
+    Index, Key, Moment, Position, Record,
+    lease::Holder,
     message::{Read, Refusal, Source},
 };
 use terse_wire::planted;
 
 use crate::{
-    cache::Target,
     clock,
     cluster::{Cause, Group},
+    signpost::Signpost,
     stats::Origin,
     worker::Session,
 };
 
 /// How long a visit waits for a lapsed lease before it does without.
-const LEASE_PATIENCE: Duration = Duration::from_millis(250);
+pub(crate) const LEASE_PATIENCE: Duration = Duration::from_millis(250);
 
 /// How long a read waits for a leader: two elections' time.
-const PATIENCE: Duration = Duration::from_secs(3);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(3);
 
 /// Once a lease has been lapsed this long, the outage is more than an election, and a visit that
 /// finds no leader does not wait for one.
 const OUTAGE_AFTER: Duration = Duration::from_secs(1);
 
 /// `None` if there is certainly no such link.
-pub(crate) type Found = (Option<Target>, Origin);
+pub(crate) type Found = (Option<Signpost>, Origin);
 
 impl Session {
-    /// The link, if it is cached and a lease vouches for it.
-    pub fn cached(&self, key: &Key) -> Option<Target> {
-        let (cluster, position) = (self.cluster(), key.position());
-        cluster.ranges.with(position, |range| {
-            let leased = range.holder.covers(position, clock::now());
-            leased.then(|| self.front.lock().get(key, position, &cluster.cache, &range.holder))?
+    /// What the cache has for the key, or `None` if no lease vouches for it.
+    pub fn cached(&self, key: &Key, now: Moment) -> Option<Option<Signpost>> {
+        let position = key.position();
+        self.cluster().ranges.with(position, |range| {
+            range.holder.covers(position, now).then(|| self.kept(key, position, &range.holder))
         })
     }
 
-    /// With `chosen_only`, a generated link may be reported as absent.
-    pub async fn look_up(&self, key: &Key, chosen_only: bool) -> Result<Found, Cause> {
+    /// What the caches hold, screened by today's rules.
+    fn kept(&self, key: &Key, position: Position, holder: &Holder) -> Option<Signpost> {
+        let cluster = self.cluster();
+        let mut signpost = self.front.lock().get(key, position, &cluster.cache, holder)?;
+        if signpost.screening.generation != cluster.rulebook.generation() {
+            self.screen_again(key, position, &mut signpost);
+        }
+        Some(signpost)
+    }
+
+    #[cold]
+    fn screen_again(&self, key: &Key, position: Position, signpost: &mut Signpost) {
+        let cluster = self.cluster();
+        let (generation, rules) = (cluster.rulebook.generation(), cluster.rulebook.read());
+        signpost.screen(generation, &rules);
+        self.front.lock().update(position, |copy| copy.screen(generation, &rules));
+        cluster.cache.update(key, |kept| kept.screen(generation, &rules));
+    }
+
+    pub fn signpost(&self, record: Record) -> Signpost {
+        let (mut signpost, rulebook) = (Signpost::from(record), &self.cluster().rulebook);
+        signpost.screen(rulebook.generation(), &rulebook.read());
+        signpost
+    }
+
+    /// With `chosen_only`, a generated link may be reported as absent. With `just_missed`, the
+    /// caller has seen that it is not cached.
+    pub async fn look_up(
+        &self,
+        key: &Key,
+        chosen_only: bool,
+        just_missed: bool,
+    ) -> Result<Found, Cause> {
         let (ranges, position) = (&self.cluster().ranges, key.position());
         loop {
             let range = ranges.get(position);
-            match self.look_up_in(&range, key, chosen_only).await {
+            match self.look_up_in(&range, key, chosen_only, just_missed).await {
                 Err(Cause::NoLeader) if ranges.has_moved(position, &range) => {}
                 found => return found,
             }
@@ -56,6 +87,7 @@ impl Session {
         range: &Arc<Group>,
         key: &Key,
         chosen_only: bool,
+        just_missed: bool,
     ) -> Result<Found, Cause> {
         let (cluster, position, holder) = (self.cluster(), key.position(), &range.holder);
         let mut now = clock::now();
@@ -69,9 +101,9 @@ impl Session {
         let last_fresh = holder.leased_until().max(range.found_at);
         let may_be_stale = holder.owns(position) && now < last_fresh + self.stale_for;
 
-        let cached = self.front.lock().get(key, position, &cluster.cache, holder);
-        if let Some(target) = cached.filter(|_| leased || may_be_stale) {
-            return Ok((Some(target), if leased { Origin::Cache } else { Origin::Stale }));
+        let cached = if just_missed { None } else { self.kept(key, position, holder) };
+        if let Some(signpost) = cached.filter(|_| leased || may_be_stale) {
+            return Ok((Some(signpost), if leased { Origin::Cache } else { Origin::Stale }));
         }
         let filtered = leased || planted::is_on("filter-after-lease");
         if filtered
@@ -84,11 +116,11 @@ impl Session {
         let ticket = holder.ticket();
         let applied = ticket.map_or(Index(0), |ticket| ticket.position);
         let found = |record: Option<Record>, origin| {
-            let target = record.as_ref().map(Target::from);
-            if let (Some(target), Some(ticket)) = (&target, ticket) {
-                cluster.cache.fill(key, target, holder, ticket);
+            let signpost = record.map(|record| self.signpost(record));
+            if let (Some(signpost), Some(ticket)) = (&signpost, ticket) {
+                cluster.cache.fill(key, signpost, holder, ticket);
             }
-            Ok((target, origin))
+            Ok((signpost, origin))
         };
         let deadline = (now + PATIENCE).min(last_fresh + OUTAGE_AFTER);
         if leased && let Some(record) = self.ask_replicas(range, key, applied, false).await? {
@@ -112,9 +144,14 @@ impl Session {
         }
         // The last resort is a replica that is behind this router. What it says is not cached.
         if may_be_stale && let Some(record) = self.ask_replicas(range, key, Index(0), true).await? {
-            return Ok((Some(Target::from(&record)), Origin::Stale));
+            return Ok((Some(self.signpost(record)), Origin::Stale));
         }
         Err(Cause::NoLeader)
+    }
+
+    /// As [`Self::read`], with the patience of a visit.
+    pub async fn read_for_visit(&self, key: &Key) -> Result<Option<Record>, Cause> {
+        self.read(key, clock::now() + PATIENCE).await
     }
 
     /// A linearizable read.

@@ -25,7 +25,7 @@ use tokio_util::{
 };
 
 use crate::{
-    Outlet, Proxies, Rates, Scanner, Tls, clock,
+    Countries, Outlet, Pages, Proxies, Rates, Scanner, Tls, clock,
     cluster::Cluster,
     control::{self, Control},
     journal::Journal,
@@ -55,6 +55,8 @@ pub struct Config {
     /// Without it, short URLs are made from each request's `Host`.
     pub base_url: Option<BaseUrl>,
     pub guards: Guards,
+    pub pages: Pages,
+    pub countries: Countries,
     pub threads: NonZeroUsize,
     /// In bytes. Zero turns the cache off.
     pub cache_size: u64,
@@ -100,6 +102,8 @@ pub(crate) struct Shared {
     pub proxies: Proxies,
     pub anonymous: bool,
     pub limits: Limits,
+    pub pages: Pages,
+    pub countries: Countries,
     pub audit: Journal,
     pub access: Journal,
     pub stale_for: Duration,
@@ -149,6 +153,8 @@ impl Router {
             ports: ports.map_err(io::Error::other)?,
             proxies: guards.proxies,
             anonymous: guards.anonymous,
+            pages: config.pages,
+            countries: config.countries,
             limits: Limits::new(&guards.rates),
             audit: Journal::open("audit", guards.audit_log, &log_threads)?,
             access: Journal::open("access", guards.access_log, &log_threads)?,

@@ -29,16 +29,8 @@ const ORIGINS: [(Origin, &str); 4] = [
     (Origin::Stale, "stale"),
 ];
 
-/// What a visitor was told.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Verdict {
-    Redirect,
-    NotFound,
-    Gone,
-}
-
-const VERDICTS: [(Verdict, &str); 3] =
-    [(Verdict::Redirect, "302"), (Verdict::NotFound, "404"), (Verdict::Gone, "410")];
+/// What a visit with an origin can be answered with, the commonest first.
+const STATUSES: [u16; 9] = [302, 404, 410, 301, 307, 308, 303, 200, 403];
 
 #[derive(Clone, Copy)]
 pub(crate) enum Route {
@@ -74,7 +66,7 @@ const SHED: [(Shed, &str); 3] =
 #[repr(align(128))]
 pub(crate) struct Stats {
     /// One table for two metrics, so that a visit raises one count.
-    visits: [[AtomicU64; VERDICTS.len()]; ORIGINS.len()],
+    visits: [[AtomicU64; STATUSES.len()]; ORIGINS.len()],
     pub failed_visits: AtomicU64,
     pub connections: AtomicU64,
     pub handshakes: AtomicU64,
@@ -108,8 +100,11 @@ impl Default for Stats {
 }
 
 impl Stats {
-    pub fn count(&self, origin: Origin, verdict: Verdict) {
-        self.visits[origin as usize][verdict as usize].fetch_add(1, Relaxed);
+    #[inline]
+    pub fn count(&self, origin: Origin, status: StatusCode) {
+        if let Some(place) = STATUSES.iter().position(|known| *known == status.as_u16()) {
+            self.visits[origin as usize][place].fetch_add(1, Relaxed);
+        }
     }
 
     pub fn count_call(&self, route: Route, status: StatusCode, took: Duration) {
@@ -125,16 +120,15 @@ impl Stats {
         let sum = |of: &dyn Fn(&Self) -> &AtomicU64| -> u64 {
             workers.iter().map(|stats| of(stats).load(Relaxed)).sum()
         };
-        let visits = |origin: Origin, verdict: Verdict| {
-            sum(&|stats| &stats.visits[origin as usize][verdict as usize])
-        };
+        let visits =
+            |origin: Origin, place: usize| sum(&|stats| &stats.visits[origin as usize][place]);
         for (origin, source) in ORIGINS {
-            let count = VERDICTS.iter().map(|&(verdict, _)| visits(origin, verdict)).sum();
+            let count = (0..STATUSES.len()).map(|place| visits(origin, place)).sum();
             counter!("terse_visits_total", "source" => source).absolute(count);
         }
-        for (verdict, status) in VERDICTS {
-            let count = ORIGINS.iter().map(|&(origin, _)| visits(origin, verdict)).sum();
-            counter!("terse_visit_answers_total", "status" => status).absolute(count);
+        for (place, status) in STATUSES.into_iter().enumerate() {
+            let count = ORIGINS.iter().map(|&(origin, _)| visits(origin, place)).sum();
+            counter!("terse_visit_answers_total", "status" => status.to_string()).absolute(count);
         }
         let failed = sum(&|stats| &stats.failed_visits);
         counter!("terse_visit_answers_total", "status" => "503").absolute(failed);

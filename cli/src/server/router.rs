@@ -10,10 +10,11 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::ArgAction;
 use clap::builder::BoolishValueParser;
+use hyper::header::HeaderName;
 use rustix::process::{Resource, getrlimit};
 use terse_model::BaseUrl;
 use terse_model::api::parse_duration;
-use terse_router::{ApiPort, Config, Router, Scanner, Tls};
+use terse_router::{ApiPort, Config, Countries, GeoIp, Pages, Router, Scanner, Tls};
 use terse_wire::Secret;
 
 use self::guards::GuardArgs;
@@ -107,6 +108,18 @@ pub struct Serving {
     #[arg(long, value_name = "URL", hide_env_values = true)]
     scanner_url: Option<Scanner>,
 
+    /// A folder of pages to show in place of Terse's own
+    #[arg(long, value_name = "DIR")]
+    pages: Option<PathBuf>,
+
+    /// The header in which the trusted proxies name the visitor's country, such as CF-IPCountry
+    #[arg(long, value_name = "NAME")]
+    country_header: Option<HeaderName>,
+
+    /// An .mmdb file that gives the country of an address
+    #[arg(long, value_name = "FILE")]
+    geoip: Option<PathBuf>,
+
     #[command(flatten)]
     guards: GuardArgs,
 }
@@ -141,24 +154,34 @@ impl Serving {
         join: Vec<String>,
         secret: Secret,
     ) -> Result<Router> {
-        start(self.config(listener, join, secret))
+        start(self.config(listener, join, secret)?)
     }
 
-    fn config(&self, listener: TcpListener, join: Vec<String>, secret: Secret) -> Config {
+    fn config(&self, listener: TcpListener, join: Vec<String>, secret: Secret) -> Result<Config> {
         let open_files = getrlimit(Resource::Nofile).current;
         if let Some(limit) = open_files.filter(|&limit| limit < self.max_connections.into()) {
             tracing::warn!("the limit on open files, {limit}, is too low for --max-connections");
         }
         let threads = self.threads.and_then(|threads| NonZeroUsize::new(threads.into()));
         let cores = || std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
-        Config {
+        let guards = self.guards.guards();
+        if self.country_header.is_some() && guards.proxies.trusted.is_empty() {
+            return Err(WrongCall::new("--country-header needs --trusted-proxies").into());
+        }
+        let pages = self.pages.as_deref().map(Pages::load).transpose();
+        let pages = pages.map_err(|error| WrongCall::new(format!("--pages: {error}")))?;
+        let database = self.geoip.as_deref().map(GeoIp::load).transpose();
+        let database = database.map_err(|error| WrongCall::new(format!("--geoip: {error}")))?;
+        Ok(Config {
             listener,
             api: None,
             tls: None,
             join,
             secret,
             base_url: self.base_url.clone(),
-            guards: self.guards.guards(),
+            guards,
+            pages: pages.unwrap_or_default(),
+            countries: Countries { header: self.country_header.clone(), database },
             threads: threads.unwrap_or_else(cores),
             cache_size: self.cache_size,
             filter_size: self.filter_size,
@@ -167,7 +190,7 @@ impl Serving {
             scanner: self.scanner_url.clone(),
             max_id_block: self.max_id_block.unwrap_or(u64::MAX),
             max_connections: self.max_connections as usize,
-        }
+        })
     }
 }
 
@@ -183,7 +206,7 @@ pub async fn run(args: Args) -> Result<()> {
     let tls = args.tls()?;
     let (stop, monitor) = args.process.set_up()?;
     let listener = super::listen("router", &args.listen)?;
-    let config = args.serving.config(listener, Address::strings(&args.join), secret);
+    let config = args.serving.config(listener, Address::strings(&args.join), secret)?;
     let router = start(Config { api: args.api_port()?, tls, ..config })?;
 
     monitor.watch(vec![Box::new(router.probe())]);

@@ -319,8 +319,7 @@ async fn every_destination_case_is_kept_or_refused_for_its_reason() -> Result<()
 async fn every_visit_case_gets_its_answer() -> Result<()> {
     let site = Site::start(&[]).await?;
     let cases: Vec<Value> = serde_json::from_str(include_str!("../../../model/cases/visits.json"))?;
-    // Links have no `forward_query` field.
-    for case in cases.iter().filter(|case| case["link"]["forward_query"].is_null()) {
+    for case in &cases {
         let made = site.json("POST /api/v1/links", case["link"].clone()).await?;
         assert!(matches!(made.status, 201 | 409), "{made:?}");
         let path = case["path"].as_str().context("no path")?;

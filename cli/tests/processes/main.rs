@@ -29,3 +29,4 @@ mod snapshot;
 mod stop_delay;
 mod tls;
 mod transcript;
+mod visits;

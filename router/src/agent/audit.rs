@@ -78,6 +78,12 @@ impl Ending {
         Self { status, cause: None, is_open: false }
     }
 
+    /// With nginx's status for a caller that left before its answer.
+    pub fn abandoned() -> Self {
+        let status = StatusCode::from_u16(499).expect("it has three digits");
+        Self { status, cause: Some("the caller hung up".to_owned()), is_open: true }
+    }
+
     /// `None` if there is nothing to tell.
     fn outcome(&self, is_change: bool) -> Option<Outcome> {
         match self.status.as_u16() {

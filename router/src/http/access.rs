@@ -49,7 +49,7 @@ impl Asked {
         Self {
             address,
             method: cut(request.method().as_str()),
-            host: cut(host_of(request)),
+            host: cut(host_of(request.uri(), request.headers())),
             path: cut(&hide_keys(request.uri().path())),
             referrer: header(header::REFERER)
                 .map(|url| cut(url.split(['?', '#']).next().unwrap_or(""))),

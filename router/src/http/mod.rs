@@ -18,11 +18,12 @@ pub(crate) use api::Rooms;
 use axum::response::Response;
 pub(crate) use connections::serve;
 use futures_util::{FutureExt, future::BoxFuture};
-use http::{Method, Request, StatusCode, header};
+use http::{HeaderMap, Method, Request, StatusCode, Uri, header};
 use hyper::body::Incoming;
+pub use pages::{Pages, PagesError};
 use tower_service::Service;
 
-use self::{access::Asked, api::Meter, trail::Trail};
+use self::{access::Asked, api::Meter, pages::Page, trail::Trail};
 use crate::{ports::Port, worker::Worker};
 
 enum Answer {
@@ -31,9 +32,9 @@ enum Answer {
 }
 
 /// The name by which the client knows us, as it was sent.
-fn host_of<B>(request: &Request<B>) -> &str {
-    let authority = request.uri().authority().map(|authority| authority.as_str());
-    authority.or_else(|| request.headers().get(header::HOST)?.to_str().ok()).unwrap_or("")
+fn host_of<'a>(uri: &'a Uri, headers: &'a HeaderMap) -> &'a str {
+    let authority = uri.authority().map(|authority| authority.as_str());
+    authority.or_else(|| headers.get(header::HOST)?.to_str().ok()).unwrap_or("")
 }
 
 /// All that one worker serves on one port.
@@ -69,19 +70,21 @@ impl Site {
             Some(rest) if rest.starts_with('/') => &rest[1..],
             // A load balancer's probes know nothing of the base path.
             _ if whole.starts_with("/-/") => &whole[1..],
-            _ => return refuse(pages::not_found()),
+            _ => return refuse(shared.pages.show(Page::NotFound)),
         };
         if path == "api" || path.starts_with("api/") {
             let client = shared.proxies.client(peer, request.headers());
             let meter = Meter::start(&self.worker, &request, path, client);
             return self.call_api(request, meter);
         }
-        if !matches!(*request.method(), Method::GET | Method::HEAD) {
-            return refuse(pages::method_not_allowed());
+        // The pages of a link have forms, and no other page has.
+        let is_form =
+            request.method() == Method::POST && !path.is_empty() && !path.starts_with("-/");
+        if !(matches!(*request.method(), Method::GET | Method::HEAD) || is_form) {
+            return refuse(shared.pages.method_not_allowed());
         }
         Answer::Now(match path {
-            "" if shared.ports.of_api() == self.port => pages::home(),
-            "" => pages::home_without_api(),
+            "" => self.home(&request),
             "-/healthy" => pages::text(StatusCode::OK, "healthy\n"),
             "-/ready" if shared.leaving.load(Relaxed) => {
                 pages::text(StatusCode::SERVICE_UNAVAILABLE, "stopping\n")
@@ -90,9 +93,23 @@ impl Site {
             "-/ready" => pages::text(StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
             // Crawlers may follow links, so that a destination gets the credit for them.
             "robots.txt" => pages::text(StatusCode::OK, "User-agent: *\nDisallow: /api/\n"),
-            _ if self.port == Port::Api => return refuse(pages::api_only()),
-            code => return visit::answer(&self.worker, &request, code, peer),
+            _ if self.port == Port::Api => {
+                let message = "This port serves only the API. Short links are on the public port.";
+                return refuse(shared.pages.refuse(StatusCode::NOT_FOUND, message));
+            }
+            code => {
+                let start = whole.len() - code.len();
+                return visit::answer(&self.worker, request, start, peer);
+            }
         })
+    }
+
+    fn home(&self, request: &Request<Incoming>) -> Response {
+        let shared = &self.worker.shared;
+        let page =
+            if shared.ports.of_api() == self.port { Page::Home } else { Page::HomeWithoutApi };
+        let elsewhere = (self.port == Port::Public).then(|| visit::home(&self.worker, request));
+        elsewhere.flatten().unwrap_or_else(|| shared.pages.show(page))
     }
 
     fn call_api(&self, request: Request<Incoming>, mut meter: Meter) -> Answer {

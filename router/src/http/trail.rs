@@ -3,7 +3,7 @@
 use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
 use axum::response::Response;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Request};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, request::Parts};
 
 use crate::{
     agent::hide_keys,
@@ -29,10 +29,18 @@ pub(super) struct Trail {
 
 impl Trail {
     pub fn of<B>(request: &Request<B>) -> Self {
-        let path = hide_keys(request.uri().path());
+        Self::new(request.method(), request.uri().path(), request.headers())
+    }
+
+    pub fn of_head(head: &Parts) -> Self {
+        Self::new(&head.method, head.uri.path(), &head.headers)
+    }
+
+    fn new(method: &Method, path: &str, headers: &HeaderMap) -> Self {
+        let path = hide_keys(path);
         Self {
-            id: given_id(request.headers()).cloned(),
-            method: request.method().clone(),
+            id: given_id(headers).cloned(),
+            method: method.clone(),
             path: path[..path.floor_char_boundary(MAX_PATH_BYTES)].to_owned(),
         }
     }

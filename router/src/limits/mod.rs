@@ -160,13 +160,11 @@ impl Limits {
     }
 
     /// Counts a password before it is checked, so that no number of them at once passes the limit.
-    #[allow(dead_code)]
     pub fn try_password(&self, client: ClientAddress, link: &Key) -> Result<(), RetryAfter> {
         self.count(Kind::Passwords, self.passwords.take(client, link, 1))
     }
 
     /// The password was right, or could not be checked.
-    #[allow(dead_code)]
     pub fn forgive_password(&self, client: ClientAddress, link: &Key) {
         self.passwords.by_address.give_back(client.subscriber(), 1);
         self.passwords.shared.give_back(link, 1);

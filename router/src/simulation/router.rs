@@ -12,7 +12,10 @@ use super::{
     Flaw,
     world::{NODES, ROUTERS, World},
 };
-use crate::cache::{Cache, Front, Target};
+use crate::{
+    cache::{Cache, Front},
+    signpost::Signpost,
+};
 
 pub struct Router {
     rate: u64,
@@ -33,12 +36,12 @@ impl Router {
 }
 
 /// A link's destination is the index of the write that set it.
-fn target(version: Index) -> Target {
-    Target { location: Some(HeaderValue::from(version.0)), expires_at: None, is_alias: true }
+fn signpost(version: Index) -> Signpost {
+    Signpost::to(HeaderValue::from(version.0))
 }
 
-fn version(target: Target) -> Index {
-    Index(target.location.unwrap().to_str().unwrap().parse().unwrap())
+fn version(signpost: Signpost) -> Index {
+    Index(signpost.location.unwrap().to_str().unwrap().parse().unwrap())
 }
 
 impl World {
@@ -96,9 +99,9 @@ impl World {
         let trusts_filter = self.has(Flaw::FilterWithoutLease);
         let Router { holder, cache, front, .. } = &mut self.routers[router];
         let leased = holder.covers(position, now);
-        if leased && let Some(target) = front.get(&key, position, cache, holder) {
+        if leased && let Some(signpost) = front.get(&key, position, cache, holder) {
             self.counts.cached += 1;
-            return self.check("cache", version(target), required);
+            return self.check("cache", version(signpost), required);
         }
         if (leased || trusts_filter) && holder.excludes(position) {
             self.counts.filtered += 1;
@@ -117,7 +120,7 @@ impl World {
                 let Router { holder, cache, .. } = &world.routers[router];
                 let ticket =
                     holder.ticket().filter(|_| world.has(Flaw::FillUnchecked)).unwrap_or(ticket);
-                cache.fill(&key, &target(found), holder, ticket);
+                cache.fill(&key, &signpost(found), holder, ticket);
                 world.counts.read += 1;
                 world.check("replica", found, required);
             });

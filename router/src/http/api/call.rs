@@ -49,7 +49,7 @@ impl<'a> Call<'a> {
         let client = head.extensions.remove().expect("every call has its client's address");
         let head = http::Request::from_parts(head, ());
         let credentials = headers::credentials(head.headers());
-        let sender = Sender { credentials, client, host: host_of(&head) };
+        let sender = Sender { credentials, client, host: host_of(head.uri(), head.headers()) };
         let agent = Agent::admit(worker, action, sender, audit).await?;
         let values = query::read(head.uri().query().unwrap_or_default(), parameters)?;
 

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Instant};
 
 use axum::{body::Body, response::Response};
-use http::{Method, Request, StatusCode};
+use http::{Method, Request};
 
 use super::problem::Failure;
 use crate::{
@@ -14,10 +14,6 @@ use crate::{
     stats::Route,
     worker::Worker,
 };
-
-/// nginx's status for a caller that left before its answer. These are often the slowest calls, so
-/// leaving them out would flatter the times.
-const ABANDONED: u16 = 499;
 
 pub(in crate::http) struct Meter {
     worker: Arc<Worker>,
@@ -69,14 +65,13 @@ impl Meter {
     }
 }
 
+/// Calls that are abandoned are often the slowest, so leaving them out would flatter the times.
 impl Drop for Meter {
     fn drop(&mut self) {
         if self.trail.is_some() {
-            let status = StatusCode::from_u16(ABANDONED).expect("it has three digits");
-            let cause = Some("the caller hung up".to_owned());
-            let failure = Failure { ending: Ending { status, cause, is_open: true }, shed: None };
+            let failure = Failure { ending: Ending::abandoned(), shed: None };
             let mut unsent = Response::new(Body::empty());
-            *unsent.status_mut() = status;
+            *unsent.status_mut() = failure.ending.status;
             unsent.extensions_mut().insert(failure);
             self.end(unsent);
         }

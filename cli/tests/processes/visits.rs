@@ -1,0 +1,121 @@
+//! What visitors meet. Links are made with plain JSON, and visited with whatever headers a test likes.
+
+mod abuse;
+mod guarded;
+mod options;
+mod pages;
+
+use anyhow::{Context, Result, ensure};
+use reqwest::header::HeaderMap;
+use reqwest::{Method, RequestBuilder, redirect};
+use serde_json::Value;
+use terse_client::Client;
+use terse_rig::{Launch, PATIENCE, Server, until};
+
+use crate::bed::Bed;
+use crate::lone_router;
+
+/// One router.
+struct Site {
+    http: reqwest::Client,
+    url: String,
+    key: String,
+}
+
+#[derive(Debug)]
+struct Answer {
+    status: u16,
+    headers: HeaderMap,
+    body: String,
+}
+
+type Headers<'a> = &'a [(&'a str, &'a str)];
+
+impl Site {
+    fn new(bed: &Bed, router: &Server) -> Result<Self> {
+        let (url, key) = (router.url(), bed.spec.admin_key.clone());
+        // reqwest needs the TLS provider that this installs.
+        Client::new(&url, &key)?;
+        let http = reqwest::Client::builder().no_proxy().redirect(redirect::Policy::none());
+        Ok(Self { http: http.timeout(PATIENCE).build()?, url, key })
+    }
+
+    async fn start(bed: &Bed, launch: Launch) -> Result<(Self, Server)> {
+        let router = lone_router::start(bed, launch).await?;
+        Ok((Self::new(bed, &router)?, router))
+    }
+
+    /// `line` is a method and a path, such as `GET /spring`.
+    fn request(&self, line: &str, headers: Headers) -> Result<RequestBuilder> {
+        let (method, path) = line.split_once(' ').context("no method")?;
+        let request = self.http.request(method.parse::<Method>()?, format!("{}{path}", self.url));
+        Ok(headers.iter().fold(request, |request, (name, value)| request.header(*name, *value)))
+    }
+
+    async fn send(&self, line: &str, headers: Headers<'_>) -> Result<Answer> {
+        Answer::to(self.request(line, headers)?).await
+    }
+
+    async fn get(&self, path: &str) -> Result<Answer> {
+        self.send(&format!("GET {path}"), &[]).await
+    }
+
+    async fn post(&self, path: &str, form: &str, headers: Headers<'_>) -> Result<Answer> {
+        let request = self.request(&format!("POST {path}"), headers)?.body(form.to_owned());
+        Answer::to(request.header("content-type", "application/x-www-form-urlencoded")).await
+    }
+
+    /// A call of the admin's, which must succeed.
+    async fn call(&self, line: &str, body: Value) -> Result<Value> {
+        let request = self.request(&line.replacen(' ', " /api/v1", 1), &[])?.bearer_auth(&self.key);
+        let answer = Answer::to(if body.is_null() { request } else { request.json(&body) }).await?;
+        ensure!(answer.status < 300, "{line} {body}: {answer:?}");
+        Ok(serde_json::from_str(&answer.body).unwrap_or_default())
+    }
+
+    async fn create(&self, link: Value) -> Result<()> {
+        self.call("POST /links", link).await.map(drop)
+    }
+
+    /// The same answer from a replica, from the shared cache and from a worker's own copy.
+    async fn settled(&self, path: &str, headers: Headers<'_>) -> Result<Answer> {
+        let line = format!("GET {path}");
+        let first = self.send(&line, headers).await?;
+        for _ in 0..3 {
+            assert_eq!(self.send(&line, headers).await?.brief(), first.brief(), "{path}");
+        }
+        Ok(first)
+    }
+
+    async fn await_brief(&self, path: &str, expected: &str) -> Result<()> {
+        until(&format!("{path} to give {expected}"), async || {
+            let answer = self.get(path).await?;
+            ensure!(answer.brief() == expected, "{answer:?}");
+            Ok(())
+        })
+        .await
+    }
+}
+
+impl Answer {
+    async fn to(request: RequestBuilder) -> Result<Self> {
+        let response = request.send().await?;
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        Ok(Self { status, headers, body: response.text().await? })
+    }
+
+    /// Empty if it is absent.
+    fn header(&self, name: &str) -> &str {
+        self.headers.get(name).map_or("", |value| value.to_str().unwrap())
+    }
+
+    /// The status, and where it leads.
+    fn brief(&self) -> String {
+        format!("{} {}", self.status, self.header("location")).trim_end().to_owned()
+    }
+
+    /// Whether `text` is anywhere in the headers or the body.
+    fn reveals(&self, text: &str) -> bool {
+        format!("{self:?}").contains(text)
+    }
+}

@@ -1,0 +1,145 @@
+//! The pages that there are, and how each looks unless it is replaced.
+
+use http::StatusCode;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::http) enum Page {
+    Home,
+    HomeWithoutApi,
+    NotFound,
+    Gone,
+    Blocked,
+    Unavailable,
+    TooMany,
+    Refused,
+    Password,
+    Limited,
+    Preview,
+    Reported,
+}
+
+pub(super) struct Design {
+    /// What replaces it in an operator's folder.
+    pub file: &'static str,
+    pub status: StatusCode,
+    pub placeholders: &'static [&'static str],
+    pub html: &'static str,
+}
+
+macro_rules! form {
+    ($file:literal) => {
+        concat!(
+            include_str!("../../../templates/head.html"),
+            include_str!(concat!("../../../templates/", $file))
+        )
+    };
+}
+
+macro_rules! notice {
+    ($title:literal, $text:literal) => {
+        concat!(
+            include_str!("../../../templates/head.html"),
+            concat!("<title>", $title, "</title>\n<h1>", $title, "</h1>\n<p>", $text, "</p>\n")
+        )
+    };
+}
+
+impl Page {
+    pub(super) const ALL: [Self; 12] = [
+        Self::Home,
+        Self::HomeWithoutApi,
+        Self::NotFound,
+        Self::Gone,
+        Self::Blocked,
+        Self::Unavailable,
+        Self::TooMany,
+        Self::Refused,
+        Self::Password,
+        Self::Limited,
+        Self::Preview,
+        Self::Reported,
+    ];
+
+    pub(super) fn design(self) -> Design {
+        let (file, status, placeholders, html): (_, _, &[_], _) = match self {
+            Self::Home => (
+                "home.html",
+                StatusCode::OK,
+                &[],
+                notice!(
+                    "Terse",
+                    "This service redirects short links. Make one with the terse command, or by a POST to api/v1/links."
+                ),
+            ),
+            Self::HomeWithoutApi => (
+                "home.html",
+                StatusCode::OK,
+                &[],
+                notice!("Terse", "This service redirects short links."),
+            ),
+            Self::NotFound => (
+                "not-found.html",
+                StatusCode::NOT_FOUND,
+                &[],
+                notice!("No such link", "Check the address. Capital and small letters matter."),
+            ),
+            Self::Gone => (
+                "gone.html",
+                StatusCode::GONE,
+                &[],
+                notice!(
+                    "This link is gone",
+                    "It has expired or is used up, or its owner has turned it off."
+                ),
+            ),
+            Self::Blocked => (
+                "blocked.html",
+                StatusCode::FORBIDDEN,
+                &[],
+                notice!(
+                    "This link is blocked",
+                    "It leads to a site that may be harmful, or that this service does not allow."
+                ),
+            ),
+            // It shows the ID, since this is the page that a visitor will report.
+            Self::Unavailable => (
+                "unavailable.html",
+                StatusCode::SERVICE_UNAVAILABLE,
+                &["request_id"],
+                notice!(
+                    "Try again in a moment",
+                    "This link cannot be looked up right now.</p>\n<p><small>Request ID: <code>{{ request_id }}</code></small>"
+                ),
+            ),
+            Self::TooMany => (
+                "too-many.html",
+                StatusCode::TOO_MANY_REQUESTS,
+                &[],
+                notice!("Too many requests", "Wait a little, and try again."),
+            ),
+            Self::Refused => (
+                "refused.html",
+                StatusCode::BAD_REQUEST,
+                &["message"],
+                notice!("This request is refused", "{{ message }}"),
+            ),
+            Self::Password => {
+                ("password.html", StatusCode::OK, &["code", "message"], form!("password.html"))
+            }
+            Self::Limited => ("limited.html", StatusCode::OK, &["code"], form!("limited.html")),
+            Self::Preview => (
+                "preview.html",
+                StatusCode::OK,
+                &["code", "path", "url", "title", "message"],
+                form!("preview.html"),
+            ),
+            Self::Reported => (
+                "reported.html",
+                StatusCode::ACCEPTED,
+                &[],
+                notice!("Thank you", "Your report will be reviewed."),
+            ),
+        };
+        Design { file, status, placeholders, html }
+    }
+}

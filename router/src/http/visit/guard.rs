@@ -1,0 +1,88 @@
+//! Links with a password or a visit limit.
+//!
+//! A visit is used up last, once nothing else can stand in the way of the redirect.
+
+use http::StatusCode;
+use terse_model::{Key, PasswordHash};
+
+use super::{Outcome, Visit, reply::Reply};
+use crate::{
+    cluster::Cause, http::pages::Page, links::Spent, signpost::Signpost, stats::Origin, visitor,
+    worker::Session,
+};
+
+/// Each round but the first is for an edit that has overtaken the visit.
+const MAX_ROUNDS: usize = 4;
+
+impl Visit {
+    pub(super) async fn pass_guards(
+        &self,
+        session: &Session,
+        key: Key,
+        mut signpost: Signpost,
+        mut origin: Origin,
+        password: Option<String>,
+    ) -> Outcome {
+        let mut matched = None;
+        for _ in 0..MAX_ROUNDS {
+            let redirect = match self.course(session, &signpost) {
+                Ok(location) => self.onward(&key, &signpost, location),
+                Err(stop) => return Ok((self.stopped(session, &key, stop), Some(origin))),
+            };
+            let (Reply::Redirect { .. }, Some(details)) = (&redirect, &signpost.details) else {
+                return Ok((redirect, Some(origin)));
+            };
+            if let Some(hash) = &details.options.password
+                && matched.as_ref() != Some(hash)
+            {
+                if let Some(refusal) = self.check(session, &key, hash, password.as_deref()).await? {
+                    return Ok((refusal, Some(origin)));
+                }
+                matched = Some(hash.clone());
+            }
+            if !signpost.is_limited() {
+                return Ok((redirect, Some(origin)));
+            }
+            if visitor::is_onlooker(&self.head.method, &self.head.headers) {
+                let page = self.pages().fill(Page::Limited, &[("code", key.code.as_str())]);
+                return Ok((Reply::Page(page), Some(origin)));
+            }
+            origin = Origin::Replica;
+            // A refusal is certain, so trying again after one cannot use up two visits.
+            match session.spend_visit(&key, details.version).await? {
+                Spent::Yes => return Ok((redirect, Some(origin))),
+                Spent::No(Some(record)) => signpost = session.signpost(record),
+                Spent::No(None) => return Ok((self.unknown(session, &key), Some(origin))),
+            }
+        }
+        Err(Cause::Overloaded)
+    }
+
+    /// `None` if the password is right.
+    async fn check(
+        &self,
+        session: &Session,
+        key: &Key,
+        hash: &PasswordHash,
+        password: Option<&str>,
+    ) -> Result<Option<Reply>, Cause> {
+        let ask = |status, message| {
+            let mut page = self
+                .pages()
+                .fill(Page::Password, &[("code", key.code.as_str()), ("message", message)]);
+            *page.status_mut() = status;
+            Some(Reply::Page(page))
+        };
+        let Some(password) = password else { return Ok(ask(StatusCode::OK, "")) };
+        let (limits, client) = (&self.worker.shared.limits, self.client());
+        if let Err(wait) = limits.try_password(client, key) {
+            return Ok(Some(Reply::Page(self.pages().too_many(wait))));
+        }
+        let is_right = session.cluster().passwords.verify(hash, password).await;
+        if is_right == Ok(false) {
+            return Ok(ask(StatusCode::FORBIDDEN, "That password is wrong."));
+        }
+        limits.forgive_password(client, key);
+        is_right.map(|_| None)
+    }
+}

@@ -1,0 +1,77 @@
+//! `/{code}+`: a look at where a link leads, and the way to report it.
+
+use terse_model::{Key, Options, path::Candidate};
+
+use super::{
+    Outcome, Visit,
+    course::Stop,
+    find::Found,
+    form::Form,
+    reply::{self, Reply},
+};
+use crate::{http::pages::Page, signpost::Signpost, stats::Origin};
+
+impl Visit {
+    pub(super) async fn preview(&self, candidates: &[Candidate], form: Option<Form>) -> Outcome {
+        let session = self.worker.session()?;
+        let (found, origin) = self.find(session, candidates, None).await?;
+        let mut reply = match found {
+            Found::Retired => self.page(Page::Gone),
+            Found::Nothing(_) => self.nothing_to_show(),
+            Found::Link(key, signpost) => match (self.course(session, &signpost), form) {
+                (Err(Stop::Early), _) => self.nothing_to_show(),
+                (Err(Stop::Gone), _) => self.page(Page::Gone),
+                (_, Some(form)) => Reply::Page(self.report(session, key, form).await),
+                (Err(Stop::Blocked), None) => self.page(Page::Blocked),
+                (Err(Stop::Fallback(location)), None) => {
+                    let message = "The link has ended, and now leads here.";
+                    self.show(&key, location.to_str().unwrap_or(""), "", message)
+                }
+                (Ok(location), None) => {
+                    self.describe(&key, &signpost, location.to_str().unwrap_or(""))
+                }
+            },
+        };
+        if let (Reply::Page(page), Origin::Stale) = (&mut reply, origin) {
+            reply::mark_stale(page);
+        }
+        Ok((reply, None))
+    }
+
+    fn nothing_to_show(&self) -> Reply {
+        self.count_miss();
+        self.page(Page::NotFound)
+    }
+
+    fn describe(&self, key: &Key, signpost: &Signpost, url: &str) -> Reply {
+        match signpost.options() {
+            Some(Options { password: Some(_), .. }) => {
+                self.show(key, "", "", "This link has a password, so its destination is not shown.")
+            }
+            Some(Options { max_visits: Some(_), .. }) => self.show(
+                key,
+                "",
+                "",
+                "This link has a limited number of visits, so its destination is not shown.",
+            ),
+            Some(Options { title, targets, .. }) => {
+                let message =
+                    if targets.is_empty() { "" } else { "Another visit may lead elsewhere." };
+                self.show(key, url, title.as_deref().unwrap_or(""), message)
+            }
+            None => self.show(key, url, "", ""),
+        }
+    }
+
+    fn show(&self, key: &Key, url: &str, title: &str, message: &str) -> Reply {
+        let path = format!("{}/{}", self.worker.shared.base_path, reply::encoded(&key.code));
+        let values = [
+            ("code", key.code.as_str()),
+            ("path", &path),
+            ("url", url),
+            ("title", title),
+            ("message", message),
+        ];
+        Reply::Page(self.pages().fill(Page::Preview, &values))
+    }
+}

@@ -1,0 +1,195 @@
+//! What a visitor is told, and its headers.
+
+use std::{borrow::Cow, time::Duration};
+
+use axum::{body::Body, response::Response};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header, request::Parts};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use terse_model::{Code, Key, Options, Redirect, WallTime};
+
+use super::{Visit, course::Stop, query};
+use crate::{
+    clock,
+    http::pages::{NO_STORE, Page},
+    signpost::Signpost,
+    worker::Session,
+};
+
+const STALE: HeaderName = HeaderName::from_static("terse-stale");
+const SHORT_CODE: HeaderName = HeaderName::from_static("x-short-code");
+
+/// How long a browser may keep a permanent redirect, and so miss an edit or a block.
+const MAX_AGE: Duration = Duration::from_secs(60 * 60);
+
+/// Whatever is in a code means nothing in a URL or a header, so only other scripts are encoded.
+const NOT_ASCII: &AsciiSet = CONTROLS;
+
+pub(super) enum Reply {
+    Redirect {
+        status: StatusCode,
+        location: HeaderValue,
+        /// `None` if no link has the code.
+        code: Option<Code>,
+        /// In seconds. Zero if it may not be kept.
+        max_age: u64,
+    },
+    Page(Response),
+}
+
+impl Reply {
+    fn found(location: HeaderValue, code: Option<Code>) -> Self {
+        Self::Redirect { status: StatusCode::FOUND, location, code, max_age: 0 }
+    }
+
+    /// A redirect takes the request's headers away.
+    pub fn into_response(self, head: &mut Parts, is_stale: bool) -> Response {
+        let mut response = match self {
+            Self::Page(page) => page,
+            Self::Redirect { status, location, code, max_age } => {
+                // After a 307 or 308, a browser would post the password to the destination.
+                let is_form = head.method == Method::POST;
+                let status = if is_form { StatusCode::SEE_OTHER } else { status };
+                let caching = if max_age == 0 || is_stale || is_form {
+                    NO_STORE
+                } else {
+                    // Private, so that no shared cache hands it to a new visitor after a change.
+                    format!("private, max-age={max_age}").try_into().expect("it is ASCII")
+                };
+                redirect(
+                    std::mem::take(&mut head.headers),
+                    status,
+                    location,
+                    code.as_ref(),
+                    caching,
+                )
+            }
+        };
+        if is_stale {
+            mark_stale(&mut response);
+        }
+        response
+    }
+}
+
+/// `spare` is the request's map of headers. hyper parses the next request into the map of the last
+/// answer, so one map serves a whole connection, and none is allocated or freed.
+#[inline]
+pub(super) fn redirect(
+    mut spare: HeaderMap,
+    status: StatusCode,
+    location: HeaderValue,
+    code: Option<&Code>,
+    caching: HeaderValue,
+) -> Response {
+    spare.clear();
+    spare.insert(header::LOCATION, location);
+    spare.insert(header::CACHE_CONTROL, caching);
+    if let Some(code) = code {
+        spare.insert(SHORT_CODE, HeaderValue::from_str(&encoded(code)).expect("it is ASCII"));
+    }
+    let mut response = Response::new(Body::empty());
+    *response.status_mut() = status;
+    *response.headers_mut() = spare;
+    response
+}
+
+pub(super) fn mark_stale(response: &mut Response) {
+    response.headers_mut().insert(STALE, HeaderValue::from_static("true"));
+}
+
+pub(super) fn encoded(code: &Code) -> Cow<'_, str> {
+    utf8_percent_encode(code.as_str(), NOT_ASCII).into()
+}
+
+impl Visit {
+    pub(super) fn page(&self, page: Page) -> Reply {
+        Reply::Page(self.pages().show(page))
+    }
+
+    /// To `location`, which is the link's URL or one of its targets.
+    pub(super) fn onward(
+        &self,
+        key: &Key,
+        signpost: &Signpost,
+        mut location: HeaderValue,
+    ) -> Reply {
+        let code = Some(key.code.clone());
+        let Some(options) = signpost.options() else { return Reply::found(location, code) };
+        if let Some(query) = self.head.uri.query().filter(|_| options.forward_query) {
+            if query.len() > query::MAX_BYTES {
+                return Reply::Page(
+                    self.pages()
+                        .refuse(StatusCode::URI_TOO_LONG, "The query is too long to pass on."),
+                );
+            }
+            let url = query::forward(location.to_str().expect("a destination is ASCII"), query);
+            location = url.try_into().expect("a destination and an encoded query are ASCII");
+        }
+        let status = StatusCode::from_u16(options.redirect.status()).expect("it is a redirect's");
+        let max_age = if signpost.is_guarded() { 0 } else { max_age(options) };
+        Reply::Redirect { status, location, code, max_age }
+    }
+
+    pub(super) fn stopped(&self, session: &Session, key: &Key, stop: Stop) -> Reply {
+        match stop {
+            Stop::Early => self.unknown(session, key),
+            Stop::Gone => self.page(Page::Gone),
+            Stop::Fallback(location) => Reply::found(location, Some(key.code.clone())),
+            Stop::Blocked => self.page(Page::Blocked),
+        }
+    }
+
+    /// For a code that no link has, as far as a visitor may know.
+    pub(super) fn unknown(&self, session: &Session, key: &Key) -> Reply {
+        self.count_miss();
+        let (cluster, registry) = (session.cluster(), session.cluster().registry.load());
+        let fallback =
+            registry.domain(key.domain).and_then(|domain| domain.settings.fallback.as_ref());
+        let Some(fallback) = fallback else { return self.page(Page::NotFound) };
+        let url = with_code(fallback.as_str(), &key.code);
+        if cluster.rulebook.read().blocks_url(&url) {
+            return self.page(Page::Blocked);
+        }
+        Reply::found(url.try_into().expect("a destination and an encoded code are ASCII"), None)
+    }
+
+    /// This one is answered even if it is past the limit, since it tells no more than a 429 would.
+    pub(super) fn count_miss(&self) {
+        self.worker.shared.limits.miss(self.client()).ok();
+    }
+}
+
+/// Only a permanent redirect that is the same for everybody may be kept.
+fn max_age(options: &Options) -> u64 {
+    let is_permanent = matches!(options.redirect, Redirect::MovedPermanently | Redirect::Permanent);
+    if !is_permanent || !options.targets.is_empty() {
+        return 0;
+    }
+    let left =
+        |end: WallTime| u64::try_from(end.0.saturating_sub(clock::wall().0) / 1000).unwrap_or(0);
+    options.expires_at.map_or(u64::MAX, left).min(MAX_AGE.as_secs())
+}
+
+/// Fills in `{code}`, but never in the host, which is not a visitor's to choose.
+fn with_code(url: &str, code: &Code) -> String {
+    let path_start = url.match_indices('/').nth(2).map_or(url.len(), |(at, _)| at);
+    let ((origin, rest), code) = (url.split_at(path_start), encoded(code));
+    let rest = rest.replace("%7Bcode%7D", "{code}").replace("{code}", &code);
+    origin.to_owned() + &rest
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_code_is_filled_in_anywhere_but_the_host() {
+        assert_eq!(
+            with_code(
+                "https://{code}.example/%7Bcode%7D?q={code}#{code}",
+                &Code::parse("é-1").unwrap()
+            ),
+            "https://{code}.example/%C3%A9-1?q=%C3%A9-1#%C3%A9-1"
+        );
+    }
+}

@@ -1,0 +1,87 @@
+//! The preview page's form. It takes the way of a report through the API, limits and audit included.
+
+use axum::response::Response;
+use http::{HeaderValue, StatusCode};
+use terse_model::{Key, api::NewReport};
+
+use super::{Visit, form::Form};
+use crate::{
+    agent::{Action, Agent, Audit, Credentials, Ending, Refusal, Sender},
+    http::{
+        host_of,
+        pages::Page,
+        trail::{REQUEST_ID, Trail},
+    },
+    request_log::Kind,
+    worker::Session,
+};
+
+/// Writes the audit log's line when it is dropped, so also if the visitor hangs up.
+struct Audited<'a> {
+    visit: &'a Visit,
+    audit: Audit,
+    request_id: &'a str,
+    ending: Ending,
+}
+
+impl Drop for Audited<'_> {
+    fn drop(&mut self) {
+        self.audit.end(&self.visit.worker, self.request_id, self.visit.client(), &self.ending);
+    }
+}
+
+impl Visit {
+    pub(super) async fn report(&self, session: &Session, key: Key, form: Form) -> Response {
+        let pages = self.pages();
+        // Another site could have each of its visitors send one.
+        if self.head.headers.get("sec-fetch-site").is_some_and(|site| site == "cross-site") {
+            return pages
+                .refuse(StatusCode::FORBIDDEN, "A report must come from the link's preview page.");
+        }
+        let Some(reason) = form.reason else {
+            return pages.refuse(StatusCode::BAD_REQUEST, "A report needs a reason.");
+        };
+        let host =
+            session.cluster().registry.load().domain(key.domain).and_then(|it| it.host.clone());
+        let new = NewReport {
+            code: Some(key.code.to_string()),
+            domain: host.map(|host| host.to_string()),
+            // The form counts a line break as one character, and sends two.
+            reason: reason.replace("\r\n", "\n"),
+            ..NewReport::default()
+        };
+        let mut trail = Trail::of_head(&self.head);
+        let Err(refusal) = self.file(new, trail.id()).await else {
+            let mut page = pages.show(Page::Reported);
+            page.headers_mut()
+                .insert(REQUEST_ID, HeaderValue::from_str(trail.id()).expect("an ID is ASCII"));
+            return page;
+        };
+        let (page, cause) = match &refusal {
+            Refusal::TooOften(wait) => (pages.too_many(*wait), None),
+            Refusal::Unavailable(_) => (pages.unavailable(trail.id()), Some(refusal.to_string())),
+            _ => (pages.refuse(refusal.status(), &refusal.to_string()), None),
+        };
+        trail.end(&self.worker, Kind::Page, page, None, cause)
+    }
+
+    async fn file(&self, new: NewReport, request_id: &str) -> Result<(), Refusal> {
+        let mut audited = Audited {
+            visit: self,
+            audit: Audit::default(),
+            request_id,
+            ending: Ending::abandoned(),
+        };
+        let host = host_of(&self.head.uri, &self.head.headers);
+        let sender = Sender { credentials: Credentials::None, client: self.client(), host };
+        let filed = async {
+            let agent =
+                Agent::admit(&self.worker, Action::CreateReport, sender, audited.audit.clone());
+            agent.await?.create_report(new).await
+        };
+        let filed = filed.await;
+        audited.ending =
+            filed.as_ref().map_or_else(Refusal::ending, |()| Ending::of(StatusCode::ACCEPTED));
+        filed
+    }
+}

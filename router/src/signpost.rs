@@ -1,0 +1,129 @@
+//! What a visit needs of a link, in the form that caches keep.
+
+use std::sync::Arc;
+
+use http::HeaderValue;
+use terse_model::{Destination, Options, Origin, Record, Rules, Target, Version};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Signpost {
+    /// The link's own URL, or `None` if it is deleted.
+    pub location: Option<HeaderValue>,
+    /// `None` for a plain link, as most are.
+    pub details: Option<Arc<Details>>,
+    pub screening: Screening,
+    pub is_alias: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Details {
+    /// Without the tags, which mean nothing to a visit.
+    pub options: Options,
+    pub version: Version,
+    /// If this is true it holds for the version. If not, only the range's log can tell.
+    pub used_up: bool,
+}
+
+/// What the rules said of a link, so that a visit need not ask them again.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Screening {
+    /// Of the rulebook. Zero is that of no rules at all.
+    pub generation: u32,
+    /// None of the link's destinations was blocked.
+    pub is_clean: bool,
+}
+
+pub(crate) fn location(destination: &Destination) -> HeaderValue {
+    HeaderValue::from_str(destination.as_str()).expect("a destination is visible ASCII")
+}
+
+impl From<Record> for Signpost {
+    /// It is yet to be screened.
+    fn from(record: Record) -> Self {
+        let (version, used_up) = (record.version, record.visits_left() == Some(0));
+        let options =
+            record.link().map(|link| Options { tags: Vec::new(), ..link.options.clone() });
+        let options = options.filter(|options| *options != Options::default());
+        Self {
+            location: record.link().map(|link| location(&link.destination)),
+            details: options.map(|options| Arc::new(Details { options, version, used_up })),
+            screening: Screening::default(),
+            is_alias: record.origin == Origin::Alias,
+        }
+    }
+}
+
+impl Signpost {
+    pub fn url(&self) -> Option<&str> {
+        self.location.as_ref()?.to_str().ok()
+    }
+
+    pub fn options(&self) -> Option<&Options> {
+        self.details.as_ref().map(|details| &details.options)
+    }
+
+    /// Whether its visits are counted against a limit.
+    pub fn is_limited(&self) -> bool {
+        self.options().is_some_and(|options| options.max_visits.is_some())
+    }
+
+    /// Whether its destination is only for those who give its password or use up a visit.
+    pub fn is_guarded(&self) -> bool {
+        self.is_limited() || self.options().is_some_and(|options| options.password.is_some())
+    }
+
+    /// `rules` are those of `generation` or later.
+    pub fn screen(&mut self, generation: u32, rules: &Rules) {
+        if self.screening.generation != generation {
+            let others = self.options().into_iter().flat_map(|options| {
+                options.targets.iter().map(|target| &target.destination).chain(&options.fallback)
+            });
+            let is_clean =
+                !others.map(Destination::as_str).chain(self.url()).any(|url| rules.blocks_url(url));
+            self.screening = Screening { generation, is_clean };
+        }
+    }
+
+    /// A copy that shares no reference count with this one.
+    pub fn unshared(&self) -> Self {
+        let own =
+            |shared: &HeaderValue| HeaderValue::from_bytes(shared.as_bytes()).expect("it is one");
+        Self {
+            location: self.location.as_ref().map(own),
+            details: self.details.as_deref().cloned().map(Arc::new),
+            ..*self
+        }
+    }
+
+    /// Roughly the bytes that it points to.
+    pub fn weight(&self) -> usize {
+        /// What the allocator adds to each of the small texts and lists in the options.
+        const SLACK: usize = 16;
+        let details = self.options().map_or(0, |options| {
+            let texts = [
+                options.title.as_deref(),
+                options.password.as_ref().map(|hash| hash.0.as_str()),
+                options.fallback.as_ref().map(Destination::as_str),
+            ];
+            let target = |target: &Target| {
+                size_of::<Target>() + size_of_val(&*target.languages) + target.weight() + 2 * SLACK
+            };
+            size_of::<Details>()
+                + SLACK
+                + texts.into_iter().flatten().map(|text| text.len() + SLACK).sum::<usize>()
+                + options.targets.iter().map(target).sum::<usize>()
+        });
+        self.location.as_ref().map_or(0, HeaderValue::len) + details
+    }
+
+    /// A plain alias.
+    #[cfg(test)]
+    pub fn to(location: HeaderValue) -> Self {
+        Self {
+            location: Some(location),
+            details: None,
+            screening: Screening::default(),
+            is_alias: true,
+        }
+    }
+}

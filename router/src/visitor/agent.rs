@@ -1,0 +1,173 @@
+//! What kind of program a visitor is, and on what device.
+
+use http::{HeaderMap, Method, header::USER_AGENT};
+use terse_model::Device;
+
+/// Real ones are under half of this.
+const MAX_AGENT_BYTES: usize = 512;
+
+/// Those in which browsers say that nobody has asked for the page yet.
+const PURPOSE_HEADERS: [&str; 4] = ["sec-purpose", "purpose", "x-purpose", "x-moz"];
+const PURPOSES: [&str; 3] = ["prefetch", "prerender", "preview"];
+
+/// Parts of the names of programs that fetch a link to show or index it. Apps also put their names
+/// in the browsers that they embed, so an app's name alone will not do.
+const BOT_WORDS: [&str; 30] = [
+    "crawler",
+    "spider",
+    "preview",
+    "unfurl",
+    "externalhit",
+    "meta-external",
+    "slack-imgproxy",
+    "mastodon/",
+    "pleroma",
+    "akkoma",
+    "misskey/",
+    "friendica",
+    "cardyb",
+    "embedly",
+    "iframely",
+    "opengraph",
+    "onebox",
+    "vkshare",
+    "kakaotalk-scrap",
+    "line-poker",
+    "googlemessages",
+    "google-pagerenderer",
+    "imageproxy",
+    "mailproxy",
+    "flipboardproxy",
+    "twilioproxy",
+    "urllookup",
+    "github-camo",
+    "rocket.chat",
+    "skypespaces",
+];
+
+/// A browser's name starts with `Mozilla`, so at the start an app's name does mean its bot.
+const BOT_STARTS: [&str; 10] = [
+    "whatsapp",
+    "viber",
+    "bluesky",
+    "lemmy/",
+    "synapse",
+    "notion/",
+    "tumblr/",
+    "pinterest/",
+    "ning/",
+    "fastmailua",
+];
+
+fn agent(headers: &HeaderMap) -> String {
+    let text = headers.get(USER_AGENT).map_or(&[][..], |agent| agent.as_bytes());
+    String::from_utf8_lossy(&text[..text.len().min(MAX_AGENT_BYTES)]).to_ascii_lowercase()
+}
+
+/// Whether the request only looks at a link, with nobody behind it who means to follow. A script
+/// such as curl does follow, and so does whoever has sent a form.
+pub(crate) fn is_onlooker(method: &Method, headers: &HeaderMap) -> bool {
+    let is_ahead_of_time = || {
+        let values = PURPOSE_HEADERS.into_iter().flat_map(|name| headers.get_all(name));
+        let mut values =
+            values.filter_map(|value| value.to_str().ok()).map(str::to_ascii_lowercase);
+        values.any(|value| PURPOSES.iter().any(|purpose| value.contains(purpose)))
+    };
+    method == Method::HEAD
+        || (method == Method::GET && (is_ahead_of_time() || is_bot(&agent(headers))))
+}
+
+fn is_bot(agent: &str) -> bool {
+    // Cubot makes phones.
+    let is_bot_word = |word: &str| (word.ends_with("bot") && word != "cubot") || word == "robots";
+    agent.split(|c: char| !c.is_ascii_alphabetic()).any(is_bot_word)
+        || BOT_WORDS.iter().any(|word| agent.contains(word))
+        || BOT_STARTS.iter().any(|start| agent.starts_with(start))
+}
+
+/// The system and the form, as far as they show.
+pub(crate) fn devices(headers: &HeaderMap) -> Vec<Device> {
+    use Device::*;
+    let agent = agent(headers);
+    let has = |words: &[&str]| words.iter().any(|word| agent.contains(word));
+    // Many name other systems too, to pass for them, so the order matters.
+    match () {
+        () if has(&["windows phone", "kaios"]) => vec![Mobile],
+        () if has(&["ipad"]) => vec![Ios, Tablet],
+        () if has(&["iphone", "ipod"]) => vec![Ios, Mobile],
+        () if has(&["android"]) && has(&["mobi"]) && !has(&["tablet"]) => vec![Android, Mobile],
+        () if has(&["android"]) => vec![Android, Tablet],
+        () if has(&["mobi"]) => vec![Mobile],
+        () if has(&["windows"]) => vec![Windows, Desktop],
+        () if has(&["macintosh"]) => vec![Macos, Desktop],
+        () if has(&["; cros "]) => vec![Desktop],
+        () if has(&["linux"]) => vec![Linux, Desktop],
+        () => Vec::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn headers(name: &'static str, value: &str) -> HeaderMap {
+        [(http::HeaderName::from_static(name), value.parse().unwrap())].into_iter().collect()
+    }
+
+    #[test]
+    fn people_and_their_scripts_are_visitors_on_their_devices() {
+        for (agent, expected) in [
+            (
+                "Mozilla/5.0 (iPhone; CPU iPhone OS 17_4 like Mac OS X) Mobile/15E148 [FBAN/FBIOS]",
+                "ios mobile",
+            ),
+            (
+                "Mozilla/5.0 (iPad; CPU OS 12_5 like Mac OS X) Mobile/15E148 [Pinterest/iOS]",
+                "ios tablet",
+            ),
+            (
+                "Mozilla/5.0 (Linux; Android 10; CUBOT_X30) Chrome/120.0 Mobile Safari/537.36",
+                "android mobile",
+            ),
+            (
+                "Mozilla/5.0 (Linux; Android 13; SM-X700) Chrome/120.0 Safari/537.36 Viber/21",
+                "android tablet",
+            ),
+            ("Mozilla/5.0 (Windows Phone 10.0; Android 6.0.1) Mobile Safari/537.36", "mobile"),
+            (
+                "Mozilla/5.0 (Windows NT 10.0; Win64; x64; rv:128.0) Firefox/128.0",
+                "windows desktop",
+            ),
+            ("Mozilla/5.0 (Macintosh; Intel Mac OS X 10_15_7) Safari/605.1.15", "macos desktop"),
+            ("Mozilla/5.0 (X11; CrOS x86_64 14541.0.0) Chrome/120.0", "desktop"),
+            ("Mozilla/5.0 (X11; Linux x86_64) Chrome/120.0", "linux desktop"),
+            ("curl/8.5.0", ""),
+            ("python-requests/2.32.3", ""),
+            ("", ""),
+        ] {
+            let headers = headers("user-agent", agent);
+            let found: Vec<_> = devices(&headers).into_iter().map(Device::as_str).collect();
+            assert_eq!(found.join(" "), expected, "{agent}");
+            assert!(!is_onlooker(&Method::GET, &headers), "{agent}");
+        }
+    }
+
+    #[test]
+    fn bots_and_prefetches_only_look_until_they_send_a_form() {
+        for (name, value) in [
+            ("user-agent", "Slackbot-LinkExpanding 1.0 (+https://api.slack.com/robots)"),
+            ("user-agent", "TelegramBot (like TwitterBot)"),
+            ("user-agent", "WhatsApp/2.23.20.0 A"),
+            ("user-agent", "Mozilla/5.0 (compatible; Discordbot/2.0; +https://discordapp.com)"),
+            ("user-agent", "Mozilla/5.0 (Windows NT 6.1; WOW64) SkypeUriPreview Preview/0.5"),
+            ("user-agent", "facebookexternalhit/1.1"),
+            ("sec-purpose", "prefetch;prerender"),
+            ("purpose", "Prefetch"),
+            ("x-purpose", "preview"),
+            ("x-moz", "prefetch"),
+        ] {
+            assert!(is_onlooker(&Method::GET, &headers(name, value)), "{value}");
+            assert!(!is_onlooker(&Method::POST, &headers(name, value)), "{value}");
+        }
+    }
+}
