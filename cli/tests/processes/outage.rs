@@ -1,10 +1,11 @@
-//! With no node left, a router serves what it has, says that it is stale, and guesses nothing (P4).
+//! With nodes gone, a router serves what it has, says that it is stale, and guesses nothing (P4).
 
 use anyhow::ensure;
-use terse_client::NewLink;
-use terse_rig::until;
+use terse_client::{Client, NewLink, Rule, RuleAction};
+use terse_model::{Code, Interval, Key};
+use terse_rig::{Server, Spec, until};
 
-use crate::bed::{Bed, create_links, each, new_url, random_code, spec, visit_all};
+use crate::bed::{Bed, client_of, create_links, each, new_url, random_code, spec, visit_all};
 
 /// Enough to have some in every range.
 const LINKS: usize = 200;
@@ -78,4 +79,55 @@ async fn a_stop_signal_ends_every_server_cleanly_and_keeps_the_links() {
     bed.settle().await.unwrap();
     bed.routers[1].ready().await.unwrap();
     visit_all(&bed.client(1), &links).await;
+}
+
+#[tokio::test]
+async fn without_the_meta_group_alone_the_last_rules_hold_and_are_marked_stale() {
+    let mut bed = Bed::start(Spec { nodes: 2, replicas: 1, ranges: 2, routers: 1, ..spec() }).await;
+    let (client, status) = (bed.client(0), bed.status().await.unwrap());
+    let is_meta = |address: String| status.meta.replicas.contains(&address);
+    let meta = bed.nodes.iter().position(|node| is_meta(node.address.to_string())).unwrap();
+    let mut halves = Interval::tiles(2).zip(&status.ranges);
+    let (spared, _) = halves.find(|(_, range)| !is_meta(range.replicas[0].clone())).unwrap();
+    let is_spared = |alias: &String| {
+        spared.contains(Key::on_default_domain(Code::parse(alias).unwrap()).position())
+    };
+    let mut aliases = (0..).map(|n| format!("alias-{n}")).filter(is_spared);
+    let [good, bad, absent] = [(); 3].map(|()| aliases.next().unwrap());
+    for (alias, url) in [(&good, "https://good.example/"), (&bad, "https://bad.example/")] {
+        client.create(&NewLink { alias: Some(alias.clone()), ..NewLink::new(url) }).await.unwrap();
+    }
+    client.set_rules(&[Rule::new("bad.example", RuleAction::Block)]).await.unwrap();
+    let answers = async |client: &Client| {
+        let visit = async |code| client.visit(code).await.map(|it| (it.status, it.stale)).unwrap();
+        [visit(&good).await, visit(&bad).await, visit(&absent).await]
+    };
+    let await_answers = async |client: &Client, expected| {
+        let has_them = async || {
+            let given = answers(client).await;
+            ensure!(given == expected, "{given:?}");
+            Ok(())
+        };
+        until("the answers to change", has_them).await.unwrap();
+    };
+
+    bed.nodes[meta].process.kill().unwrap();
+    await_answers(&client, [(302, true), (403, true), (503, false)]).await;
+    assert_eq!(client.get(&good).await.unwrap_err().status(), Some(503));
+
+    // A new router finds the range, and still cannot know what is blocked.
+    let late = Server::spawn(&bed.yard, "late", bed.router()).unwrap();
+    let late_client = client_of(&late.url(), &bed.spec.admin_key);
+    let has_a_filter = async || {
+        ensure!(late.metrics().await?.sum("terse_filter_bytes", &[]) > 0.0, "not yet");
+        Ok(())
+    };
+    until("the new router to follow the range", has_a_filter).await.unwrap();
+    assert_eq!(late_client.visit(&bad).await.unwrap().status, 503);
+    assert!(!late_client.ready().await.unwrap());
+
+    bed.nodes[meta].process.restart().unwrap();
+    for client in [&client, &late_client] {
+        await_answers(client, [(302, false), (403, false), (404, false)]).await;
+    }
 }
