@@ -210,10 +210,13 @@ pub(super) fn whole_number<T: TryFrom<u64>>(value: Value) -> Result<T, String> {
     number.try_into().map_err(|_| "is too large".to_owned())
 }
 
+/// An earlier time is some language's zero value, and might not be RFC 3339 once it is in UTC.
 pub(super) fn timestamp(value: Value) -> Result<Timestamp, String> {
     let time = value.as_str().and_then(|text| text.parse().ok());
-    time.ok_or_else(|| {
-        "must be an RFC 3339 time with its offset, such as 2030-01-31T12:00:00Z".into()
+    time.filter(|time| *time >= Timestamp::UNIX_EPOCH).ok_or_else(|| {
+        "must be an RFC 3339 time with its offset, such as 2030-01-31T12:00:00Z, \
+         from 1970 to 9999-12-30"
+            .into()
     })
 }
 

@@ -26,7 +26,7 @@ pub(crate) use keys::hide_keys;
 pub use keys::{hash_key, new_key};
 pub(crate) use links::{Address, Tagged};
 pub(crate) use refusal::Refusal;
-use terse_model::{BaseUrl, KeyId, OwnerId, Registry, Role, api::Describer};
+use terse_model::{BaseUrl, KeyHash, KeyId, OwnerId, Registry, Role, api::Describer};
 
 use crate::{
     address::ClientAddress,
@@ -62,6 +62,7 @@ pub(crate) struct Agent<'a> {
     session: &'a Session,
     /// `None` for a caller without one, whose owner is `anonymous`.
     key: Option<KeyId>,
+    hash: Option<KeyHash>,
     owner: OwnerId,
     role: Role,
     client: ClientAddress,
@@ -81,14 +82,14 @@ impl<'a> Agent<'a> {
         let shared = &*worker.shared;
         audit.set_action(action);
         let session = worker.session()?;
-        let secret = match credentials {
-            Credentials::Key(secret) => Some(secret),
+        let hash = match credentials {
+            Credentials::Key(secret) => Some(hash_key(secret)),
             Credentials::None if action.needs().is_met_without_key(shared.anonymous) => None,
             Credentials::None | Credentials::Malformed => return Err(Refusal::NoKey),
         };
         wait_until_current(session).await?;
         let registry = session.cluster().registry.load();
-        let (key, owner, role) = match secret.map(|secret| registry.key(hash_key(secret))) {
+        let (key, owner, role) = match hash.map(|hash| registry.key(hash)) {
             None => (None, OwnerId::ANONYMOUS, Role::Editor),
             Some(Some(key)) => (Some(key.id), key.owner, key.role),
             Some(None) => {
@@ -98,9 +99,16 @@ impl<'a> Agent<'a> {
         };
         audit.set_caller(key, registry.owner(owner));
         let base_url = base_url(worker, host, &registry);
-        let agent = Self { shared, session, key, owner, role, client, base_url, audit };
+        let agent = Self { shared, session, key, hash, owner, role, client, base_url, audit };
         agent.permit(action)?;
         Ok(agent)
+    }
+
+    /// For after a wait that the caller can draw out, so that it cannot outlast its key.
+    pub async fn readmit(&self) -> Result<(), Refusal> {
+        wait_until_current(self.session).await?;
+        let is_known = |hash| self.with_registry(|registry| registry.key(hash).is_some());
+        if self.hash.is_none_or(is_known) { Ok(()) } else { Err(Refusal::UnknownKey) }
     }
 
     pub fn has_key(&self) -> bool {

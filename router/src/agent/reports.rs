@@ -24,19 +24,16 @@ impl Agent<'_> {
             return Err(FieldError::new("reason", cause).into());
         }
         let code = new.code.as_deref().unwrap_or_default();
-        let keys = match &new.short_url {
-            Some(url) => self.keys_at(url)?,
-            None => vec![self.key_of(Address { domain: new.domain.as_deref(), code })?],
+        let key = match &new.short_url {
+            Some(url) => self.key_at(url)?,
+            None => self.key_of(Address { domain: new.domain.as_deref(), code })?,
         };
-        for key in keys {
-            self.audit.begin([Subject::link(self.name(&key))]);
-            match self.session.report(key, &new.reason).await {
-                Err(LinkError::NotFound) => {}
-                outcome => return Ok(outcome?),
-            }
+        self.audit.begin([Subject::link(self.name(&key))]);
+        let outcome = self.session.report(key, &new.reason).await;
+        if matches!(outcome, Err(LinkError::NotFound)) {
+            self.shared.limits.miss(self.client)?;
         }
-        self.shared.limits.miss(self.client)?;
-        Err(Refusal::NO_LINK)
+        Ok(outcome?)
     }
 
     pub async fn list_reports(&self, paging: &Paging) -> Result<ReportPage, Refusal> {
@@ -84,8 +81,7 @@ impl Agent<'_> {
         }))
     }
 
-    /// The links that a visit to `short_url` might find, in the order that it would try them.
-    fn keys_at(&self, short_url: &str) -> Result<Vec<Key>, FieldError> {
+    fn key_at(&self, short_url: &str) -> Result<Key, FieldError> {
         let refusal = || FieldError::new("short_url", "is not a short link of this service");
         let (host, rest) = self.base_url.split(short_url).ok_or_else(refusal)?;
         let domain = match self.session.domain_named(self.caller(), Some(&host)) {
@@ -95,7 +91,7 @@ impl Agent<'_> {
             Err(_) => return Err(refusal()),
         };
         // A reporter has good reason to have looked only at the preview.
-        let codes = path::candidates(rest.trim_end_matches('+')).into_iter();
-        Ok(codes.map(|candidate| Key { domain, code: candidate.code }).collect())
+        let meant = path::candidates(rest.trim_end_matches('+')).into_iter().next();
+        Ok(Key { domain, code: meant.ok_or_else(refusal)?.code })
     }
 }

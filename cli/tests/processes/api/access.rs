@@ -1,6 +1,12 @@
 //! Who may call what.
 
 use serde_json::{Value, json};
+use terse_rig::PATIENCE;
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    net::TcpStream,
+    time::timeout,
+};
 
 use super::caller::{Caller, PAGE, small, text};
 use crate::bed::Bed;
@@ -93,6 +99,7 @@ async fn every_route_lets_in_only_those_whom_it_should() {
 
     a_tag_reaches_only_the_callers_own_links(&ann, &bob, &admin).await;
     a_revocation_holds_at_once_on_the_other_router(&admin, &other_admin).await;
+    a_slow_body_does_not_outlast_its_key(&bed, &other_admin).await;
     keys_are_listed_without_their_secrets(&admin, &ann).await;
 }
 
@@ -121,6 +128,25 @@ async fn a_revocation_holds_at_once_on_the_other_router(admin: &Caller, other_ad
         eve.get("/me").await.expect(401);
         other_admin.delete(&path).await.expect(404);
     }
+}
+
+async fn a_slow_body_does_not_outlast_its_key(bed: &Bed, admin: &Caller) {
+    let made = admin.post("/keys", json!({"owner": "eve", "role": "editor"})).await.expect(201);
+    let (key, body) = (text(&made["key"]), json!({"url": PAGE}).to_string());
+    let head = format!(
+        "POST /api/v1/links HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {key}\r\n\
+         Expect: 100-continue\r\nContent-Length: {}\r\n\r\n",
+        body.len()
+    );
+    let (reader, mut writer) =
+        TcpStream::connect(bed.routers[0].address).await.unwrap().into_split();
+    let mut lines = BufReader::new(reader).lines();
+    let mut line = async || timeout(PATIENCE, lines.next_line()).await.unwrap().unwrap().unwrap();
+    writer.write_all(head.as_bytes()).await.unwrap();
+    assert_eq!([line().await, line().await], ["HTTP/1.1 100 Continue", ""]);
+    admin.delete(&format!("/keys/{}", text(&made["id"]))).await.expect(204);
+    writer.write_all(body.as_bytes()).await.unwrap();
+    assert_eq!(line().await, "HTTP/1.1 401 Unauthorized");
 }
 
 async fn keys_are_listed_without_their_secrets(admin: &Caller, ann: &Caller) {

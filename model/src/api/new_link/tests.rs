@@ -44,6 +44,7 @@ fn each_refusal_of_a_new_link_names_field_and_cause() {
         (json!({"url": "u", "expires_in": 0}), "expires_in: must be more than zero"),
         (json!({"url": "u", "expires_in": u64::MAX}), "expires_in: must be more than zero and"),
         (json!({"url": "u", "expires_in": 1, "expires_at": time}), "expires_in: cannot be"),
+        (json!({"url": "u", "starts_at": "0000-01-01T00:00:00+01:00"}), "starts_at: must be"),
         (json!({"url": "u", "tags": "a"}), "tags: must be a list of strings, not a string"),
         (json!({"url": "u", "tags": ["a", 1]}), "tags: each must be a string, not 1"),
         (json!({"url": "u", "reuse": []}), "reuse: must be true, false or a duration"),

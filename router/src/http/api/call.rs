@@ -55,7 +55,11 @@ impl<'a> Call<'a> {
 
         let all = if agent.has_key() { &worker.rooms.calls } else { &worker.rooms.keyless };
         let (body, room) = match max_body(action) {
-            Some(limit) => body::read(body, limit, all).await?,
+            Some(limit) => {
+                let read = body::read(body, limit, all).await?;
+                agent.readmit().await?;
+                read
+            }
             None => (Vec::new(), Room::for_call(all)?),
         };
         Ok((Self { agent, body, room }, values))
