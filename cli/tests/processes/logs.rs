@@ -50,11 +50,11 @@ async fn an_answer_and_its_line_share_an_id() -> Result<()> {
     let disabled = NewLink { disabled: Some(true), ..NewLink::new(new_url()) };
     let gone = format!("/{}", bed.client(0).create(&disabled).await?.code);
 
-    let read = format!("/api/v1/links/{}", link.code);
+    let read = "/api/v1/links";
     let mut made = HashSet::new();
     for (number, (method, path, status)) in [
-        ("GET", read.as_str(), 200),
-        ("POST", "/api/v1/links", 400),
+        ("GET", read, 200),
+        ("POST", "/api/v1/batch", 422),
         ("GET", "/api/v2", 404),
         ("GET", "/nothing", 404),
         ("GET", &gone, 410),
@@ -63,7 +63,7 @@ async fn an_answer_and_its_line_share_an_id() -> Result<()> {
     .into_iter()
     .enumerate()
     {
-        let (url, given) = (format!("{url}{path}?token=hunter2"), format!("Root=1-{number}"));
+        let (url, given) = (format!("{url}{path}?q=hunter2"), format!("Root=1-{number}"));
         for given in [None, Some(given)] {
             let header = format!("X-Request-Id: {}", given.as_deref().unwrap_or(""));
             let answer = curl(&bed.yard, &url, &["-X", method, "-H", &key, "-H", &header]).await?;
