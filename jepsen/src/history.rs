@@ -3,6 +3,8 @@
 //! Every time is measured by one [`Clock`] in the harness, so the order of any two events is
 //! known, whatever the faults do to the cluster's clocks.
 
+mod contest;
+
 use std::{
     fmt,
     time::{Duration, Instant},
@@ -10,6 +12,8 @@ use std::{
 
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
+
+pub use self::contest::{Answer, Attempt, Contest, Listing, Request, Stake};
 
 /// Tells the time since the run began.
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +36,9 @@ pub struct History {
     pub ops: Vec<Op>,
     /// What the cluster held once it had healed.
     pub read_back: Vec<Op>,
+    pub contests: Vec<Contest>,
+    /// Those that reached their last page, the read-back's included.
+    pub listings: Vec<Listing>,
     pub faults: Vec<FaultSpan>,
     pub acts: Vec<ActSpan>,
     /// In the order of each router's log.
@@ -41,11 +48,14 @@ pub struct History {
     pub incidents: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FaultSpan {
     pub name: String,
     pub start: Duration,
     pub end: Duration,
+    /// The furthest that it set a wall clock, in either direction.
+    #[serde(default)]
+    pub clock_jump: Duration,
 }
 
 /// A change to the cluster itself.
@@ -144,9 +154,9 @@ pub enum Change {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum Outcome<R = Reply> {
     /// An answer that says something of the link. A refusal is one.
-    Ok(Reply),
+    Ok(R),
     /// It took no effect, and never will.
     Failed(Failure),
     /// It may take effect at any time from its start on, even after its end, or never.
@@ -183,6 +193,15 @@ impl History {
     /// The workload's operations, then the read-back's.
     pub fn all_ops(&self) -> impl Iterator<Item = &Op> {
         self.ops.iter().chain(&self.read_back)
+    }
+}
+
+impl<R> Outcome<R> {
+    pub fn failure(&self) -> Option<&Failure> {
+        match self {
+            Self::Ok(_) => None,
+            Self::Failed(failure) | Self::Unknown(failure) => Some(failure),
+        }
     }
 }
 
@@ -315,7 +334,7 @@ impl fmt::Display for Call {
     }
 }
 
-impl fmt::Display for Outcome {
+impl<R: fmt::Display> fmt::Display for Outcome<R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Ok(reply) => reply.fmt(f),

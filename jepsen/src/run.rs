@@ -60,6 +60,7 @@ impl Run {
             name: format!("{name}: {victims}"),
             start,
             end: start,
+            clock_jump: fault.clock_jump(),
         });
         self.in_force.push((number, fault));
         Ok(number)
@@ -125,12 +126,15 @@ impl Run {
         let Self { mut bed, clock, workload, mut history, folder, .. } = self;
         bed.revive_all()?;
         let settled = bed.settle().await;
-        history.ops = workload.stop().await;
+        let contests;
+        (history.ops, contests) = workload.stop().await;
         history.read_back =
             workload::read_back(bed.router_urls(), bed.key(), clock, &history.ops).await;
+        let concluded = contests.conclude().await;
+        (history.contests, history.listings) = contests.take();
         let compared = bed.digests().await.map(|digests| history.digests = digests);
         history.incidents = bed.shut_down()?;
-        let troubles = [script, settled, compared].into_iter().filter_map(Result::err);
+        let troubles = [script, settled, concluded, compared].into_iter().filter_map(Result::err);
         history.incidents.extend(troubles.map(|trouble| format!("{trouble:#}")));
         bed.save_logs(&folder)?;
         history.grants = bed.grants()?;

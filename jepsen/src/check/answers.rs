@@ -1,9 +1,9 @@
 //! The answers are ones that the API gives, and there are enough to judge by.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt::Display};
 
 use super::{Kind, Violation};
-use crate::history::{History, Op, Outcome, Reply};
+use crate::history::{Attempt, Contest, History, Op, Reply, Stake};
 
 /// How a router says that it cannot serve a call now.
 const EXCUSES: [u16; 2] = [429, 503];
@@ -11,19 +11,25 @@ const EXCUSES: [u16; 2] = [429, 503];
 /// Of each kind. A healthy cluster gives this many within two seconds.
 const MIN_SUCCESSES: usize = 20;
 
+/// Of each stake. A healthy cluster decides this many within a few seconds.
+const MIN_CONTESTS: usize = 2;
+
 /// One violation for each status that no well-formed call should get.
 pub(super) fn expected(history: &History) -> Vec<Violation> {
     let mut by_status = BTreeMap::<_, Vec<_>>::new();
-    for op in history.all_ops() {
-        if let Outcome::Failed(failure) | Outcome::Unknown(failure) = &op.outcome
-            && let Some(status) = failure.status.filter(|status| !EXCUSES.contains(status))
-        {
-            by_status.entry(status).or_default().push(op);
+    let ops = history.all_ops().map(|op| (op as &dyn Display, op.outcome.failure()));
+    let attempts = history.contests.iter().flat_map(|contest| &contest.attempts);
+    let attempts = attempts.map(|attempt| (attempt as &dyn Display, attempt.outcome.failure()));
+    for (call, failure) in ops.chain(attempts) {
+        let status = failure.and_then(|failure| failure.status);
+        if let Some(status) = status.filter(|status| !EXCUSES.contains(status)) {
+            by_status.entry(status).or_default().push(call);
         }
     }
-    let violation = |(status, ops): (u16, Vec<&Op>)| {
-        let message = format!("{} calls got an unexpected answer with status {status}", ops.len());
-        Violation::new("status", message).citing([ops[0]])
+    let violation = |(status, calls): (u16, Vec<&dyn Display>)| {
+        let message =
+            format!("{} calls got an unexpected answer with status {status}", calls.len());
+        Violation::new("status", message).citing([calls[0]])
     };
     by_status.into_iter().map(violation).collect()
 }
@@ -42,15 +48,58 @@ pub(super) fn enough(history: &History) -> Vec<Violation> {
     Kind::ALL.into_iter().filter_map(too_few).collect()
 }
 
+/// A contest shows nothing unless two creates were answered, or its link was visited and used up.
+pub(super) fn enough_contests(history: &History) -> Vec<Violation> {
+    let decided = |contest: &Contest| match contest.stake {
+        Stake::Reuse => (contest.codes().count() > 1).then_some("reuse"),
+        Stake::Key => (contest.codes().count() > 1).then_some("an idempotency key"),
+        Stake::Visits(_) => {
+            let any = |test| contest.attempts.iter().any(test);
+            (any(Attempt::redirected as fn(&Attempt) -> bool) && any(Attempt::found_it_gone))
+                .then_some("visits")
+        }
+    };
+    let too_few = |stake| {
+        let count = history.contests.iter().filter(|c| decided(c) == Some(stake)).count();
+        let message =
+            format!("only {count} contests for {stake} were decided; a run needs {MIN_CONTESTS}");
+        (count < MIN_CONTESTS).then(|| Violation::unchecked(message))
+    };
+    ["reuse", "an idempotency key", "visits"].into_iter().filter_map(too_few).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::check::script::history;
+    use crate::check::script::{contest, history};
 
     #[test]
     fn only_overload_and_outage_excuse_a_failure() {
         assert!(expected(&history("0-1 get = failed; 0-1 delete = unknown")).is_empty());
         assert_eq!(expected(&history("0-1 get = 500; 0-1 visit = 500; 0-1 get = 401")).len(), 2);
+    }
+
+    #[test]
+    fn a_contest_has_the_same_excuses() {
+        let contests = vec![contest(Stake::Key, "0-1 create = unknown; 0-1 create = 422")];
+        assert_eq!(expected(&History { contests, ..History::default() }).len(), 1);
+    }
+
+    #[test]
+    fn every_stake_must_be_decided_often() {
+        let lacking = |second, last| {
+            let creates = format!("0-1 create = 201 a; 0-1 create = {second}");
+            let visits = format!("0-1 create = 201 a; 2-3 visit = 302 u; 4-5 visit = {last}");
+            let round =
+                [(Stake::Reuse, &creates), (Stake::Key, &creates), (Stake::Visits(1), &visits)];
+            let contests =
+                round.repeat(MIN_CONTESTS).into_iter().map(|(s, script)| contest(s, script));
+            enough_contests(&History { contests: contests.collect(), ..History::default() }).len()
+        };
+        assert_eq!(
+            [lacking("200 a", "410"), lacking("failed", "410"), lacking("200 a", "failed")],
+            [0, 2, 1]
+        );
     }
 
     #[test]

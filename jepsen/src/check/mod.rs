@@ -9,8 +9,11 @@ mod aliases;
 mod answers;
 mod codes;
 mod durability;
+mod limits;
 mod linearizability;
 mod links;
+mod lists;
+mod repeats;
 mod replicas;
 #[cfg(test)]
 pub(crate) mod script;
@@ -22,7 +25,7 @@ use std::fmt;
 
 use self::links::Links;
 pub use self::summary::{Kind, Summary};
-use crate::history::{History, Op};
+use crate::history::{Attempt, History, Op};
 
 /// One bug can spoil thousands of answers, and the first few say all that there is to say.
 const MAX_PER_CHECKER: usize = 10;
@@ -55,9 +58,13 @@ pub fn check(history: &History) -> Verdict {
         visits::real(&links),
         visits::fresh(&links),
         visits::no_false_404(&links),
+        repeats::one_link(history),
+        limits::kept(history),
+        lists::exact(history),
         replicas::identical(&history.digests),
         answers::expected(history),
         answers::enough(history),
+        answers::enough_contests(history),
         acts::happened(&history.acts),
     ];
     let violations = found.into_iter().flat_map(|all| all.into_iter().take(MAX_PER_CHECKER));
@@ -83,6 +90,12 @@ impl Violation {
         let mut ops: Vec<_> = ops.into_iter().collect();
         ops.sort_by_key(|op| op.start);
         self.citing(ops)
+    }
+
+    fn citing_attempts<'a>(self, attempts: impl IntoIterator<Item = &'a Attempt>) -> Self {
+        let mut attempts: Vec<_> = attempts.into_iter().collect();
+        attempts.sort_by_key(|attempt| attempt.start);
+        self.citing(attempts)
     }
 }
 

@@ -5,7 +5,9 @@
 
 use std::time::Duration;
 
-use crate::history::{Call, Change, Failure, History, Op, Outcome, Reply};
+use crate::history::{
+    Answer, Attempt, Call, Change, Contest, Failure, History, Op, Outcome, Reply, Request, Stake,
+};
 
 const CODE: &str = "code";
 
@@ -17,14 +19,55 @@ pub fn ops(script: &str) -> Vec<Op> {
     script.split_terminator(';').map(op).collect()
 }
 
+/// A contest for the URL `u`, as in `0-1 create = 201 a; 2-3 visit = 302 u; 2-3 head = 200 stale`.
+pub fn contest(stake: Stake, script: &str) -> Contest {
+    Contest {
+        url: "u".into(),
+        stake,
+        attempts: script.split_terminator(';').map(attempt).collect(),
+    }
+}
+
+/// Its start and end, and the words of its call and of its outcome.
+fn parts(line: &str) -> ([Duration; 2], Vec<&str>, Vec<&str>) {
+    let (call, outcome) = line.split_once('=').expect("a call and its outcome");
+    let mut call = call.split_whitespace();
+    let (start, end) = call.next().and_then(|span| span.split_once('-')).expect("two times");
+    let span = [start, end].map(|time| Duration::from_secs_f64(time.parse().unwrap()));
+    (span, call.collect(), outcome.split_whitespace().collect())
+}
+
 fn op(line: &str) -> Op {
-    let (call_words, outcome_words) = line.split_once('=').expect("a call and its outcome");
-    let call_words: Vec<_> = call_words.split_whitespace().collect();
-    let (start, end) = call_words[0].split_once('-').expect("a start and an end");
-    let [start, end] = [start, end].map(|time| Duration::from_secs_f64(time.parse().unwrap()));
-    let call = call(&call_words[1..]);
-    let outcome = outcome(&call, &outcome_words.split_whitespace().collect::<Vec<_>>());
+    let ([start, end], call_words, outcome_words) = parts(line);
+    let call = call(&call_words);
+    let outcome = outcome(&call, &outcome_words);
     Op { client: 0, router: 0, start, end, call, outcome }
+}
+
+fn attempt(line: &str) -> Attempt {
+    let ([start, end], call, words) = parts(line);
+    let request = match call[..] {
+        ["create"] => Request::Create,
+        ["visit"] => Request::Visit,
+        ["head"] => Request::Head,
+        _ => panic!("{call:?} is not a request"),
+    };
+    let failure = |status| Failure { status, detail: String::new() };
+    let outcome = match (request, &words[..]) {
+        (_, ["failed"]) => Outcome::Failed(failure(Some(503))),
+        (_, ["unknown"]) => Outcome::Unknown(failure(Some(503))),
+        (_, ["silence"]) => Outcome::Unknown(failure(None)),
+        (Request::Create, [status]) => Outcome::Failed(failure(status.parse().ok())),
+        (Request::Create, [status, code]) => {
+            Outcome::Ok(Answer::Link { code: (*code).into(), is_new: *status == "201" })
+        }
+        _ => Outcome::Ok(Answer::Page {
+            status: words[0].parse().unwrap(),
+            location: words[1..].iter().find(|word| **word != "stale").map(|url| (*url).into()),
+            stale: words.contains(&"stale"),
+        }),
+    };
+    Attempt { router: 0, start, end, request, outcome }
 }
 
 fn call(words: &[&str]) -> Call {

@@ -192,7 +192,7 @@ impl fmt::Display for Summary {
         row(&|kind| tally[kind].unavailable.to_string(), "got 503 or 429")?;
         row(&|kind| tally[kind].silent.to_string(), "got nothing")?;
         row(&|kind| format!("{:.1} s", seconds(&self.longest_stall[kind])), "longest stall")?;
-        for Recovery { fault: FaultSpan { name, start, end }, from_start, from_end } in
+        for Recovery { fault: FaultSpan { name, start, end, .. }, from_start, from_end } in
             &self.recoveries
         {
             let cell = |kind| {
@@ -222,7 +222,8 @@ mod tests {
              10-12 edit b = failed; 11-13 edit c = c v2; 15-15 edit d = d v3;
              19-21 get = d v3; 29.9-39 get = failed",
         );
-        let fault = |start, end| FaultSpan { name: "kill".into(), start, end };
+        let fault =
+            |start, end| FaultSpan { name: "kill".into(), start, end, ..FaultSpan::default() };
         history.faults = vec![fault(seconds(10), seconds(20)), fault(seconds(30), seconds(40))];
         let summary = Summary::of(&history, &Links::of(&history));
 

@@ -4,6 +4,8 @@ mod flows;
 mod kind;
 pub mod schedule;
 
+use std::time::Duration;
+
 use anyhow::Result;
 
 pub use self::kind::Kind;
@@ -47,6 +49,13 @@ pub enum Fault {
 }
 
 impl Fault {
+    /// The furthest that it sets a wall clock, in either direction.
+    pub fn clock_jump(&self) -> Duration {
+        let Self::ClockJump(shifts) = self else { return Duration::ZERO };
+        let seconds = shifts.iter().map(|(_, by)| by.unsigned_abs()).max();
+        Duration::from_secs(seconds.unwrap_or(0).into())
+    }
+
     /// Returns in words what was hit. `number` tells it from other faults that are in force.
     pub async fn inflict(&self, bed: &mut Bed, number: usize) -> Result<String> {
         match self {

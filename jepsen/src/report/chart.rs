@@ -81,7 +81,7 @@ impl<'a> Band<'a> {
         let mut faults: Vec<_> = faults.iter().collect();
         faults.sort_by_key(|fault| fault.start);
         let mut row_ends: Vec<u32> = Vec::new();
-        let band = |FaultSpan { name, start, end }: &'a FaultSpan| {
+        let band = |FaultSpan { name, start, end, .. }: &'a FaultSpan| {
             let (left, length) = (axis.column(*start), name.len() as u32 * CHARACTER_WIDTH);
             let label_left = left.min(WIDTH.saturating_sub(length));
             let row = row_ends.iter().position(|end| *end <= label_left).unwrap_or_else(|| {

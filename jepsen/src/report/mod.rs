@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use self::chart::Chart;
 use crate::{
     check::Verdict,
-    history::{ActSpan, Digest, FaultSpan, Grant, History, Op},
+    history::{ActSpan, Contest, Digest, FaultSpan, Grant, History, Listing, Op},
 };
 
 /// It needs no other file and no script.
@@ -36,6 +36,8 @@ enum Line {
     Act(ActSpan),
     Op(Op),
     ReadBack(Op),
+    Contest(Contest),
+    Listing(Listing),
     Grant(Grant),
     Digest(Digest),
 }
@@ -53,6 +55,8 @@ pub fn read(folder: &Path) -> io::Result<History> {
             Line::Act(act) => history.acts.push(act),
             Line::Op(op) => history.ops.push(op),
             Line::ReadBack(op) => history.read_back.push(op),
+            Line::Contest(contest) => history.contests.push(contest),
+            Line::Listing(listing) => history.listings.push(listing),
             Line::Grant(grant) => history.grants.push(grant),
             Line::Digest(digest) => history.digests.push(digest),
         }
@@ -69,14 +73,27 @@ pub fn write(history: &History, verdict: &Verdict, folder: impl AsRef<Path>) -> 
 }
 
 fn write_lines(history: &History, file: File) -> io::Result<()> {
-    let History { seed, description, ops, read_back, faults, acts, grants, digests, incidents } =
-        history.clone();
+    let History {
+        seed,
+        description,
+        ops,
+        read_back,
+        contests,
+        listings,
+        faults,
+        acts,
+        grants,
+        digests,
+        incidents,
+    } = history.clone();
     let lines = std::iter::once(Line::Run { seed, description })
         .chain(incidents.into_iter().map(Line::Incident))
         .chain(faults.into_iter().map(Line::Fault))
         .chain(acts.into_iter().map(Line::Act))
         .chain(ops.into_iter().map(Line::Op))
         .chain(read_back.into_iter().map(Line::ReadBack))
+        .chain(contests.into_iter().map(Line::Contest))
+        .chain(listings.into_iter().map(Line::Listing))
         .chain(grants.into_iter().map(Line::Grant))
         .chain(digests.into_iter().map(Line::Digest));
     let mut file = BufWriter::new(file);
@@ -92,14 +109,25 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::check::{check, script::history};
+    use crate::check::{
+        check,
+        script::{contest, history},
+    };
+    use crate::history::Stake;
 
     #[test]
     fn writes_every_event_and_escapes_every_text() {
         let mut history = history("0-1 claim a = a v1; 2-3 visit = <url>");
         history.description = "<run>".into();
         let (start, end) = (Duration::from_secs(1), Duration::from_secs(2));
-        history.faults.push(FaultSpan { name: "<fault>".into(), start, end });
+        history.faults.push(FaultSpan {
+            name: "<fault>".into(),
+            start,
+            end,
+            ..FaultSpan::default()
+        });
+        history.contests.push(contest(Stake::Visits(1), "0-1 create = 201 a; 2-3 visit = 302 u"));
+        history.listings.push(Listing { start, end, links: vec![("a".into(), "u".into())] });
         let folder = tempfile::tempdir().unwrap();
         write(&history, &check(&history), &folder).unwrap();
         let read = |name| fs::read_to_string(folder.path().join(name)).unwrap();
@@ -111,8 +139,8 @@ mod tests {
         }
         assert_eq!(super::read(folder.path()).unwrap(), history);
         let lines = read("history.jsonl");
-        let last: serde_json::Value = serde_json::from_str(lines.lines().last().unwrap()).unwrap();
-        assert_eq!(lines.lines().count(), 4);
-        assert_eq!(serde_json::from_value::<Op>(last["op"].clone()).unwrap(), history.ops[1]);
+        let visit: serde_json::Value = serde_json::from_str(lines.lines().nth(3).unwrap()).unwrap();
+        assert_eq!(lines.lines().count(), 6);
+        assert_eq!(serde_json::from_value::<Op>(visit["op"].clone()).unwrap(), history.ops[1]);
     }
 }

@@ -3,20 +3,19 @@
 use std::{error::Error as _, time::Duration};
 
 use terse_client::{
-    BatchResult, Client, Created, ETag, Error, Link, LinkPatch, NewLink, Retry, Versioned, Visit,
+    BatchResult, Client, Created, ETag, Error, Link, LinkPatch, NewLink, Problem, Retry, Versioned,
+    Visit,
 };
 
-use crate::history::{Call, Change, Clock, Failure, Op, Outcome, Reply};
+use crate::history::{Answer, Attempt, Call, Change, Clock, Failure, Op, Outcome, Reply, Request};
 
 /// Longer than a router works on a change, so that few outcomes are unknown for want of waiting.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// How the detail of a 503 ends when the router vouches for that. The checkers hold it to its word.
-const NOTHING_CHANGED: &str = "nothing was changed";
-
 pub(super) struct Caller {
     router: usize,
-    http: Client,
+    /// Sends each request once, with no key of its own: a history must show every attempt.
+    pub http: Client,
     clock: Clock,
 }
 
@@ -44,12 +43,42 @@ impl Caller {
         let op = |(place, call): (usize, Call)| {
             let outcome = match results.as_ref().map(|results| results[place].clone()) {
                 Ok(BatchResult::Link(link)) => of_link(link, None),
-                Ok(BatchResult::Error(problem)) => of_status(&call, problem.status, problem.detail),
+                Ok(BatchResult::Error(problem)) => of_problem(&call, &problem),
                 Err(error) => of_error(&call, error),
             };
             Op { client, router: self.router, start, end, call, outcome }
         };
         calls.into_iter().enumerate().map(op).collect()
+    }
+
+    pub async fn create(&self, link: &NewLink, key: Option<&str>) -> Attempt {
+        self.attempt(Request::Create, async {
+            let Created { link, is_new, .. } = self.http.create_with(link, key).await?;
+            Ok(Outcome::Ok(Answer::Link { code: link.code, is_new }))
+        })
+        .await
+    }
+
+    /// A visit to a link with a limit.
+    pub async fn spend(&self, code: &str) -> Attempt {
+        self.attempt(Request::Visit, async { self.http.visit(code).await.map(of_page) }).await
+    }
+
+    pub async fn head(&self, code: &str) -> Attempt {
+        self.attempt(Request::Head, async { self.http.head(code).await.map(of_page) }).await
+    }
+
+    async fn attempt(
+        &self,
+        request: Request,
+        send: impl Future<Output = Result<Outcome<Answer>, Error>>,
+    ) -> Attempt {
+        let start = self.clock.now();
+        let outcome = send.await.unwrap_or_else(|error| match error.outcome_unknown() {
+            true => Outcome::Unknown(failure(&error)),
+            false => Outcome::Failed(failure(&error)),
+        });
+        Attempt { router: self.router, start, end: self.clock.now(), request, outcome }
     }
 
     async fn send(&self, call: &Call) -> Result<Outcome, Error> {
@@ -117,25 +146,44 @@ fn of_visit(Visit { status, location, stale, .. }: Visit) -> Outcome {
     }
 }
 
-fn of_error(call: &Call, error: &Error) -> Outcome {
-    if let Some(problem) = error.problem() {
-        return of_status(call, problem.status, problem.detail.clone());
+/// A 503 page does not say whether the visit was counted.
+fn of_page(Visit { status, location, stale, .. }: Visit) -> Outcome<Answer> {
+    let failure = Failure { status: Some(status), detail: "page".to_owned() };
+    match status {
+        429 => Outcome::Failed(failure),
+        500.. => Outcome::Unknown(failure),
+        _ => Outcome::Ok(Answer::Page { status, location, stale }),
     }
-    let root = std::iter::successors(error.source(), |cause| (*cause).source()).last();
-    let detail = root.map_or_else(|| error.to_string(), |root| format!("{error}: {root}"));
-    unanswered(call, error.outcome_unknown(), Failure { status: error.status(), detail })
 }
 
-fn of_status(call: &Call, status: u16, detail: String) -> Outcome {
+fn of_error(call: &Call, error: &Error) -> Outcome {
+    match error.problem() {
+        Some(problem) => of_problem(call, problem),
+        None => unanswered(call, error.outcome_unknown(), failure(error)),
+    }
+}
+
+fn failure(error: &Error) -> Failure {
+    let root = std::iter::successors(error.source(), |cause| (*cause).source()).last();
+    let detail = match (error.problem(), root) {
+        (Some(problem), _) => problem.detail.clone(),
+        (None, Some(root)) => format!("{error}: {root}"),
+        (None, None) => error.to_string(),
+    };
+    Failure { status: error.status(), detail }
+}
+
+/// When a 503 vouches that nothing was changed, the checkers hold the router to its word.
+fn of_problem(call: &Call, problem: &Problem) -> Outcome {
     let names_a_link = !call.is_create();
-    match status {
+    match problem.status {
         404 if names_a_link => Outcome::Ok(Reply::NotFound { stale: false }),
         409 if matches!(call, Call::Claim { .. }) => Outcome::Ok(Reply::Taken),
         410 if names_a_link => Outcome::Ok(Reply::Gone { stale: false }),
         412 if names_a_link => Outcome::Ok(Reply::Outdated),
-        _ => {
-            let unknown = status >= 500 && !detail.ends_with(NOTHING_CHANGED);
-            unanswered(call, unknown, Failure { status: Some(status), detail })
+        status => {
+            let failure = Failure { status: Some(status), detail: problem.detail.clone() };
+            unanswered(call, problem.outcome_unknown(), failure)
         }
     }
 }
@@ -151,7 +199,10 @@ mod tests {
     #[test]
     fn a_write_has_failed_only_if_that_is_certain() {
         let delete = Call::Delete { code: "a".into(), if_match: None };
-        let status = |status, detail: &str| of_status(&delete, status, detail.into());
+        let status = |status: u16, detail: &str| {
+            let problem = serde_json::json!({"title": "", "status": status, "detail": detail});
+            of_problem(&delete, &serde_json::from_value(problem).unwrap())
+        };
         assert!(matches!(status(503, "no leader; nothing was changed"), Outcome::Failed(_)));
         assert!(matches!(status(503, "it may or may not take effect"), Outcome::Unknown(_)));
         assert!(matches!(status(409, "is taken"), Outcome::Failed(_)));

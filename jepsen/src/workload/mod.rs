@@ -8,10 +8,13 @@
 //! [hot links](hot), so their caches always hold something that is about to be out of date. And
 //! every acknowledged write is followed at once by a visit through every router.
 //!
+//! Beside that run the [`contests`] for `reuse`, idempotency keys and limited visits.
+//!
 //! To add an operation, give it a [`Call`](crate::history::Call), send it in [`caller`], start it
 //! in [`traffic`], and teach the checkers what it means.
 
 mod caller;
+mod contests;
 mod hot;
 mod read_back;
 mod traffic;
@@ -25,8 +28,8 @@ use tokio_util::{
     task::TaskTracker,
 };
 
-pub use self::read_back::read_back;
 use self::traffic::{Activity, Traffic};
+pub use self::{contests::Contests, read_back::read_back};
 use crate::history::{Clock, Op};
 
 /// How often each router is given each thing to do, in a second. Zero turns it off.
@@ -42,23 +45,26 @@ pub struct Options {
     pub creates: f64,
     /// New aliases that all routers claim at once.
     pub races: f64,
+    /// Contests, each of which involves all routers.
+    pub contests: f64,
 }
 
 impl Options {
     /// For clusters of tens of ranges, whose heartbeats alone are work.
     pub const LIGHT: Self =
-        Self { visits: 25.0, reads: 5.0, changes: 8.0, creates: 4.0, races: 1.0 };
+        Self { visits: 25.0, reads: 5.0, changes: 8.0, creates: 3.0, races: 1.0, contests: 0.75 };
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { visits: 50.0, reads: 12.0, changes: 15.0, creates: 6.0, races: 2.0 }
+        Self { visits: 50.0, reads: 12.0, changes: 15.0, creates: 6.0, races: 2.0, contests: 1.5 }
     }
 }
 
 /// Dropping it starts no more calls.
 pub struct Workload {
     traffic: Arc<Traffic>,
+    contests: Arc<Contests>,
     tasks: TaskTracker,
     running: DropGuard,
 }
@@ -75,6 +81,8 @@ impl Workload {
         let (tasks, stopped) = (TaskTracker::new(), CancellationToken::new());
         let callers = caller::Caller::for_each(&router_urls, key, clock);
         let traffic = Arc::new(Traffic::new(callers, tasks.clone()));
+        let callers = caller::Caller::for_each(&router_urls, key, clock);
+        let contests = Arc::new(Contests::new(callers, clock));
         let paces = [
             (Activity::Visit, options.visits),
             (Activity::Read, options.reads),
@@ -94,16 +102,21 @@ impl Workload {
                 }));
             }
         }
-        Self { traffic, tasks, running: stopped.drop_guard() }
+        if options.contests > 0.0 {
+            let pace = options.contests * router_urls.len() as f64;
+            contests.start(pace, StdRng::from_rng(&mut seeds), &tasks, &stopped);
+        }
+        Self { traffic, contests, tasks, running: stopped.drop_guard() }
     }
 
-    /// Waits for the calls under way, and returns all operations in the order of their starts.
-    pub async fn stop(self) -> Vec<Op> {
+    /// Waits for the calls under way, and returns all operations in the order of their starts,
+    /// and the contests, which are yet to be concluded.
+    pub async fn stop(self) -> (Vec<Op>, Arc<Contests>) {
         drop(self.running);
         self.tasks.close();
         self.tasks.wait().await;
         let mut ops = self.traffic.take_ops();
         ops.sort_by_key(|op| op.start);
-        ops
+        (ops, self.contests)
     }
 }

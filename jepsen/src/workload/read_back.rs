@@ -8,11 +8,11 @@ use tokio::time::{Instant, sleep};
 use super::caller::Caller;
 use crate::history::{Call, Clock, Op};
 
-const AT_ONCE: usize = 32;
+pub(super) const AT_ONCE: usize = 32;
 
 /// For one call with its retries. Many times what a healed cluster needs to elect and to lease.
-const PATIENCE: Duration = Duration::from_secs(20);
-const RETRY_PAUSE: Duration = Duration::from_millis(200);
+pub(super) const PATIENCE: Duration = Duration::from_secs(20);
+pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 /// Gets every code that `ops` may have written, and visits it through every router.
 ///
