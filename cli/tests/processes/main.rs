@@ -2,6 +2,8 @@
 
 mod api;
 mod commands;
+mod commands_admin;
+mod commands_links;
 mod dev;
 
 mod api_port;
