@@ -53,12 +53,13 @@ impl Builder {
         let base: BaseUrl = self.base_url.parse().map_err(Error::BaseUrl)?;
         let base = Url::parse(&base.to_string()).expect("a BaseUrl is a URL");
         Ok(Client {
+            // A router refuses them from strangers, who would all share one owner's.
+            makes_keys: self.key.is_some(),
             authorization: self.key.map(|key| bearer(&key).ok_or(Error::Key)).transpose()?,
             http: connections(&base, trusted.transpose()?).map_err(Error::transport)?,
             base,
             timeout: DEFAULT_TIMEOUT,
             retry: Retry::default(),
-            makes_keys: true,
         })
     }
 }

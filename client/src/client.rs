@@ -29,7 +29,7 @@ impl Client {
     }
 
     /// A client with no key. It can visit and report links, and create plain ones if the router
-    /// lets anyone do so.
+    /// lets anyone do so. It is [without idempotency keys](Client::without_idempotency_keys).
     pub fn anonymous(base_url: impl AsRef<str>) -> Result<Client, Error> {
         Client::builder(base_url).build()
     }

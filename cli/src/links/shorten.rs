@@ -46,7 +46,7 @@ pub struct Args {
     idempotency_key: Option<String>,
 
     /// Send no API key, to a router that lets anyone make a plain link
-    #[arg(long)]
+    #[arg(long, conflicts_with = "idempotency_key")]
     anonymous: bool,
 
     #[command(flatten)]

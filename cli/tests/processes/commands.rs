@@ -201,7 +201,7 @@ async fn the_link_commands_find_dev_by_themselves() -> Result<()> {
         Created    20…Z
         Updated    20…Z
         $ terse edit spring --url example.com/summer --no-expiry --disable --json
-        {"code":"spring",…"url":"https://example.com/summer",…"disabled":true,"expires_at":null,…}
+        {"code":"spring",…"url":"https://example.com/summer",…"disabled":true,…"expires_at":null,…}
         $ terse edit spring --enable | grep State
         State      active
         $ terse shorten example.com --alias spring
