@@ -92,6 +92,8 @@ impl FromStr for Name {
         let text = if text.contains("://") { text.to_owned() } else { format!("https://{text}") };
         let url = Url::parse(&text).map_err(|error| format!("not a short URL: {error}"))?;
         let last = url.path().rsplit('/').find(|segment| !segment.is_empty()).unwrap_or_default();
+        // The address of its preview page names a link as well.
+        let last = last.trim_end_matches('+');
         match (path::candidates(last).into_iter().next(), host_of(&text)) {
             (Some(exact), Some(host)) => Ok(Name { code: exact.code, host: Some(host) }),
             _ => Err("not a short URL: it does not end in a code".to_owned()),
@@ -116,6 +118,7 @@ mod tests {
         for (text, host) in [
             ("café", None),
             ("https://sho.rt/caf%C3%A9", Some("sho.rt")),
+            ("https://sho.rt/café+", Some("sho.rt")),
             ("sho.rt/s/café/?from=feed", Some("sho.rt")),
             ("http://127.0.0.1:8080/café", Some("127.0.0.1")),
         ] {

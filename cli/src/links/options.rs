@@ -45,7 +45,7 @@ pub struct Options {
     #[command(flatten)]
     pub password: Password,
 
-    /// The status of its redirects; browsers remember 301 and 308 [default: 302]
+    /// The status of its redirects; browsers remember 301 and 308. A new link has 302
     #[arg(long, value_name = "STATUS", value_parser = redirect())]
     pub redirect: Option<u16>,
 

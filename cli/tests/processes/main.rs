@@ -26,6 +26,7 @@ mod membership;
 mod metrics;
 mod outage;
 mod real_urls;
+mod retries;
 mod rotation;
 mod snapshot;
 mod stop_delay;

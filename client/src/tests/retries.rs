@@ -55,6 +55,9 @@ async fn a_create_without_a_key_is_repeated_only_if_it_changed_nothing() {
         converse(&responses, async |client| create(client.without_idempotency_keys()).await).await;
     assert_eq!((keys(&requests), error.outcome_unknown()), (vec![None, None], true));
 
+    let anonymous = async |client: Client| create(Client::anonymous(client.base).unwrap()).await;
+    assert_eq!(keys(&converse(&responses, anonymous).await.1), [None, None]);
+
     let (error, request) = exchange(responses[0], create).await;
     assert_eq!((keys(&[request]), error.outcome_unknown()), (vec![None], false));
 }
