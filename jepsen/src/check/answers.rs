@@ -11,9 +11,6 @@ const EXCUSES: [u16; 2] = [429, 503];
 /// Of each kind. A healthy cluster gives this many within two seconds.
 const MIN_SUCCESSES: usize = 20;
 
-/// Of each stake. A healthy cluster decides this many within a few seconds.
-const MIN_CONTESTS: usize = 2;
-
 /// One violation for each status that no well-formed call should get.
 pub(super) fn expected(history: &History) -> Vec<Violation> {
     let mut by_status = BTreeMap::<_, Vec<_>>::new();
@@ -59,13 +56,12 @@ pub(super) fn enough_contests(history: &History) -> Vec<Violation> {
                 .then_some("visits")
         }
     };
-    let too_few = |stake| {
-        let count = history.contests.iter().filter(|c| decided(c) == Some(stake)).count();
-        let message =
-            format!("only {count} contests for {stake} were decided; a run needs {MIN_CONTESTS}");
-        (count < MIN_CONTESTS).then(|| Violation::unchecked(message))
-    };
-    ["reuse", "an idempotency key", "visits"].into_iter().filter_map(too_few).collect()
+    // One of each will do, since some scenarios last only seconds.
+    let lacks = |stake: &&str| history.contests.iter().all(|c| decided(c) != Some(*stake));
+    let lacking = ["reuse", "an idempotency key", "visits"].into_iter().filter(lacks);
+    lacking
+        .map(|stake| Violation::unchecked(format!("no contest for {stake} was decided")))
+        .collect()
 }
 
 #[cfg(test)]
@@ -86,14 +82,13 @@ mod tests {
     }
 
     #[test]
-    fn every_stake_must_be_decided_often() {
+    fn every_stake_must_be_decided() {
         let lacking = |second, last| {
             let creates = format!("0-1 create = 201 a; 0-1 create = {second}");
             let visits = format!("0-1 create = 201 a; 2-3 visit = 302 u; 4-5 visit = {last}");
             let round =
                 [(Stake::Reuse, &creates), (Stake::Key, &creates), (Stake::Visits(1), &visits)];
-            let contests =
-                round.repeat(MIN_CONTESTS).into_iter().map(|(s, script)| contest(s, script));
+            let contests = round.into_iter().map(|(s, script)| contest(s, script));
             enough_contests(&History { contests: contests.collect(), ..History::default() }).len()
         };
         assert_eq!(
