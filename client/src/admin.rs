@@ -70,11 +70,9 @@ impl Client {
     }
 
     /// Sets up to [`MAX_RULES`](crate::MAX_RULES), all or none. Each replaces any with its pattern.
-    ///
-    /// If an answer is lost they are set again, and `changed` counts only what was left to do.
     pub async fn set_rules(&self, rules: &[Rule]) -> Result<RulesSet, Error> {
         let request = self.api(Method::POST, &["rules"])?.json(&json!({"rules": rules}));
-        self.send(request, Repeat::Idempotent).await?.json()
+        self.send(request, Repeat::IfNothingChanged).await?.json()
     }
 
     /// All rules, by pattern.

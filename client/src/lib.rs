@@ -26,7 +26,7 @@
 //!
 //! | Call | Is repeated |
 //! |---|---|
-//! | A read, a create or batch (under one `Idempotency-Key`), setting rules, a bulk step | Whatever became of the attempt before |
+//! | A read, a create or batch (under one `Idempotency-Key`), a bulk step | Whatever became of the attempt before |
 //! | Any other change | Only if the attempt before certainly changed nothing |
 //! | A visit | Never, since it may be counted |
 //!

@@ -15,7 +15,7 @@ use terse_model::{
 };
 use tokio::time::sleep;
 
-use crate::{clock, links::LinkError, router::Shared, worker::Session};
+use crate::{agent, clock, links::LinkError, router::Shared, worker::Session};
 
 /// Links that one router has with the scanner at once.
 const CONCURRENCY: usize = 32;
@@ -84,7 +84,7 @@ impl Scanner {
         }
         Ok(async move {
             let session = Session::new(shared.cluster.wait().await.clone(), Duration::ZERO);
-            let work = Work { session: &session, http, url };
+            let work = Work { session: &session, shared: &shared, http, url };
             tokio::join!(session.run(), work.run());
         })
     }
@@ -111,6 +111,7 @@ impl Held<'_> {
 
 struct Work<'a> {
     session: &'a Session,
+    shared: &'a Shared,
     http: Client,
     url: Url,
 }
@@ -177,7 +178,8 @@ impl Work<'_> {
             None => "allowed",
         };
         metrics::counter!("terse_scans_total", "outcome" => outcome).increment(1);
-        match failure {
+        // To ask again about a blocked link could only undo an admin's review of it.
+        match failure.filter(|_| !blocked) {
             Some(failure) => note.postpone(RETRY_AFTER).await.and(Err(failure)),
             None => Ok(self.session.swap(id, Some(note.stamp), None).await.map(|_| true)?),
         }
@@ -187,6 +189,11 @@ impl Work<'_> {
         let blocked = self.session.block(key, url).await?;
         if blocked {
             tracing::warn!(code = %key.code, domain = %key.domain, "the scanner blocked a link");
+            agent::audit_scanners_block(
+                &self.shared.audit,
+                key,
+                &self.session.cluster().registry.load(),
+            );
         }
         Ok(blocked)
     }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use anyhow::{Result, bail};
 use terse_client::LinkRef;
-use terse_model::{Code, path};
+use terse_model::{BaseUrl, Code, api::DEFAULT_DOMAIN, path};
 use url::Url;
 
 use crate::session::Session;
@@ -32,12 +32,29 @@ pub struct Name {
     code: Code,
     /// The host of the short URL, if that is what was given.
     host: Option<String>,
+    /// Its path before the code, without a final slash.
+    base_path: String,
 }
 
 impl Name {
     /// Makes sure that a short URL is this cluster's. Otherwise pasting another site's `/docs`
     /// would delete our link of that name.
     pub async fn find<'a>(
+        &'a self,
+        domain: Option<&'a str>,
+        session: &Session,
+    ) -> Result<LinkRef<'a>> {
+        let link = self.find_host(domain, session).await?;
+        if self.host.is_some() {
+            let ours = session.read(session.client.get_domain(DEFAULT_DOMAIN)).await?.base_url;
+            if ours.parse::<BaseUrl>()?.path() != self.base_path {
+                bail!("that is no short URL of ours, which look like {ours}/CODE");
+            }
+        }
+        Ok(link)
+    }
+
+    async fn find_host<'a>(
         &'a self,
         domain: Option<&'a str>,
         session: &Session,
@@ -87,15 +104,18 @@ impl FromStr for Name {
         let text = text.trim();
         if !text.contains('/') {
             let code = Code::parse(text).map_err(|error| format!("the code {error}"))?;
-            return Ok(Name { code, host: None });
+            return Ok(Name { code, host: None, base_path: String::new() });
         }
         let text = if text.contains("://") { text.to_owned() } else { format!("https://{text}") };
         let url = Url::parse(&text).map_err(|error| format!("not a short URL: {error}"))?;
-        let last = url.path().rsplit('/').find(|segment| !segment.is_empty()).unwrap_or_default();
+        let (base_path, last) =
+            url.path().trim_end_matches('/').rsplit_once('/').unwrap_or_default();
         // The address of its preview page names a link as well.
         let last = last.trim_end_matches('+');
         match (path::candidates(last).into_iter().next(), host_of(&text)) {
-            (Some(exact), Some(host)) => Ok(Name { code: exact.code, host: Some(host) }),
+            (Some(exact), Some(host)) => {
+                Ok(Name { code: exact.code, host: Some(host), base_path: base_path.to_owned() })
+            }
             _ => Err("not a short URL: it does not end in a code".to_owned()),
         }
     }

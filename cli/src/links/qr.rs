@@ -81,7 +81,8 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
 }
 
 fn draw(link: &Link, output: Output) -> Result<()> {
-    let rows = rows(&link.short_url)?;
+    // Percent-encoded, as in the router's images: readers guess the character set of other bytes.
+    let rows = rows(url::Url::parse(&link.short_url)?.as_str())?;
     let json = json!({"short_url": link.short_url, "rows": rows});
     if output.is_json() || !io::stdout().is_terminal() {
         return output.result(&json, format_args!("{}\n{}", rows.join("\n"), link.short_url));

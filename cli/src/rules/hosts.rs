@@ -103,8 +103,10 @@ fn words(text: &str) -> Vec<&str> {
     let text = text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{1a}'));
     let mut words = Vec::new();
     for word in text.split_whitespace().take_while(|word| !word.starts_with(['#', '!', ';'])) {
-        // In a URL it begins a fragment, and to cut that off would widen the rule.
-        match word.split_once('#').filter(|(before, _)| !before.contains('/')) {
+        // In a URL it begins a fragment, and after a bare name an ad blocker's filter for a part of
+        // a page. To cut either off would widen the rule.
+        match word.split_once('#').filter(|(before, _)| !before.contains('/') && !words.is_empty())
+        {
             Some((before, _comment)) => return [words, vec![before]].concat(),
             None => words.push(word),
         }
@@ -164,6 +166,11 @@ mod tests {
         let patterns = "a.example b.example c.example e.example f.example g.example h.example/phish \
             203.0.113.7 [2001:db8::1]";
         assert_eq!(outcome(file.as_bytes()), (patterns.to_owned(), vec![]));
+    }
+
+    #[test]
+    fn an_ad_blockers_filter_does_not_block_its_site() {
+        assert_eq!(outcome(b"a.example##.ad\nb.example#@#x"), (String::new(), vec![1, 2]));
     }
 
     #[test]

@@ -90,6 +90,11 @@ async fn every_new_destination_is_scanned_despite_an_outage_and_a_crash() {
         Ok(())
     };
     until("the scanner to hear of every link", has_judged_all).await.unwrap();
+    let is_audited = async || {
+        ensure!(bed.routers[0].process.log().contains("scanner_block"), "not yet");
+        Ok(())
+    };
+    until("the block to be audited", is_audited).await.unwrap();
     visit_all(&client, &links[1..]).await;
     assert_eq!(client.get(&links[1].code).await.unwrap().link, links[1]);
 

@@ -220,6 +220,10 @@ async fn the_link_commands_find_dev_by_themselves() -> Result<()> {
         $ terse delete https://other.example/spring
         ! error: that is another site's URL; our spring is https://sho.example/s/spring
         [exit status: 1]
+        $ terse delete https://sho.example/spring; terse delete https://sho.example/s/more/spring
+        ! error: that is no short URL of ours, which look like https://sho.example/s/CODE
+        ! error: that is no short URL of ours, which look like https://sho.example/s/CODE
+        [exit status: 1]
         $ TERSE_KEY=wrong terse delete spring
         ! error: …(401 …)
         [exit status: 1]

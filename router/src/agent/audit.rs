@@ -13,10 +13,13 @@ use jiff::Timestamp;
 use metrics::{Counter, counter};
 use parking_lot::Mutex;
 use serde::Serialize;
-use terse_model::{KeyId, Moment, OwnerName};
+use terse_model::{Key, KeyId, Moment, OwnerName, Registry};
 
-use super::{Action, subject::Subject};
-use crate::{address::ClientAddress, clock, worker::Worker};
+use super::{
+    Action,
+    subject::{Subject, name_of},
+};
+use crate::{address::ClientAddress, clock, journal::Journal, worker::Worker};
 
 /// For one worker, so that a flood cannot fill a disk. Callers with keys have a ration of their
 /// own, which is enough for a batch that is refused link by link.
@@ -62,8 +65,8 @@ enum Outcome {
 #[derive(Serialize)]
 struct Line<'a> {
     time: Timestamp,
-    request_id: &'a str,
-    client: ClientAddress,
+    request_id: Option<&'a str>,
+    client: Option<ClientAddress>,
     key_id: Option<&'a str>,
     owner: Option<&'a OwnerName>,
     action: Option<&'static str>,
@@ -138,8 +141,8 @@ impl Audit {
             let Some(outcome) = ending.outcome(is_change) else { return };
             let line = Line {
                 time,
-                request_id,
-                client,
+                request_id: Some(request_id),
+                client: Some(client),
                 key_id: key_id.as_deref(),
                 owner: notes.owner.as_ref(),
                 action: notes.action.map(Action::name),
@@ -162,6 +165,22 @@ impl Audit {
         notes.subjects.iter().for_each(|subject| write(Some(subject), ending, notes.has_begun));
         notes.parts.iter().for_each(|(part, ending)| write(Some(part), ending, true));
     }
+}
+
+/// The one change that no caller asks for.
+pub(crate) fn audit_scanners_block(journal: &Journal, key: &Key, registry: &Registry) {
+    journal.write(&Line {
+        time: clock::wall().timestamp(),
+        request_id: None,
+        client: None,
+        key_id: None,
+        owner: None,
+        action: Some("scanner_block"),
+        subject: Some(&Subject::link(name_of(key, registry))),
+        outcome: Outcome::Done,
+        status: StatusCode::OK.as_u16(),
+        cause: None,
+    });
 }
 
 /// How many refusals one worker may still log in this second.

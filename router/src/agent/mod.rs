@@ -20,7 +20,7 @@ mod subject;
 use std::{sync::Arc, time::Duration};
 
 pub(crate) use action::{Action, Need};
-pub(crate) use audit::{Audit, Ending, Ration};
+pub(crate) use audit::{Audit, Ending, Ration, audit_scanners_block};
 pub(crate) use cursor::Paging;
 pub(crate) use keys::hide_keys;
 pub use keys::{hash_key, new_key};
@@ -109,6 +109,10 @@ impl<'a> Agent<'a> {
         wait_until_current(self.session).await?;
         let is_known = |hash| self.with_registry(|registry| registry.key(hash).is_some());
         if self.hash.is_none_or(is_known) { Ok(()) } else { Err(Refusal::UnknownKey) }
+    }
+
+    pub fn owner(&self) -> OwnerId {
+        self.owner
     }
 
     pub fn has_key(&self) -> bool {

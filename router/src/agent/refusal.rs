@@ -68,16 +68,6 @@ impl Refusal {
         let is_open = matches!(self, Self::Unavailable(failure) if failure.may_have_applied);
         Ending { status: self.status(), cause: Some(cause), is_open }
     }
-
-    /// For the failure of a step that others came before.
-    pub(super) fn after_a_change(self) -> Self {
-        match self {
-            Self::Unavailable(failure) => {
-                Self::Unavailable(Unavailable { may_have_applied: true, ..failure })
-            }
-            other => other,
-        }
-    }
 }
 
 impl From<LinkError> for Refusal {

@@ -61,13 +61,22 @@ impl Agent<'_> {
             Verdict::Disable => {
                 edit(LinkPatch { disabled: Some(true), ..LinkPatch::default() }).await
             }
-            Verdict::Delete => session.delete(caller, key.clone(), None).await,
+            // Blocked first, or its owner could bring it back.
+            Verdict::Delete => {
+                match edit(LinkPatch { blocked: Some(true), ..LinkPatch::default() }).await {
+                    Ok(()) => {
+                        let deleted = session.delete(caller, key.clone(), None).await;
+                        deleted.map_err(LinkError::after_a_change)
+                    }
+                    failed => failed,
+                }
+            }
         };
         match outcome {
             Ok(()) | Err(LinkError::Deleted) => {}
             Err(error) => return Err(error.into()),
         }
-        session.dismiss(key).await.map_err(|error| Refusal::from(error).after_a_change())
+        session.dismiss(key).await.map_err(|error| error.after_a_change().into())
     }
 
     async fn with_link(&self, report: Report) -> Result<api::Report, LinkError> {

@@ -137,7 +137,7 @@ impl Session {
         for (key, outcome) in keys.into_iter().zip(courier.serve(join_all(each)).await) {
             match outcome {
                 Ok(changed) => step.changed.extend(changed.then_some(key)),
-                Err(error) => step.next = Err(partly_done(error)),
+                Err(error) => step.next = Err(error.after_a_change()),
             }
         }
         Ok(step)
@@ -212,12 +212,4 @@ fn edited(mut link: Link) -> Body {
     // Another router's clock may be ahead of this one's.
     link.updated_at = Some(clock::wall().max(link.changed_at()));
     Body::Link(link)
-}
-
-/// The other links of the page may have been changed.
-fn partly_done(mut error: LinkError) -> LinkError {
-    if let LinkError::Unavailable(unavailable) = &mut error {
-        unavailable.may_have_applied = true;
-    }
-    error
 }

@@ -86,6 +86,16 @@ impl From<Cause> for LinkError {
     }
 }
 
+impl LinkError {
+    /// For a failure beside which other writes may have taken effect.
+    pub fn after_a_change(mut self) -> Self {
+        if let Self::Unavailable(unavailable) = &mut self {
+            unavailable.may_have_applied = true;
+        }
+        self
+    }
+}
+
 impl Caller<'_> {
     fn may_see(&self, owner: OwnerId) -> bool {
         self.role == Role::Admin || self.owner == owner

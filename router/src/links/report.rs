@@ -12,8 +12,11 @@ const KEPT_FOR: Duration = Duration::from_hours(90 * 24);
 
 impl Session {
     pub async fn report(&self, key: Key, reason: &str) -> Result<(), LinkError> {
-        Stored::of(key.clone(), self.read(&key, clock::now() + PATIENCE).await?)?;
+        let stored = Stored::of(key.clone(), self.read(&key, clock::now() + PATIENCE).await?)?;
         let (stamp, now) = (self.next_request(), clock::wall());
+        if stored.link.options.starts_at > Some(now) {
+            return Err(LinkError::NotFound);
+        }
         let added = |found: Option<Note>| {
             let mut report = match found.map(|note| note.body) {
                 Some(NoteBody::Report(report)) => report,

@@ -1,6 +1,7 @@
 //! Who may call what.
 
 use serde_json::{Value, json};
+use terse_client::{NewKey, NewLink, Role, Verdict};
 use terse_rig::PATIENCE;
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
@@ -9,7 +10,7 @@ use tokio::{
 };
 
 use super::caller::{Caller, PAGE, small, text};
-use crate::bed::Bed;
+use crate::bed::{Bed, client_of};
 
 /// A call that an admin would get done, on what belongs to the owner `ann`, and its status with no
 /// key, with her viewer's, and with the editor's key of another owner.
@@ -224,4 +225,30 @@ async fn strangers_get_plain_links_and_everybody_is_held_to_their_rates() {
     }
     assert_held(guesser.get("/me").await);
     other_admin.get("/me").await.expect(200);
+}
+
+#[tokio::test]
+async fn an_owner_cannot_bring_back_an_alias_that_was_blocked_or_deleted_for_abuse() {
+    let bed = Bed::start(small()).await;
+    let admin = bed.client(0);
+    let key = admin.create_key(&NewKey::new("ann", Role::Editor)).await.unwrap().key;
+    let ann = client_of(&bed.routers[1].url(), &key);
+    let named = |alias: &str| NewLink { alias: Some(alias.into()), ..NewLink::new(PAGE) };
+    for (alias, verdict, again) in [
+        ("harmless", Verdict::Dismiss, None),
+        ("blocked", Verdict::Block, Some(409)),
+        ("deleted", Verdict::Delete, Some(409)),
+    ] {
+        ann.create(&named(alias)).await.unwrap();
+        admin.resolve_report(alias, verdict).await.unwrap();
+        if verdict != Verdict::Delete {
+            ann.delete(alias, None).await.unwrap();
+        }
+        assert_eq!(
+            ann.create(&named(alias)).await.err().and_then(|e| e.status()),
+            again,
+            "{alias}"
+        );
+    }
+    admin.create(&named("deleted")).await.unwrap();
 }

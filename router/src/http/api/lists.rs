@@ -35,6 +35,7 @@ pub(super) async fn list(State(api): Api, request: Request) -> Answer {
         Call::admit(&api, request, Action::ListLinks, names).await?;
     let Paging { limit, cursor } = query::paging([limit, cursor])?;
     let links = limit.unwrap_or(DEFAULT_PAGE).min(MAX_PAGE);
+    let _turn = api.worker.rooms.turn(call.agent.owner()).await?;
     let _room = api.worker.rooms.for_page(links, call.agent.sources()).await?;
     let query = LinkQuery { tag, q, owner, domain, limit, cursor, ..LinkQuery::default() };
     let page = call.agent.list_links(query).await?;
@@ -55,6 +56,7 @@ pub(super) async fn change(State(api): Api, request: Request) -> Answer {
     let (call, [domain]) = Call::admit(&api, request, Action::ChangeLinks, ["domain"]).await?;
     let mut bulk = call.read(Bulk::from_json)?;
     query::join_domain(&mut bulk.domain, &domain)?;
+    let _turn = api.worker.rooms.turn(call.agent.owner()).await?;
     let _room = api.worker.rooms.for_page(MAX_BATCH, call.agent.sources()).await?;
     answer(StatusCode::OK, &call.agent.change_links(bulk).await?)
 }

@@ -42,5 +42,6 @@ pub(super) async fn draw(State(api): Api, code: InPath, request: Request) -> Ans
         QrFormat::Svg => HeaderValue::from_static("image/svg+xml"),
         QrFormat::Png => HeaderValue::from_static("image/png"),
     };
+    let _turn = api.worker.rooms.turn(call.agent.owner()).await?;
     Ok(call.answer_with(content_type, qr::draw(url, format, size).await?)?)
 }

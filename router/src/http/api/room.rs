@@ -3,9 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use terse_model::{Link, api::NewLink};
+use terse_model::{Link, OwnerId, api::NewLink};
 use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore},
+    sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit},
     time::timeout,
 };
 
@@ -17,6 +17,10 @@ const KEYLESS: usize = 4 << 20;
 
 /// Half a dozen pages from three nodes, each counted as if all its links were of the largest.
 const PAGES: usize = 32 << 20;
+
+/// Pages and drawings that one owner may have under way. Owners share a queue if there are more.
+const OWNER_TURNS: usize = 2;
+const OWNER_QUEUES: usize = 64;
 
 /// A page usually takes milliseconds, and a search half a second.
 const PAGE_PATIENCE: Duration = Duration::from_secs(3);
@@ -54,16 +58,23 @@ pub(crate) struct Rooms {
     /// What a page will take is not known until it has come. So it is counted at the worst, and
     /// waits for its turn instead of being refused.
     pages: Arc<Semaphore>,
+    /// By owner. One that asks for many pages or drawings waits here, and not ahead of the others.
+    turns: [Semaphore; OWNER_QUEUES],
 }
 
 impl Default for Rooms {
     fn default() -> Self {
         let [calls, keyless, pages] = [CALLS, KEYLESS, PAGES].map(Semaphore::new).map(Arc::new);
-        Self { calls, keyless, pages }
+        Self { calls, keyless, pages, turns: [const { Semaphore::const_new(OWNER_TURNS) }; _] }
     }
 }
 
 impl Rooms {
+    pub(super) async fn turn(&self, owner: OwnerId) -> Result<SemaphorePermit<'_>, NoRoom> {
+        let turn = self.turns[owner.0 as usize % OWNER_QUEUES].acquire();
+        timeout(PAGE_PATIENCE, turn).await.ok().and_then(Result::ok).ok_or(NoRoom)
+    }
+
     /// For up to `links` from each of `nodes`, the page that is made of them, and its JSON.
     pub(super) async fn for_page(&self, links: usize, nodes: usize) -> Result<Room, NoRoom> {
         let part = links.saturating_mul(Link::MAX_BYTES).min(PART_BYTES);

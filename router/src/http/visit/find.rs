@@ -121,7 +121,7 @@ impl Visit {
 }
 
 /// Whether there are domains and rules to fall back on, no older than a stale answer may be.
-fn may_use_last_known(session: &Session) -> bool {
+pub(super) fn may_use_last_known(session: &Session) -> bool {
     let cluster = session.cluster();
     let last_fresh = cluster.meta.holder.leased_until().max(cluster.meta.found_at);
     cluster.rulebook.generation() > 0 && clock::now().since(last_fresh) < session.stale_for

@@ -114,12 +114,18 @@ fn glance(
 
 /// The answer to `/`, unless that is the home page.
 pub(super) fn home(worker: &Worker, request: &Request<Incoming>) -> Option<Response> {
-    let cluster = worker.session().ok()?.cluster();
+    let session = worker.session().ok()?;
+    let cluster = session.cluster();
     let (is_current, registry) = (cluster.is_current(clock::now()), cluster.registry.load());
     let domain = find::domain(&registry, || host_of(request.uri(), request.headers()));
     let refuse = |page| Trail::of(request).end_with_page(worker, worker.shared.pages.show(page));
     let mut response = match &domain.settings.home {
         _ if domain.retired => refuse(Page::Gone),
+        Some(_) if !is_current && !find::may_use_last_known(session) => {
+            let mut trail = Trail::of(request);
+            let page = worker.shared.pages.unavailable(trail.id());
+            return Some(trail.end_with_page(worker, page));
+        }
         Some(home) if cluster.rulebook.read().blocks(home) => refuse(Page::Blocked),
         home => {
             let location = signpost::location(home.as_ref()?);
