@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use terse_model::{
-    Cursor, Gathered, Item, Merge, NodeId, Position, Query, Role, Selection,
+    Cursor, Gathered, Interval, Item, Merge, NodeId, Position, Query, Role, Selection,
     message::{Refusal, Request},
 };
 
@@ -23,6 +23,18 @@ const SEARCH_TIME: Duration = Duration::from_millis(500);
 
 /// Of the text in one page, give or take a round.
 const PAGE_BYTES: usize = 2 << 20;
+
+/// A page is not cut short for time before this many rounds, so that a plain list's pages are full.
+const MIN_ROUNDS: usize = 4;
+
+/// How many of a page's links to ask of a node that leads `width` of the ring. Links fall on nodes at
+/// random, so its expected share and two standard deviations nearly always do. Otherwise the page
+/// takes another round. Asking each node for the whole page would read it once for every node.
+fn share(limit: usize, width: u128) -> usize {
+    let part = (width as f64 / Interval::RING.width() as f64).min(1.0);
+    let mean = limit as f64 * part;
+    ((mean + 2.0 * (mean * (1.0 - part)).sqrt()).ceil() as usize).clamp(1, limit.max(1))
+}
 
 impl Caller<'_> {
     /// Narrows a selection to what the caller may see.
@@ -58,8 +70,9 @@ impl Session {
         settle: bool,
     ) -> Result<(Vec<Stored>, Option<Cursor>), Cause> {
         let (query, end) = (Query::Links(selection), clock::now() + SEARCH_TIME);
-        let mut links = Vec::<Stored>::new();
+        let (mut links, mut rounds) = (Vec::<Stored>::new(), 0);
         loop {
+            rounds += 1;
             let items;
             (items, after) = self.gather(&query, after, limit - links.len(), settle).await?;
             links.extend(items.into_iter().filter_map(|item| match item {
@@ -67,7 +80,10 @@ impl Session {
                 _ => None,
             }));
             let bytes: usize = links.iter().map(|stored| stored.link.weight()).sum();
-            if after.is_none() || links.len() >= limit || bytes >= PAGE_BYTES || clock::now() >= end
+            if after.is_none()
+                || links.len() >= limit
+                || bytes >= PAGE_BYTES
+                || (rounds >= MIN_ROUNDS && clock::now() >= end)
             {
                 return Ok((links, after));
             }
@@ -91,6 +107,11 @@ impl Session {
                 .for_each(|range| by_leader.entry(range.leader()).or_default().push(range.clone()));
             let ask = |(node, ranges): (_, Vec<Arc<Group>>)| {
                 let (ids, query) = (ranges.iter().map(|range| range.id).collect(), query.clone());
+                let width = ranges.iter().map(|range| range.holder.interval().width()).sum();
+                let limit = match query {
+                    Query::Links(_) => share(limit, width),
+                    Query::Notes(_) => limit,
+                };
                 let (after, limit) = (after.clone(), limit as u32);
                 self.gather_from(
                     node,
@@ -145,5 +166,16 @@ impl Session {
             }
         }
         Ok(part)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn more_nodes_are_each_asked_for_less() {
+        let of_one_in = |nodes: u128| share(50, Interval::RING.width() / nodes);
+        assert_eq!([1, 3, 60, 10_000].map(of_one_in), [50, 24, 3, 1]);
     }
 }
