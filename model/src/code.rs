@@ -72,6 +72,11 @@ impl Code {
         Ok(code)
     }
 
+    /// Like decoding, it does not validate.
+    pub(crate) fn from_stored(text: &str) -> Code {
+        Code(text.into())
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

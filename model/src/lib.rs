@@ -4,7 +4,7 @@
 //! says which range holds that. A generated [`Code`] is an [`Id`] from a granted [`Block`], put
 //! through the [`Cipher`]. A [`Write`] changes one record and can be retried safely. [`lease`]
 //! holds both sides of the protocol that keeps routers' caches right, [`message`] what routers and
-//! nodes send each other, and [`api`] the JSON that users see.
+//! nodes send each other, [`clicks`] how visits are counted, and [`api`] the JSON that users see.
 //!
 //! Users' input is parsed at the edge, so a [`Code`] or a [`Destination`] is valid by
 //! construction. Whatever derives `Serialize` outside [`api`] is stored or sent in a positional
@@ -15,6 +15,7 @@ mod base_url;
 mod bloom;
 mod catalog;
 mod cipher;
+pub mod clicks;
 mod code;
 mod destination;
 mod directory;

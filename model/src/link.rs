@@ -204,6 +204,10 @@ impl Tag {
         (fits && !tag.contains(char::is_control)).then_some(Self(tag)).ok_or(TagError)
     }
 
+    pub(crate) fn from_stored(text: &str) -> Self {
+        Self(text.into())
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Amendment, Bloom, Catalog, Cursor, GroupId, Index, Interval, Key, Length, NodeId, Op, Pattern,
-    Position, Query, Record, RequestId, RouterId, Rule, RuleChange, lease::Entry,
+    Position, Query, Record, RequestId, RouterId, Rule, RuleChange,
+    clicks::{Batch, Inquiry, Subject},
+    lease::Entry,
 };
 
 /// A call on the service lane.
@@ -38,6 +40,14 @@ pub enum Request {
     SetRules(Vec<RuleChange>),
     /// Reply: `Result<RulePage, Refusal>`, from a replica of the meta group.
     Rules { after: Option<Pattern>, limit: u32, from: Source },
+    /// Reply: `Result<Interval, Refusal>`, with what the range held when it came to the batch.
+    Clicks { range: GroupId, batch: Batch },
+    /// Reply: `Result<Figures, Refusal>`, from the leader.
+    Stats { range: GroupId, inquiry: Inquiry },
+    /// Reply: a `Result<u64, Refusal>` for each subject, in order: its clicks, as this replica has them.
+    Totals(Vec<(GroupId, Subject)>),
+    /// Reply: `Result<Vec<(u64, Key)>, Refusal>`: the links with the most clicks of late, and those clicks.
+    Hottest { range: GroupId, limit: u32 },
 }
 
 impl Request {

@@ -125,7 +125,14 @@ pub struct Country([u8; 2]);
 
 impl Country {
     pub fn parse(text: &str) -> Option<Self> {
-        let letters: [u8; 2] = text.as_bytes().try_into().ok()?;
+        Self::from_letters(text.as_bytes().try_into().ok()?)
+    }
+
+    pub(crate) fn letters(&self) -> [u8; 2] {
+        self.0
+    }
+
+    pub(crate) fn from_letters(letters: [u8; 2]) -> Option<Self> {
         let is_letters = letters.iter().all(u8::is_ascii_alphabetic);
         is_letters.then(|| Self(letters.map(|letter| letter.to_ascii_uppercase())))
     }

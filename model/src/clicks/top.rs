@@ -1,0 +1,97 @@
+//! The most frequent of any number of names, in bounded room: a Misra-Gries summary.
+//!
+//! Each name has a count, which is never too high, and a weight. When names must go, the lightest
+//! do, and all others lose the weight of the heaviest that went. So early names cannot keep their
+//! places for ever, and a flood of rare names cannot push out a frequent one.
+//!
+//! As bytes it is how many there are, and for each its text, its count and the weight that it lost.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use smol_str::SmolStr;
+
+use super::pack::{Malformed, Reader, push_number, push_text};
+
+/// What is written keeps to both.
+pub(super) const MAX_NAMES: usize = 100;
+const MAX_BYTES: usize = 2048;
+
+/// While adding there is more room, so that a sum over many days is nearly exact.
+const MAX_WORKING_NAMES: usize = 4096;
+
+#[derive(Clone, Copy, Default)]
+struct Score {
+    weight: u64,
+    count: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Top(BTreeMap<SmolStr, Score>);
+
+impl Top {
+    pub fn add(&mut self, name: &str, count: u64) {
+        self.add_score(name, Score { weight: count, count });
+    }
+
+    fn add_score(&mut self, name: &str, more: Score) {
+        if let Some(score) = self.0.get_mut(name) {
+            score.weight = score.weight.saturating_add(more.weight);
+            score.count = score.count.saturating_add(more.count);
+            return;
+        }
+        if self.0.len() == MAX_WORKING_NAMES {
+            self.trim(MAX_WORKING_NAMES / 2, usize::MAX);
+        }
+        self.0.insert(name.into(), more);
+    }
+
+    fn trim(&mut self, names: usize, mut bytes: usize) {
+        /// A length and two numbers, as they usually are.
+        const OVERHEAD: usize = 4;
+        let size = |name: &SmolStr| name.len() + OVERHEAD;
+        if self.0.len() <= names && self.0.keys().map(size).sum::<usize>() <= bytes {
+            return;
+        }
+        let mut all: Vec<_> = std::mem::take(&mut self.0).into_iter().collect();
+        all.sort_by_key(|(_, score)| Reverse((score.weight, score.count)));
+        let fits = |(name, _): &&(SmolStr, Score)| {
+            bytes.checked_sub(size(name)).map(|left| bytes = left).is_some()
+        };
+        let kept = all.iter().take(names).take_while(fits).count();
+        let toll = all[kept].1.weight;
+        all.truncate(kept);
+        all.iter_mut().for_each(|(_, score)| score.weight -= toll);
+        self.0 = all.into_iter().collect();
+    }
+
+    pub fn absorb(&mut self, reader: &mut Reader<'_>) -> Result<(), Malformed> {
+        for _ in 0..reader.number()? {
+            let (name, count) = (reader.text()?, reader.number()?);
+            let weight = count.checked_sub(reader.number()?).ok_or(Malformed)?;
+            self.add_score(name, Score { weight, count });
+        }
+        Ok(())
+    }
+
+    pub fn write(&mut self, out: &mut Vec<u8>) {
+        self.trim(MAX_NAMES, MAX_BYTES);
+        push_number(out, self.0.len() as u64);
+        for (name, score) in &self.0 {
+            push_text(out, name.as_bytes());
+            push_number(out, score.count);
+            push_number(out, score.count - score.weight);
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    /// The most frequent first.
+    pub fn ranked(&self) -> Vec<(&str, u64)> {
+        let mut all: Vec<_> = self.0.iter().map(|(name, it)| (name.as_str(), it.count)).collect();
+        all.sort_by_key(|(_, count)| Reverse(*count));
+        all.truncate(MAX_NAMES);
+        all
+    }
+}
