@@ -1,0 +1,138 @@
+//! Naming a person's browser, system and form of device.
+//!
+//! uap-core's rules find the families of the first two, and the tables here gather those under our
+//! names. It has no rules for forms.
+
+use std::sync::LazyLock;
+
+use terse_model::clicks::{Browser, Form, Software, System};
+use ua_parser::{os, user_agent};
+
+/// Our names, each with the texts that lead to it.
+type Table = &'static [(&'static str, &'static [&'static str])];
+
+/// By uap-core's families. One that has the same name as ours needs no row.
+const BROWSERS: Table = &[
+    ("Chrome", &["Chrome Mobile", "Chrome Mobile iOS", "Chromium"]),
+    ("Safari", &["Mobile Safari"]),
+    ("Firefox", &["Firefox Mobile", "Firefox iOS", "Firefox Alpha", "Firefox Beta"]),
+    ("Edge", &["Edge Mobile"]),
+    ("Opera", &["Opera Mobile", "Opera Mini", "Opera Tablet", "Opera Touch", "Opera GX"]),
+    ("Internet Explorer", &["IE", "IE Mobile"]),
+    ("Brave", &["brave"]),
+    ("DuckDuckGo", &["DuckDuckGo Mobile"]),
+    ("Ecosia", &["Ecosia Android", "Ecosia iOS"]),
+    ("QQ Browser", &["QQ Browser Mobile", "QQ Browser Mini"]),
+    ("Baidu", &["Baidu Browser", "Baidu Explorer"]),
+    ("Mi Browser", &["MiuiBrowser"]),
+    ("Vivo Browser", &["VivoBrowser"]),
+    ("Silk", &["Amazon Silk"]),
+    ("Android Browser", &["Android"]),
+    ("Android web view", &["Chrome Mobile WebView"]),
+    ("iOS web view", &["Mobile Safari UI/WKWebView"]),
+    ("Google app", &["Google"]),
+    ("Messenger", &["Facebook Messenger"]),
+    ("X", &["Twitter"]),
+    ("WeChat", &["WeChat Browser"]),
+];
+
+/// By words of the agent: apps that uap-core takes for the browser that they are built on.
+const APPS: Table = &[
+    ("LinkedIn", &["[LinkedInApp]"]),
+    ("Threads", &[" Barcelona "]),
+    ("Messenger", &["FB_IAB/Orca-Android"]),
+    ("WeChat", &["MicroMessenger/"]),
+];
+
+/// Like [`BROWSERS`].
+const SYSTEMS: Table = &[
+    ("macOS", &["Mac OS X", "Mac OS"]),
+    ("ChromeOS", &["Chrome OS"]),
+    ("Linux", &["Ubuntu", "Kubuntu", "Lubuntu", "Debian", "Linux Mint", "Arch Linux", "Gentoo"]),
+    ("Linux", &["Fedora", "Red Hat", "CentOS", "openSUSE", "SUSE", "Mageia", "Slackware"]),
+    ("BSD", &["FreeBSD", "OpenBSD", "NetBSD"]),
+    ("webOS", &["Web0S"]),
+];
+
+/// By words of the agent. The first row wins: an iPad also says "Mobile".
+const FORMS: Table = &[
+    ("console", &["PlayStation", "Xbox", "Nintendo"]),
+    ("tv", &["SMART-TV", "SmartTV", "HbbTV", "Android TV", "GoogleTV", "BRAVIA", "CrKey", "; AFT"]),
+    ("tablet", &["iPad", "Tablet;"]),
+    ("mobile", &["Mobi", "iPhone", "Opera Mini"]),
+];
+
+pub(super) struct Rules {
+    browsers: user_agent::Extractor<'static>,
+    systems: os::Extractor<'static>,
+}
+
+impl Rules {
+    /// Compiles them on the first call, which a router that no person visits never makes.
+    pub(super) fn get() -> &'static Self {
+        static RULES: LazyLock<Rules> =
+            LazyLock::new(|| Rules::compile().expect("the bundled rules are valid"));
+        &RULES
+    }
+
+    fn compile() -> Result<Self, Box<dyn std::error::Error>> {
+        let browsers = include_str!(concat!(env!("OUT_DIR"), "/user_agent_parsers.json"));
+        let browsers: Vec<user_agent::Parser> = serde_json::from_str(browsers)?;
+        let systems = include_str!(concat!(env!("OUT_DIR"), "/os_parsers.json"));
+        let systems: Vec<os::Parser> = serde_json::from_str(systems)?;
+        Ok(Self {
+            browsers: user_agent::Builder::new().push_all(browsers)?.build()?,
+            systems: os::Builder::new().push_all(systems)?.build()?,
+        })
+    }
+
+    pub(super) fn read(&self, agent: &str) -> Software {
+        let browser = match by_word(APPS, agent) {
+            Some(app) => Browser::named(app),
+            None => (self.browsers.extract(agent))
+                .and_then(|found| Browser::named(by_family(BROWSERS, &found.family))),
+        };
+        let system = (self.systems.extract(agent))
+            .and_then(|found| System::named(by_family(SYSTEMS, &found.os)))
+            .unwrap_or_default();
+        let form = by_word(FORMS, agent).unwrap_or(match system.as_str() {
+            // Their phones say so.
+            "Android" | "iOS" => "tablet",
+            "Windows" | "macOS" | "Linux" | "ChromeOS" | "BSD" => "desktop",
+            _ => "unknown",
+        });
+        Software {
+            browser: browser.unwrap_or_default(),
+            system,
+            form: Form::named(form).unwrap_or_default(),
+        }
+    }
+}
+
+fn by_family<'a>(table: Table, family: &'a str) -> &'a str {
+    table.iter().find(|(_, families)| families.contains(&family)).map_or(family, |row| row.0)
+}
+
+fn by_word(table: Table, agent: &str) -> Option<&'static str> {
+    table.iter().find(|(_, words)| words.iter().any(|word| agent.contains(word))).map(|row| row.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_tables_give_only_listed_names() {
+        let lists = [
+            (BROWSERS, Browser::NAMES),
+            (APPS, Browser::NAMES),
+            (SYSTEMS, System::NAMES),
+            (FORMS, Form::NAMES),
+        ];
+        for (table, names) in lists {
+            for (name, _) in table {
+                assert!(names.contains(name), "{name}");
+            }
+        }
+    }
+}
