@@ -1,5 +1,7 @@
 //! The command line.
 
+mod clicks;
+
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,6 +10,7 @@ use anyhow::{Result, ensure};
 use clap::{Parser, Subcommand, value_parser};
 use terse_rig::Spec;
 
+pub use self::clicks::{Clicks, CostArgs, ExactArgs, HistoryArgs, Popularity, SizeArgs};
 use crate::compare::Row;
 use crate::http::Endpoint;
 use crate::overload::Kind;
@@ -59,6 +62,9 @@ pub enum Command {
     Grow(GrowArgs),
     /// Time creates, reuse and lists on a small local cluster and on a large one
     Scale(ScaleArgs),
+    /// Check that a local cluster counts clicks exactly, and measure what they cost
+    #[command(subcommand)]
+    Clicks(Clicks),
     /// Run Terse side by side with nginx, Redis and etcd
     Compare(CompareArgs),
 }
@@ -267,6 +273,10 @@ mod tests {
             ("hot --url http://127.0.0.1 --idle 10", "--idle"),
             ("hot --idle 18001", "--idle"),
             ("grow --nodes 3", "--nodes"),
+            ("clicks exact --nodes 2", "--nodes"),
+            ("clicks cost --rollup-every 7s", "--rollup-every"),
+            ("clicks history --days 731", "--days"),
+            ("clicks size --nodes 3", "--nodes"),
             ("overload --url http://127.0.0.1", "--url"),
         ] {
             let error = parse(line).err().unwrap_or_else(|| panic!("`{line}` was accepted"));

@@ -4,13 +4,15 @@
 //! sessions, which speak through the bare client in `http`. `baseline` sets up the programs that
 //! `compare` runs beside Terse under the same generator. `overload` offers more than a router can
 //! serve, and is the only place where a refusal is not a wrong answer. `grow` adds and removes
-//! nodes under load. `scale` times calls on a small cluster and a large one.
+//! nodes under load. `scale` times calls on a small cluster and a large one. `clicks` shows how
+//! exactly visits are counted, and at what cost.
 //!
-//! It injects no faults and retries nothing: the first wrong answer ends the run, because a rate
-//! of wrong answers is not a result.
+//! It retries no visit: the first wrong answer ends the run, because a rate of wrong answers is not
+//! a result. Only `clicks exact` injects faults.
 
 mod args;
 mod baseline;
+mod clicks;
 mod compare;
 mod grow;
 mod http;
@@ -36,7 +38,7 @@ use anyhow::Result;
 use clap::Parser;
 use serde::Serialize;
 
-use crate::args::{Args, Command};
+use crate::args::{Args, Clicks, Command};
 use crate::workload::Workload;
 
 #[global_allocator]
@@ -63,6 +65,14 @@ async fn run(Args { command, json }: Args) -> Result<()> {
         Command::Overload(args) => return print(&overload::run(&args).await?, json),
         Command::Grow(args) => return print(&grow::run(&args).await?, json),
         Command::Scale(args) => return print(&scale::run(&args).await?, json),
+        Command::Clicks(command) => {
+            return match command {
+                Clicks::Exact(args) => print(&clicks::exact::run(&args).await?, json),
+                Clicks::Cost(args) => print(&clicks::cost::run(&args).await?, json),
+                Clicks::History(args) => print(&clicks::history::run(&args).await?, json),
+                Clicks::Size(args) => print(&clicks::size::run(&args).await?, json),
+            };
+        }
         Command::Hot(args) => (Workload::Hot, args),
         Command::Cold(args) => (Workload::Cold, args),
         Command::Miss(args) => (Workload::Miss, args),

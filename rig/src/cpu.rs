@@ -36,7 +36,22 @@ pub fn pin_thread(core: usize) -> Result<()> {
 pub fn time(pid: u32) -> Result<Duration> {
     let path = format!("/proc/{pid}/stat");
     let stat = std::fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
-    let ticks = ticks(&stat).ok_or_else(|| anyhow!("cannot parse {path}: {stat}"))?;
+    time_in(&stat)
+}
+
+/// The same, of its living threads that are called `name`. It is an error if there is none.
+pub fn time_of_threads(pid: u32, name: &str) -> Result<Duration> {
+    let (path, marked) = (format!("/proc/{pid}/task"), format!(" ({name}) "));
+    let threads = std::fs::read_dir(&path).with_context(|| format!("cannot list {path}"))?;
+    // One may end after it was listed.
+    let stats = threads.flatten().flat_map(|it| std::fs::read_to_string(it.path().join("stat")));
+    let stats: Vec<_> = stats.filter(|stat| stat.contains(&marked)).collect();
+    anyhow::ensure!(!stats.is_empty(), "process {pid} has no thread called {name}");
+    stats.iter().map(|stat| time_in(stat)).sum()
+}
+
+fn time_in(stat: &str) -> Result<Duration> {
+    let ticks = ticks(stat).ok_or_else(|| anyhow!("cannot find the CPU time in {stat}"))?;
     Ok(Duration::from_secs(ticks).div_f64(rustix::param::clock_ticks_per_second() as f64))
 }
 

@@ -51,6 +51,24 @@ impl Connection {
         self.exchange().await
     }
 
+    /// A visit with more headers, whose lines `headers` appends. To `HEAD`, only a redirect is
+    /// understood, since it declares no body.
+    pub async fn visit_with(
+        &mut self,
+        method: &str,
+        code: &str,
+        headers: impl FnOnce(&mut Vec<u8>),
+    ) -> Result<Answer<'_>> {
+        let Endpoint { authority, base, .. } = &self.endpoint;
+        self.request.clear();
+        for part in [method, " ", base, code, " HTTP/1.1\r\nHost: ", authority, "\r\n"] {
+            self.request.extend_from_slice(part.as_bytes());
+        }
+        headers(&mut self.request);
+        self.request.extend_from_slice(b"\r\n");
+        self.exchange().await
+    }
+
     /// Calls the API. `path` is what follows `/api/v1/`.
     pub async fn call(&mut self, method: &str, path: &str, json: &[u8]) -> Result<Answer<'_>> {
         let Endpoint { authority, base, key } = &self.endpoint;

@@ -16,6 +16,14 @@ pub struct Fields<'a> {
     pub url: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub alias: Option<&'a str>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub tags: &'a [&'a str],
+}
+
+impl<'a> Fields<'a> {
+    pub fn to(url: &'a str) -> Self {
+        Self { url, alias: None, tags: &[] }
+    }
 }
 
 #[derive(Deserialize)]
@@ -59,18 +67,18 @@ impl Outcome<'_> {
     }
 }
 
-/// Asks for a link for each of `urls`. `json` is scratch space.
+/// Asks for all of `links`. `json` is scratch space.
 pub async fn batch<'a>(
     connection: &'a mut Connection,
     json: &mut Vec<u8>,
-    urls: impl Iterator<Item = &str>,
+    links: impl Iterator<Item = Fields<'_>>,
 ) -> Result<Answer<'a>> {
     #[derive(Serialize)]
     struct Request<'a> {
         links: Vec<Fields<'a>>,
     }
 
-    encode(json, &Request { links: urls.map(|url| Fields { url, alias: None }).collect() });
+    encode(json, &Request { links: links.collect() });
     connection.call("POST", "batch", json).await
 }
 

@@ -52,7 +52,7 @@ impl Changes {
                 self.last = Change::Create;
                 self.alias = format!("bench-{:016x}", self.rng.random::<u64>());
                 self.url.clone_from(&self.links.choose(&mut self.rng).url);
-                let fields = Fields { url: &self.url, alias: Some(&self.alias) };
+                let fields = Fields { alias: Some(&self.alias), ..Fields::to(&self.url) };
                 let json = api::encode(&mut self.json, &fields);
                 self.api.call("POST", "links", json).await?.expect_status(201)
             }
@@ -60,7 +60,7 @@ impl Changes {
                 self.last = Change::Edit;
                 // Never the URL that it had, or an out-of-date answer would pass.
                 self.url = format!("https://example.com/edited/{}", self.alias);
-                let json = api::encode(&mut self.json, &Fields { url: &self.url, alias: None });
+                let json = api::encode(&mut self.json, &Fields::to(&self.url));
                 let path = format!("links/{}", self.alias);
                 self.api.call("PATCH", &path, json).await?.expect_status(200)
             }

@@ -6,7 +6,7 @@ use rand::Rng;
 use rand_distr::Zipf;
 use tokio::time::timeout;
 
-use super::api::{self, MAX_BATCH};
+use super::api::{self, Fields, MAX_BATCH};
 use crate::http::{Connection, Endpoint};
 use crate::load::GRACE;
 
@@ -48,7 +48,16 @@ impl Links {
 
     /// Creates a link for each of `urls` that Terse's rules allow.
     pub async fn create(api: &Endpoint, urls: &[String], zipf: Option<f64>) -> Result<Self> {
-        let shares = shares(urls, SEEDING_CONNECTIONS).map(|urls| create_share(api, urls));
+        Self::create_tagged(api, urls, &[], zipf).await
+    }
+
+    pub async fn create_tagged(
+        api: &Endpoint,
+        urls: &[String],
+        tags: &[&str],
+        zipf: Option<f64>,
+    ) -> Result<Self> {
+        let shares = shares(urls, SEEDING_CONNECTIONS).map(|urls| create_share(api, urls, tags));
         let shares = try_join_all(shares).await.context("cannot create the links")?;
         Self::new(shares.into_iter().flatten().collect(), zipf)
     }
@@ -70,11 +79,15 @@ impl Links {
     }
 
     pub fn choose(&self, rng: &mut impl Rng) -> &Link {
-        let index = match self.zipf {
+        &self.all[self.choose_rank(rng)]
+    }
+
+    /// A place in [`all`](Self::all).
+    pub fn choose_rank(&self, rng: &mut impl Rng) -> usize {
+        match self.zipf {
             Some(zipf) => (rng.sample(zipf) as usize).clamp(1, self.all.len()) - 1,
             None => rng.random_range(0..self.all.len()),
-        };
-        &self.all[index]
+        }
     }
 }
 
@@ -82,11 +95,12 @@ fn shares<T>(items: &[T], count: usize) -> impl Iterator<Item = &[T]> {
     items.chunks(items.len().div_ceil(count).max(1))
 }
 
-async fn create_share(api: &Endpoint, urls: &[String]) -> Result<Vec<Link>> {
+async fn create_share(api: &Endpoint, urls: &[String], tags: &[&str]) -> Result<Vec<Link>> {
     let mut connection = Connection::open(api).await?;
     let (mut links, mut json) = (Vec::new(), Vec::new());
     for urls in urls.chunks(SEED_BATCH) {
-        let batch = api::batch(&mut connection, &mut json, urls.iter().map(String::as_str));
+        let fields = urls.iter().map(|url| Fields { tags, ..Fields::to(url) });
+        let batch = api::batch(&mut connection, &mut json, fields);
         let answer = timeout(GRACE, batch).await??;
         for (url, outcome) in urls.iter().zip(api::outcomes(&answer, urls.len())?) {
             if !outcome.is_refusal() {

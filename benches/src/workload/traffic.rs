@@ -118,7 +118,7 @@ impl Traffic {
 
     async fn create(&mut self, refusal: Refusal) -> Result<f64> {
         let url = &self.links.choose(&mut self.rng).url;
-        let json = api::encode(&mut self.json, &Fields { url, alias: None });
+        let json = api::encode(&mut self.json, &Fields::to(url));
         let answer = self.connection.call("POST", "links", json).await?;
         if refusal == Refusal::Shed && answer.is_shed()? {
             return Ok(1.0);
@@ -132,7 +132,8 @@ impl Traffic {
     async fn batch(&mut self, size: usize, refusal: Refusal) -> Result<f64> {
         let urls: Vec<_> =
             (0..size).map(|_| self.links.choose(&mut self.rng).url.as_str()).collect();
-        let answer = api::batch(&mut self.connection, &mut self.json, urls.iter().copied()).await;
+        let links = urls.iter().copied().map(Fields::to);
+        let answer = api::batch(&mut self.connection, &mut self.json, links).await;
         let answer = answer.context("POST /api/v1/batch")?;
         if refusal == Refusal::Shed && answer.is_shed()? {
             return Ok(1.0);

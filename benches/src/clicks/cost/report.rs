@@ -1,0 +1,103 @@
+//! The two sides, and their ratios.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::usage::Run;
+use crate::args::Popularity;
+use crate::clicks::crowd::AGENTS;
+use crate::clicks::{ZIPF, verdict};
+use crate::machine::Machine;
+use crate::spread::Spread;
+use crate::table::Table;
+
+/// The share of its rate that a router must keep.
+const GOAL: f64 = 0.9;
+
+#[derive(Serialize)]
+pub struct Report {
+    pub machine: Machine,
+    pub nodes: usize,
+    pub rollup_seconds: u64,
+    pub rows: Vec<Row>,
+}
+
+#[derive(Serialize)]
+pub struct Row {
+    workload: Popularity,
+    links: usize,
+    /// Without counting, and with it.
+    runs: Vec<[Run; 2]>,
+    /// Of the rate with counting to that without, in each pair of runs.
+    rate_ratio: Spread,
+    /// The same, of redirects for each second of CPU time.
+    cpu_ratio: Spread,
+    /// If so, `cpu_ratio` is the one that counts.
+    generator_was_the_limit: bool,
+}
+
+fn spread(runs: &[[Run; 2]], figure: impl Fn(&[Run; 2]) -> f64) -> Spread {
+    Spread::of(runs, |pair| Some(figure(pair))).expect("there is at least one run")
+}
+
+impl Row {
+    pub fn new(workload: Popularity, links: usize, runs: Vec<[Run; 2]>) -> Self {
+        Self {
+            workload,
+            links,
+            rate_ratio: spread(&runs, |[off, on]| on.rate / off.rate),
+            cpu_ratio: spread(&runs, |[off, on]| off.all_us / on.all_us),
+            generator_was_the_limit: runs.iter().flatten().any(|run| run.generator_was_the_limit),
+            runs,
+        }
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { machine, nodes, rollup_seconds, rows } = self;
+        writeln!(f, "{machine}\n{nodes} nodes and the router on one core; {AGENTS} user agents")?;
+        writeln!(f, "Rollups every {rollup_seconds} s; a run with counting is one whole period")?;
+        rows.iter().try_for_each(|row| write!(f, "\n{row}"))
+    }
+}
+
+impl fmt::Display for Row {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = match self.workload {
+            Popularity::Viral => "One link".to_owned(),
+            Popularity::Zipf => format!("{} links, Zipf {ZIPF}", self.links),
+        };
+        let mut table = Table(vec![[name, "Clicks off".into(), "Clicks on".into()]]);
+        let mut row = |name: &str, digits: usize, figure: fn(&Run) -> f64| {
+            let side = |at: usize| format!("{:.digits$}", spread(&self.runs, |it| figure(&it[at])));
+            table.0.push([name.to_owned(), side(0), side(1)]);
+        };
+        row("Redirects a second", 0, |run| run.rate);
+        row("CPU, µs a redirect", 2, |run| run.all_us);
+        row("  router's workers", 2, |run| run.workers_us);
+        row("  its clicks thread", 2, |run| run.clicks_thread_us);
+        row("  rest of the router", 2, |run| run.rest_of_router_us);
+        row("  nodes", 2, |run| run.nodes_us);
+        row("Generator's CPU", 2, |run| run.generator_us);
+        row("From the cache, %", 2, |run| 100.0 * run.cached_share);
+        row("Rollups written a redirect", 3, |run| run.rollups_a_redirect);
+        row("Inboxes at the start, MB", 1, |run| run.inbox_bytes[0] / 1e6);
+        row("Inboxes at the end, MB", 1, |run| run.inbox_bytes[1] / 1e6);
+        table.fmt(f)?;
+
+        let Self { rate_ratio, cpu_ratio, .. } = self;
+        writeln!(f, "On over off: {rate_ratio:.3} by rate, {cpu_ratio:.3} by CPU time")?;
+        let (ratio, basis) = match self.generator_was_the_limit {
+            true => (cpu_ratio.median, "CPU time, since the generator was the limit"),
+            false => (rate_ratio.median, "rate"),
+        };
+        let (cost, goal) = (100.0 * (1.0 - ratio), 100.0 * (1.0 - GOAL));
+        writeln!(
+            f,
+            "Counting costs {cost:.1}% by {basis} (goal: {goal:.0}%){}",
+            verdict(ratio >= GOAL)
+        )
+    }
+}

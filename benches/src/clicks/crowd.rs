@@ -1,0 +1,147 @@
+//! Made-up visitors. Each has an address, a country and a user agent that its number fixes, and
+//! comes by another referrer each time.
+
+use std::net::Ipv4Addr;
+use std::sync::LazyLock;
+
+use rand::Rng;
+
+pub const COUNTRY_HEADER: &str = "X-Country";
+
+/// All are equally common, which is harder on a router's caches than real traffic is.
+pub const AGENTS: usize = 5_000;
+
+const REFERRERS: usize = 200;
+
+/// One visitor in this many is a bot.
+const BOT_EVERY: u32 = 50;
+const BOT: &str = "Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)";
+
+const COUNTRIES: [&str; 32] = [
+    "US", "US", "US", "US", "US", "US", "IN", "IN", "IN", "BR", "BR", "GB", "GB", "DE", "FR", "ID",
+    "JP", "MX", "NG", "CA", "ES", "IT", "TR", "PH", "VN", "AU", "NL", "PL", "ZA", "KR", "SE", "AR",
+];
+
+static AGENT_LINES: LazyLock<Vec<String>> =
+    LazyLock::new(|| (0..AGENTS).map(|n| format!("User-Agent: {}\r\n", agent(n))).collect());
+
+static REFERRER_LINES: LazyLock<Vec<String>> = LazyLock::new(|| {
+    let line = |n| format!("Referer: https://www.site-{n}.example/stories/{}\r\n", n * 7919);
+    (0..REFERRERS).map(line).collect()
+});
+
+static OCTETS: LazyLock<Vec<String>> =
+    LazyLock::new(|| (0..=u8::MAX).map(|octet| format!(".{octet}")).collect());
+
+#[derive(Clone, Copy)]
+pub struct Visitor {
+    number: u32,
+    referrer: Option<u8>,
+}
+
+impl Visitor {
+    /// Any of 16 million, or a bot.
+    pub fn any(rng: &mut impl Rng) -> Self {
+        Self::numbered(rng.random_range(0..1 << 24), rng)
+    }
+
+    /// Another person for each of the first 16 million numbers.
+    pub fn person(nth: u32, rng: &mut impl Rng) -> Self {
+        Self::numbered(nth + nth / (BOT_EVERY - 1), rng)
+    }
+
+    /// Two visits in five have no referrer. Of the rest, a few sites send most.
+    fn numbered(number: u32, rng: &mut impl Rng) -> Self {
+        let site = (rng.random::<f32>().powi(4) * REFERRERS as f32) as u8;
+        Self { number, referrer: rng.random_ratio(3, 5).then_some(site) }
+    }
+
+    /// As from a text message.
+    pub fn direct(self) -> Self {
+        Self { referrer: None, ..self }
+    }
+
+    pub fn is_bot(self) -> bool {
+        self.number % BOT_EVERY == BOT_EVERY - 1
+    }
+
+    /// In 10.0.0.0/8, and only ever named in a header. An odd factor takes no two numbers to one.
+    fn address(self) -> Ipv4Addr {
+        Ipv4Addr::from_bits(10 << 24 | (self.number.wrapping_mul(0x9e_3779) % (1 << 24)))
+    }
+
+    /// It formats nothing, so that the generator keeps up with a router.
+    pub fn write_headers(self, request: &mut Vec<u8>) {
+        let mut push = |text: &str| request.extend_from_slice(text.as_bytes());
+        let [_, octets @ ..] = self.address().octets();
+        push("X-Forwarded-For: 10");
+        octets.iter().for_each(|octet| push(&OCTETS[usize::from(*octet)]));
+        let country = COUNTRIES[usize::from(octets[1]) % COUNTRIES.len()];
+        ["\r\n", COUNTRY_HEADER, ": ", country, "\r\n"].into_iter().for_each(&mut push);
+        if self.is_bot() {
+            ["User-Agent: ", BOT, "\r\n"].into_iter().for_each(&mut push);
+        } else {
+            let nth = self.number - self.number / BOT_EVERY;
+            push(&AGENT_LINES[nth as usize % AGENTS]);
+        }
+        self.referrer.iter().for_each(|site| push(&REFERRER_LINES[usize::from(*site)]));
+    }
+}
+
+/// In the forms of today's common browsers and apps, with versions and models that vary.
+fn agent(number: usize) -> String {
+    let (form, n) = (number % 8, number / 8);
+    let (major, build) = (110 + n % 25, 5400 + n);
+    let webkit = "AppleWebKit/537.36 (KHTML, like Gecko)";
+    let chrome = format!("Chrome/{major}.0.{build}.{}", n % 200);
+    let android = format!("Linux; Android {}; SM-A{}F", 10 + n % 6, 105 + n % 70 * 10);
+    let (ios, minor, patch) = (15 + n % 4, n / 4 % 8, n / 32);
+    let iphone = format!(
+        "(iPhone; CPU iPhone OS {ios}_{minor}_{patch} like Mac OS X) AppleWebKit/605.1.15 \
+         (KHTML, like Gecko)"
+    );
+    let windows = "Windows NT 10.0; Win64; x64";
+    let rest = match form {
+        0 => format!("({android}) {webkit} {chrome} Mobile Safari/537.36"),
+        1 => format!(
+            "({android}) {webkit} SamsungBrowser/{}.0 {chrome} Mobile Safari/537.36",
+            20 + n % 8
+        ),
+        2 => format!("{iphone} Version/{ios}.{minor} Mobile/15E148 Safari/604.1"),
+        3 => format!(
+            "{iphone} Mobile/15E148 Instagram {}.0.0.{}.110 (iPhone14,5; iOS {ios}_{minor}; en_US; \
+             en; scale=3.00; 1170x2532; {})",
+            290 + n % 60,
+            n % 40,
+            500_000_000 + n
+        ),
+        4 => format!("({windows}) {webkit} {chrome} Safari/537.36"),
+        5 => format!("({windows}) {webkit} {chrome} Safari/537.36 Edg/{major}.0.{build}.0"),
+        6 => format!("(Macintosh; Intel Mac OS X 10_15_7) {webkit} {chrome} Safari/537.36"),
+        _ => format!("(X11; Linux x86_64; rv:{major}.0) Gecko/20100101 Firefox/{major}.{}", n / 25),
+    };
+    format!("Mozilla/5.0 {rest}")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn people_differ_in_address_and_use_every_agent() {
+        let (mut addresses, mut agents) = (HashSet::new(), HashSet::new());
+        for nth in 0..20_000 {
+            let (person, mut request) = (Visitor::person(nth, &mut rand::rng()), Vec::new());
+            assert!(!person.is_bot());
+            person.write_headers(&mut request);
+            let request = String::from_utf8(request).unwrap();
+            let lines: Vec<_> = request.lines().map(str::to_owned).collect();
+            assert_eq!(lines[0], format!("X-Forwarded-For: {}", person.address()));
+            addresses.insert(person.address());
+            agents.insert(lines[2].clone());
+        }
+        assert_eq!((addresses.len(), agents.len()), (20_000, AGENTS));
+    }
+}

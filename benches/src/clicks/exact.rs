@@ -1,0 +1,270 @@
+//! Whether every redirect is counted once, whatever happens to the cluster. Any miss fails the run.
+
+use std::cell::Cell;
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use futures_util::future::try_join;
+use rand::SeedableRng;
+use rand::rngs::SmallRng;
+use serde::Serialize;
+use terse_rig::{Cluster, Spec, until};
+use tokio::time::sleep;
+
+use super::crowd::Visitor;
+use super::stats::{self, Count};
+use super::visitors::Visitors;
+use super::{FLUSH, TAG, ZIPF, endpoint};
+use crate::args::ExactArgs;
+use crate::http::{Connection, Endpoint};
+use crate::machine::Machine;
+use crate::table::Table;
+use crate::urls::Urls;
+use crate::workload::Links;
+
+const COUNTED_WITHIN: Duration = Duration::from_secs(15);
+const VISITORS_WITHIN: f64 = 0.03;
+
+const RANGES: usize = 4;
+
+/// `--range-size` for each link that a range begins with. Less than a link takes, so all are due.
+const BYTES_A_LINK: usize = 100;
+
+/// The router that is stopped and killed. The other reads the statistics.
+const VICTIM: usize = 1;
+
+#[derive(Serialize)]
+pub struct Report {
+    machine: Machine,
+    links: usize,
+    #[serde(flatten)]
+    faults: Faults,
+    bots: u64,
+    /// From the last answer until every link, the owner and the tag had been read and were exact.
+    exact_after_seconds: f64,
+    /// By the stopped router, within a flush interval of its stop.
+    last_visits_before_stop: u64,
+    last_visits_before_kill: u64,
+    lost_by_kill: u64,
+    visitors: u32,
+    visitors_estimated: u64,
+}
+
+#[derive(Serialize)]
+struct Faults {
+    visits: usize,
+    /// The visits that had been sent when splits were allowed, and when one was seen to be done.
+    split_between: [usize; 2],
+    ranges: [usize; 2],
+    killed_at: usize,
+    groups_led_by_killed: usize,
+}
+
+/// The links, and the visits that each has been sent.
+struct Ledger {
+    links: Links,
+    counts: Vec<Count>,
+    rng: SmallRng,
+}
+
+impl Ledger {
+    /// Visits for as long as `goes_on` says, which is asked before each visit.
+    async fn visit(
+        &mut self,
+        routers: &[Endpoint],
+        mut goes_on: impl FnMut() -> bool,
+    ) -> Result<()> {
+        let Self { links, counts, rng } = self;
+        let links = &*links;
+        let visits = std::iter::from_fn(|| {
+            goes_on().then(|| {
+                let (rank, visitor) = (links.choose_rank(rng), Visitor::any(rng));
+                counts[rank].add(visitor);
+                (&links.all()[rank], visitor)
+            })
+        });
+        Visitors::open(routers).await?.send(visits).await
+    }
+
+    /// Returns how many visits were made.
+    async fn visit_for(&mut self, router: &[Endpoint], time: Duration) -> Result<u64> {
+        let (before, end) = (self.total().all(), Instant::now() + time);
+        self.visit(router, || Instant::now() < end).await?;
+        Ok(self.total().all() - before)
+    }
+
+    fn total(&self) -> Count {
+        self.counts.iter().copied().sum()
+    }
+
+    /// Waits until each link has at least `least`, and none more than it was sent. The same goes for
+    /// the owner and the tag. Returns the sum over the links.
+    async fn check(&self, api: &Endpoint, least: &[Count]) -> Result<Count> {
+        let mut connection = Connection::open(api).await?;
+        for path in [stats::OWNER, &stats::of_tag()] {
+            let bounds = least.iter().copied().sum()..=self.total();
+            stats::await_within(&mut connection, path, bounds).await?;
+        }
+        let mut found = Vec::new();
+        for ((link, least), most) in self.links.all().iter().zip(least).zip(&self.counts) {
+            let path = stats::of_link(link, "day");
+            found.push(stats::await_within(&mut connection, &path, *least..=*most).await?.count);
+        }
+        Ok(found.into_iter().sum())
+    }
+}
+
+pub async fn run(args: &ExactArgs) -> Result<Report> {
+    let range_size = args.links as usize / RANGES * BYTES_A_LINK;
+    let spec = Spec { routers: 2, ranges: RANGES, ..args.local.spec()? };
+    let spec = spec.with_node_flags(&["--range-size", &range_size.to_string()]);
+    let spec = super::rolling_up_every(args.rollup_every, super::behind_a_proxy(spec));
+    let mut cluster = Cluster::start(spec).await?;
+    measure(&mut cluster, args).await.map_err(|error| cluster.explain(&error))
+}
+
+async fn measure(cluster: &mut Cluster, args: &ExactArgs) -> Result<Report> {
+    let routers = [endpoint(cluster, 0)?, endpoint(cluster, VICTIM)?];
+    let (api, victim) = (&routers[0], &routers[VICTIM..]);
+    cluster.operate(&["pause"]).await?;
+    let urls = Urls::generate(args.links as usize).list;
+    let links = Links::create_tagged(api, &urls, &[TAG], Some(ZIPF)).await?;
+    let counts = vec![Count::default(); links.all().len()];
+    let mut ledger = Ledger { links, counts, rng: SmallRng::from_os_rng() };
+
+    eprintln!("Sending {} visits through a split and a leader's death…", args.visits);
+    let (sent, visits) = (Cell::new(0), args.visits.get());
+    let load = ledger.visit(&routers, || sent.replace(visits.min(sent.get() + 1)) < visits);
+    let ((), faults) = try_join(load, strike(cluster, &sent, visits)).await?;
+    let ended = Instant::now();
+    let bots = ledger.check(api, &ledger.counts).await?.bots;
+    let exact_after = ended.elapsed();
+    ensure!(exact_after <= COUNTED_WITHIN, "the counts were exact only after {exact_after:.1?}");
+
+    eprintln!("Stopping a router…");
+    let last_visits_before_stop = ledger.visit_for(victim, FLUSH).await?;
+    let status = cluster.routers[VICTIM].process.terminate().await?;
+    ensure!(status.success(), "the router met SIGTERM with {status}");
+    ledger.check(api, &ledger.counts).await.context("after a router was stopped")?;
+
+    eprintln!("Killing a router…");
+    revive(cluster).await?;
+    ledger.visit_for(victim, FLUSH * 3 / 2).await?;
+    let safe = ledger.counts.clone();
+    let last_visits_before_kill = ledger.visit_for(victim, FLUSH).await?;
+    cluster.routers[VICTIM].process.kill()?;
+    let kept = ledger.check(api, &safe).await.context("after a router was killed")?;
+
+    eprintln!("Sending {} people through both routers…", args.visitors);
+    revive(cluster).await?;
+    let visitors_estimated = estimate(&routers, args.visitors).await?;
+    Ok(Report {
+        machine: Machine::describe(Some(&cluster.spec.parent)),
+        links: ledger.counts.len(),
+        faults,
+        bots,
+        exact_after_seconds: exact_after.as_secs_f64(),
+        last_visits_before_stop,
+        last_visits_before_kill,
+        lost_by_kill: ledger.total().all() - kept.all(),
+        visitors: args.visitors,
+        visitors_estimated,
+    })
+}
+
+/// Lets ranges split from a fifth of the visits on. At three fifths it kills, for good, the node
+/// that leads the most.
+async fn strike(cluster: &mut Cluster, sent: &Cell<usize>, visits: usize) -> Result<Faults> {
+    let await_fifths = async |fifths: usize| {
+        while sent.get() < visits / 5 * fifths {
+            sleep(Duration::from_millis(10)).await;
+        }
+    };
+    await_fifths(1).await;
+    let (before, resumed_at) = (cluster.status().await?.ranges.len(), sent.get());
+    cluster.operate(&["resume"]).await?;
+    let has_split = async || {
+        ensure!(cluster.status().await?.ranges.len() > before, "there are still {before}");
+        Ok(sent.get())
+    };
+    let split_at = until("a range to split", has_split).await?;
+    cluster.operate(&["pause"]).await?;
+
+    await_fifths(3).await;
+    let status = cluster.status().await?;
+    let leader = status.nodes.iter().max_by_key(|node| node.leaders).context("there is no node")?;
+    let leads = status.ranges.iter().any(|range| range.leader.as_ref() == Some(&leader.addr));
+    let node =
+        cluster.nodes.iter_mut().find(|node| leads && node.address.to_string() == leader.addr);
+    node.context("no node leads a range")?.process.kill()?;
+    ensure!(sent.get() < visits, "the visits ended before the faults did: give more --visits");
+    Ok(Faults {
+        visits,
+        split_between: [resumed_at, split_at],
+        ranges: [before, status.ranges.len()],
+        killed_at: sent.get(),
+        groups_led_by_killed: leader.leaders,
+    })
+}
+
+async fn revive(cluster: &mut Cluster) -> Result<()> {
+    cluster.routers[VICTIM].process.restart()?;
+    cluster.routers[VICTIM].ready().await
+}
+
+/// Routers that did not tell visitors apart alike would find twice as many.
+async fn estimate(routers: &[Endpoint], people: u32) -> Result<u64> {
+    let links = Links::create(&routers[0], &Urls::generate(1).list, None).await?;
+    let (link, mut rng) = (&links.all()[0], rand::rng());
+    for router in routers.chunks(1) {
+        let visits = (0..people).map(|nth| (link, Visitor::person(nth, &mut rng)));
+        Visitors::open(router).await?.send(visits).await?;
+    }
+    let clicks = Count::of_people(u64::from(people) * routers.len() as u64);
+    let found = stats::await_exactly(&routers[0], &stats::of_link(link, "day"), clicks).await?;
+    let error = found.visitors as f64 / f64::from(people) - 1.0;
+    ensure!(error.abs() <= VISITORS_WITHIN, "{people} people count as {}", found.visitors);
+    Ok(found.visitors)
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { links, bots, exact_after_seconds, visitors, visitors_estimated, .. } = self;
+        let Faults { visits, split_between: [from, to], ranges: [before, after], .. } = self.faults;
+        let Faults { killed_at, groups_led_by_killed: led, .. } = self.faults;
+        let (stopped, killed) = (self.last_visits_before_stop, self.last_visits_before_kill);
+        let error = 100.0 * (*visitors_estimated as f64 / f64::from(*visitors) - 1.0);
+        let rows = [
+            ("Machine", self.machine.to_string()),
+            ("Visits", format!("{visits} to {links} links through 2 routers, {bots} by bots")),
+            (
+                "Split",
+                format!("from {before} ranges to {after}, first between visits {from} and {to}"),
+            ),
+            ("Killed node", format!("at visit {killed_at}; it led {led} groups")),
+            (
+                "Counts",
+                format!(
+                    "all exact {exact_after_seconds:.1} s after the last visit (limit: {COUNTED_WITHIN:?})"
+                ),
+            ),
+            ("Stopped router", format!("lost none of the {stopped} visits of its last {FLUSH:?}")),
+            (
+                "Killed router",
+                format!(
+                    "lost {} of the {killed} visits of its last {FLUSH:?}, and none before",
+                    self.lost_by_kill
+                ),
+            ),
+            (
+                "Visitors",
+                format!(
+                    "{visitors} count as {visitors_estimated}, {error:+.2}% (limit: {}%)",
+                    100.0 * VISITORS_WITHIN
+                ),
+            ),
+        ];
+        Table(rows.map(|(name, value)| [name.to_owned(), value]).into()).fmt(f)
+    }
+}

@@ -1,0 +1,97 @@
+//! Click analytics, seen from outside: whether counts are [`exact`], what counting [`cost`]s a
+//! redirect, how fast a long [`history`] is read, and the [`size`] of a click on disk.
+//!
+//! All four send real visits from one [`crowd`], and compare the statistics with what they sent.
+
+pub mod cost;
+mod crowd;
+pub mod exact;
+pub mod history;
+pub mod size;
+mod stats;
+mod visitors;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use terse_rig::{Cluster, Server, Spec, until};
+use tokio::time::{Instant, sleep};
+
+use crate::http::Endpoint;
+
+/// A router's default `--click-flush`.
+pub const FLUSH: Duration = Duration::from_secs(5);
+
+/// Links have one, as those of a campaign do, so each click counts for a link, an owner and a tag.
+const TAG: &str = "campaign";
+
+/// The exponent of YCSB, and of the other workloads.
+const ZIPF: f64 = 0.99;
+
+/// For folds that have fallen behind.
+const FOLD_PATIENCE: Duration = Duration::from_secs(600);
+
+/// Its routers believe what the generator says of addresses and countries.
+fn behind_a_proxy(spec: Spec) -> Spec {
+    spec.with_router_flags(&["--rate-limits", "off", "--trusted-proxies", "127.0.0.0/8"])
+        .with_router_flags(&["--country-header", crowd::COUNTRY_HEADER])
+}
+
+fn rolling_up_every(period: Duration, spec: Spec) -> Spec {
+    spec.with_node_flags(&["--rollup-every", &format!("{}s", period.as_secs())])
+}
+
+fn endpoint(cluster: &Cluster, router: usize) -> Result<Endpoint> {
+    Ok(Endpoint::parse(&cluster.routers[router].url())?.with_key(&cluster.spec.admin_key))
+}
+
+/// A metric, added up over `servers`.
+async fn total(servers: &[Server], metric: &str) -> Result<f64> {
+    let mut total = 0.0;
+    for server in servers {
+        total += server.metrics().await?.sum(metric, &[]);
+    }
+    Ok(total)
+}
+
+/// Waits until `nodes` have folded all their clicks into rollups.
+async fn await_folded(nodes: &[Server], period: Duration) -> Result<()> {
+    const INBOX: &str = "terse_click_inbox_bytes";
+    for node in nodes {
+        let is_reported = async || {
+            let metrics = node.metrics().await?;
+            ensure!(metrics.families().any(|(name, _)| name == INBOX), "it has no {INBOX}");
+            Ok(())
+        };
+        until("a node to report its inbox", is_reported).await?;
+    }
+    let deadline = Instant::now() + period + FOLD_PATIENCE;
+    while total(nodes, INBOX).await? > 0.0 {
+        ensure!(Instant::now() < deadline, "the nodes do not fold their clicks");
+        sleep(Duration::from_millis(250)).await;
+    }
+    Ok(())
+}
+
+/// Stops and starts a node, which moves its write buffers into table files and empties its cache.
+/// From then on it folds clicks once in `period`.
+async fn restart(node: &mut Server, period: Duration) -> Result<()> {
+    node.process.terminate().await?;
+    node.process.set_env("TERSE_ROLLUP_EVERY", &format!("{}s", period.as_secs()));
+    node.process.restart()
+}
+
+/// The table files of the node whose folder is `data`, without those of its Raft log.
+fn tables(data: &Path) -> Result<Vec<PathBuf>> {
+    let state = data.join("state");
+    let files = state.read_dir().with_context(|| format!("cannot list {}", state.display()))?;
+    let mut paths = files.map(|file| Ok(file?.path())).collect::<Result<Vec<_>>>()?;
+    paths.retain(|path| path.extension().is_some_and(|ending| ending == "sst"));
+    ensure!(!paths.is_empty(), "{} has no table file", state.display());
+    Ok(paths)
+}
+
+fn verdict(is_met: bool) -> &'static str {
+    if is_met { "" } else { " MISSED" }
+}

@@ -1,0 +1,134 @@
+//! What one click adds to a link on disk, as when each text message has a link of its own.
+//!
+//! A node's files also hold whatever compaction has yet to drop, and their newest levels are
+//! compressed less. Those of a node that has just been sent its ranges do not. So the data is moved
+//! to a new node before the clicks, and again after them.
+
+use std::fmt;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+use terse_rig::Cluster;
+
+use super::crowd::Visitor;
+use super::stats::{self, Count};
+use super::visitors::Visitors;
+use super::{TAG, endpoint, verdict};
+use crate::args::SizeArgs;
+use crate::table::Table;
+use crate::urls::Urls;
+use crate::workload::Links;
+
+const GOAL_BYTES: f64 = 100.0;
+
+const PERIOD: Duration = Duration::from_secs(1);
+
+/// So short that a new node cannot catch up from it, and gets snapshots.
+const LOG_SIZE: &str = "16KiB";
+
+/// In bytes a link on one replica: unclicked, and clicked once.
+#[derive(Serialize)]
+pub struct Report {
+    links: usize,
+    compacted: [f64; 2],
+    /// Clicked, on the node that took the clicks, with its write buffers in files.
+    as_written: f64,
+    /// Keys and values, before compression.
+    uncompressed: [f64; 2],
+}
+
+pub async fn run(args: &SizeArgs) -> Result<Report> {
+    let spec = super::behind_a_proxy(args.local.spec()?).with_node_flags(&["--log-size", LOG_SIZE]);
+    let mut cluster = Cluster::start(spec).await?;
+    measure(&mut cluster, args.links.get()).await.map_err(|error| cluster.explain(&error))
+}
+
+async fn measure(cluster: &mut Cluster, count: usize) -> Result<Report> {
+    eprintln!("Creating {count} links…");
+    let api = endpoint(cluster, 0)?;
+    let links = Links::create_tagged(&api, &Urls::generate(count).list, &[TAG], None).await?;
+    let links = links.all();
+    move_to_new_node(cluster).await?;
+    let before = sizes(cluster).await?;
+
+    eprintln!("Clicking each once…");
+    let mut rng = rand::rng();
+    let visits =
+        links.iter().zip(0..).map(|(it, nth)| (it, Visitor::person(nth, &mut rng).direct()));
+    Visitors::open(std::slice::from_ref(&api)).await?.send(visits).await?;
+    stats::await_exactly(&api, stats::OWNER, Count::of_people(links.len() as u64)).await?;
+    // Only once it has stopped has a router surely handed in the clicks of every range.
+    cluster.routers[0].process.terminate().await?;
+    let node = cluster.nodes.len() - 1;
+    super::restart(&mut cluster.nodes[node], PERIOD).await?;
+    cluster.settled().await?;
+    super::await_folded(&cluster.nodes[node..], PERIOD).await?;
+    let written = sizes(cluster).await?;
+
+    move_to_new_node(cluster).await?;
+    let after = sizes(cluster).await?;
+    ensure!(after.uncompressed > before.uncompressed, "the clicks have left no rollups");
+    let each = |bytes: u64| bytes as f64 / links.len() as f64;
+    Ok(Report {
+        links: links.len(),
+        compacted: [before.files, after.files].map(each),
+        as_written: each(written.files),
+        uncompressed: [before.uncompressed, after.uncompressed].map(each),
+    })
+}
+
+async fn move_to_new_node(cluster: &mut Cluster) -> Result<()> {
+    eprintln!("Moving all ranges to a new node…");
+    // So that no range goes to the new node before it is the only one.
+    cluster.operate(&["pause"]).await?;
+    let new = cluster.add_node(&[]).await?;
+    let old = cluster.nodes[new - 1].address.to_string();
+    cluster.operate(&["remove", &old, "--no-wait"]).await?;
+    cluster.operate(&["resume"]).await?;
+    cluster.nodes[new - 1].process.exit().await?;
+    let ranges = cluster.settled().await?.ranges.len();
+    let snapshots = super::total(&cluster.nodes[new..], "terse_snapshots_installed_total").await?;
+    ensure!(
+        snapshots >= ranges as f64,
+        "{ranges} ranges came in {snapshots} snapshots: add --links"
+    );
+    Ok(())
+}
+
+struct Sizes {
+    files: u64,
+    uncompressed: u64,
+}
+
+/// Of the last node, which holds everything.
+async fn sizes(cluster: &mut Cluster) -> Result<Sizes> {
+    let node = cluster.nodes.len() - 1;
+    super::restart(&mut cluster.nodes[node], PERIOD).await?;
+    let ranges = cluster.settled().await?.ranges;
+    // A compaction's files and those that it replaces would both count.
+    cluster.nodes[node].process.terminate().await?;
+    let tables = super::tables(&cluster.data(node))?;
+    let files = tables.iter().map(|table| Ok(table.metadata()?.len())).sum::<Result<_>>()?;
+    cluster.nodes[node].process.restart()?;
+    cluster.settled().await?;
+    Ok(Sizes { files, uncompressed: ranges.iter().filter_map(|range| range.bytes).sum() })
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { links, compacted, as_written, uncompressed } = *self;
+        writeln!(f, "Bytes a link on one replica, with {links} links\n")?;
+        let added = format!("Added (goal: under {GOAL_BYTES})");
+        let mut table = Table(vec![["".into(), "Unclicked".into(), "Clicked once".into(), added]]);
+        for (name, [before, after]) in [
+            ("On disk, compacted", compacted),
+            ("On disk, as written", [compacted[0], as_written]),
+            ("Before compression", uncompressed),
+        ] {
+            let added = format!("{:.1}{}", after - before, verdict(after - before < GOAL_BYTES));
+            table.0.push([name.into(), format!("{before:.1}"), format!("{after:.1}"), added]);
+        }
+        table.fmt(f)
+    }
+}
