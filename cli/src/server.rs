@@ -87,3 +87,13 @@ fn raise_open_files_limit() {
         tracing::warn!("cannot raise the limit on open files from {current} to {wanted}: {error}");
     }
 }
+
+/// Parses a duration. `limits` is `allowed` in words.
+fn span_within(
+    text: &str,
+    allowed: std::ops::RangeInclusive<std::time::Duration>,
+    limits: &str,
+) -> Result<std::time::Duration, String> {
+    let span = terse_model::api::parse_duration(text).map_err(|error| error.to_string())?;
+    allowed.contains(&span).then_some(span).ok_or(format!("give {limits}"))
+}

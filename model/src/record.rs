@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Key, Link, Note, NoteId, OwnerId, Position, RequestId, Rule, Swap, Version, WallTime};
+use crate::{Key, Link, Note, NoteId, OwnerId, Position, RequestId, Rule, Swap, Version, WallTime, clicks::{Rollup, Subject}};
 
 /// All that a range keeps for a key. It is never removed, so a code is never free by accident.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,6 +48,7 @@ pub enum Item {
     Record(Key, Record),
     Note(NoteId, Note),
     Rule(Rule),
+    Rollup(Subject, Rollup),
 }
 
 impl Item {
@@ -56,6 +57,7 @@ impl Item {
             Self::Record(key, _) => key.position(),
             Self::Note(id, _) => id.position,
             Self::Rule(rule) => rule.pattern.position(),
+            Self::Rollup(subject, _) => subject.position(),
         }
     }
 }

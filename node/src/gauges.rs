@@ -12,6 +12,7 @@ pub(crate) fn register() {
         "terse_snapshot_received_bytes_total",
         "terse_snapshots_installed_total",
         "terse_splits_total",
+        "terse_rollups_written_total",
         "terse_connections_refused_total",
     ] {
         metrics::counter!(name).increment(0);
@@ -47,6 +48,8 @@ pub(crate) fn publish(member: &Member) {
     set("terse_replicas", report.groups.len() as u64);
     set("terse_leaders", led().count() as u64);
     set("terse_links", report.groups.iter().map(|group| group.links).sum());
+    let inboxes = member.ranges.read().values().map(|it| it.machine.summary().inbox_bytes).sum();
+    set("terse_click_inbox_bytes", inboxes);
     set("terse_groups_leaderless", leaderless.count() as u64);
     set("terse_groups_degraded", led().filter(is_degraded).count() as u64);
     set(

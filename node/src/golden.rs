@@ -315,7 +315,7 @@ fn formats_are_unchanged() {
         line("identity", Identity { store, plan: Some(plan.clone()), place }),
         line(
             "range-summary",
-            range::Summary { interval, last_change: index, links: 2, chosen: 3, bytes: 4 },
+            range::Summary { interval, last_change: index, links: 2, chosen: 3, bytes: 4, inbox_bytes: 5 },
         ),
         line(
             "range-commands",

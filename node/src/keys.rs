@@ -15,6 +15,7 @@
 //! | `n`, `r`, 4 bytes | some rules, while the meta group is founded again |
 //! | `n`, `s` | a number that rises when a range has left, while the index has entries of it |
 //! | `r` or `s`, position, 8 bytes | a report, or a link that awaits its scan, as a note |
+//! | `u` to `x`, position, … | [clicks](crate::clicks::keys) |
 //!
 //! Positions are 8 bytes, big-endian, so a range is one span in each space and no key names its
 //! range: a split moves nothing. A domain is a LEB128 integer.
@@ -22,6 +23,8 @@
 use terse_model::{Code, DomainId, Interval, Item, Key, NoteId, NoteKind, Pattern, Position};
 use terse_raft::{Error, Span};
 use terse_wire::codec;
+
+use crate::clicks;
 
 const CHOSEN: u8 = b'c';
 const LINKS: u8 = b'l';
@@ -35,14 +38,14 @@ pub(crate) const ROSTER: &[u8] = b"nc";
 pub(crate) const SAVED_RULES: &[u8] = b"nr";
 pub(crate) const UNSWEPT: &[u8] = b"ns";
 
-fn at(space: u8, position: Position) -> Vec<u8> {
+pub(crate) fn at(space: u8, position: Position) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(24);
     bytes.push(space);
     bytes.extend(position.0.to_be_bytes());
     bytes
 }
 
-fn span(space: u8, interval: Interval) -> Span {
+pub(crate) fn span(space: u8, interval: Interval) -> Span {
     let next = interval.last.0.checked_add(1);
     at(space, interval.first)..next.map_or(vec![space + 1], |next| at(space, Position(next)))
 }
@@ -108,10 +111,10 @@ pub(crate) fn note_span(kind: NoteKind, interval: Interval) -> Span {
     span(note_space(kind), interval)
 }
 
-/// What a key of a range holds, unless that can be built again.
+/// The link or note that a key of a range holds.
 pub(crate) fn item(key: &[u8], value: &[u8]) -> Result<Option<Item>, Error> {
     Ok(match (key.first(), note_id(key)) {
-        (Some(&CHOSEN), _) => None,
+        (Some(space), _) if *space == CHOSEN || clicks::keys::SPACES.contains(space) => None,
         (_, Some(id)) => Some(Item::Note(id, codec::decode(value)?)),
         _ => {
             let key = key_of(key).ok_or(Error::Damaged("a link's key is malformed"))?;
@@ -146,13 +149,14 @@ pub(crate) fn position_of(key: &[u8]) -> Option<Position> {
     Some(Position(u64::from_be_bytes(*key.get(1..)?.first_chunk()?)))
 }
 
-/// The spans that hold items.
+/// The spans that hold links and notes.
 pub(crate) fn item_spans(interval: Interval) -> impl Iterator<Item = Span> {
     [LINKS].into_iter().chain(NoteKind::ALL.map(note_space)).map(move |space| span(space, interval))
 }
 
 pub(crate) fn range_spans(interval: Interval) -> Vec<Span> {
-    let mut spans: Vec<_> = item_spans(interval).chain([chosen_span(interval)]).collect();
+    let others = clicks::keys::SPACES.into_iter().chain([CHOSEN]).map(|space| span(space, interval));
+    let mut spans: Vec<_> = item_spans(interval).chain(others).collect();
     spans.sort_by_key(|span| span.start[0]);
     spans
 }

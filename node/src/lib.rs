@@ -18,6 +18,7 @@
 //! merging of ranges.
 
 pub mod admin;
+mod clicks;
 mod desk;
 mod error;
 mod folder;
@@ -42,6 +43,7 @@ mod server;
 mod service;
 mod tenancy;
 
+pub use clicks::ClickSettings;
 pub use error::Error;
 pub use node::{Config, Node, Probe};
 pub use report::Wishes;

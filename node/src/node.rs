@@ -46,6 +46,7 @@ pub struct Config {
     pub wishes: Wishes,
     /// How long after its expiry a link shrinks to a tombstone. `None` is never.
     pub keep_expired: Option<Duration>,
+    pub clicks: crate::ClickSettings,
 }
 
 /// A running node. Dropping it stops it too, without waiting.
@@ -64,9 +65,9 @@ impl Node {
         let opened = tokio::task::spawn_blocking(move || Folder::open(&data, memory));
         let (folder, identity) = opened.await.map_err(io::Error::other)??;
         let credentials = Credentials::new(&secret);
-        let keep_expired = config.keep_expired;
+        let (keep_expired, clicks) = (config.keep_expired, config.clicks);
         let settings =
-            Settings { advertise, zone, join, credentials, limits, wishes, keep_expired };
+            Settings { advertise, zone, join, credentials, limits, wishes, keep_expired, clicks };
         let server = Arc::new(Server::new(settings, folder, identity));
         let probe = Probe { server: Arc::downgrade(&server), caught_up: Arc::default() };
 

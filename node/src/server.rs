@@ -48,6 +48,7 @@ pub(crate) struct Settings {
     pub limits: Limits,
     pub wishes: Wishes,
     pub keep_expired: Option<Duration>,
+    pub clicks: crate::ClickSettings,
 }
 
 /// What the node's connections share.
@@ -168,6 +169,7 @@ impl Server {
             failed = every(FLUSH_EVERY, storage, Storage::flush) => failed?,
             failed = every(MEASURE_DISK_EVERY, storage, measure) => failed?,
             failed = janitor::keep_tidy(member) => failed?,
+            failed = crate::clicks::upkeep::keep_up(member) => failed?,
             failed = index::sweep::keep_swept(&storage.state, tenancy) => failed?,
             () = leadership::keep_spread(member) => {}
             () = placement::run_when_leading(member) => {}

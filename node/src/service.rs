@@ -1,5 +1,7 @@
 //! Answers routers.
 
+mod clicks;
+
 use std::{
     collections::BTreeSet,
     sync::{
@@ -152,6 +154,18 @@ impl Service {
             Request::Rules { after, limit, from } => {
                 responder.reply(&Box::pin(self.rules(after, limit, from)).await);
             }
+            Request::Clicks { range, batch } => {
+                let schedule = self.member.settings.clicks.schedule();
+                let take = async { self.member.range(range)?.take_clicks(Some(batch), schedule).await };
+                responder.reply(&Box::pin(take).await);
+            }
+            Request::Stats { range, inquiry } => {
+                responder.reply(&Box::pin(self.figures(range, inquiry)).await);
+            }
+            Request::Totals(subjects) => responder.reply(&Box::pin(self.totals(subjects)).await),
+            Request::Hottest { range, limit } => {
+                responder.reply(&Box::pin(self.hottest(range, limit)).await);
+            }
             Request::Catalog => {
                 let catalog = self.member.roster.catalog();
                 let is_whole = !matches!(catalog.directory.phase, Phase::Restoring { .. });
@@ -301,6 +315,7 @@ fn refuse(request: &Request, responder: Responder, refusal: Refusal) {
     let refused = Err::<(), _>(refusal);
     match request {
         Request::Read(reads) => responder.reply(&vec![refused; reads.len()]),
+        Request::Totals(subjects) => responder.reply(&vec![refused; subjects.len()]),
         Request::Renew { positions, .. } => responder.reply(&vec![refused; positions.len()]),
         Request::Catalog => responder.reply(&None::<()>),
         _ => responder.reply(&refused),

@@ -1,13 +1,14 @@
 //! The effects of some log entries, which reach the state together with their checkpoint.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::ControlFlow};
 
 use serde::{Serialize, de::DeserializeOwned};
 use terse_wire::codec;
 
 use crate::{
-    Error, GroupId, ReplicaId, Span, State,
+    Error, GroupId, Look, ReplicaId, Span, State,
     format::{Checkpoint, Tenure},
+    look::{walk, within},
     state::{REPLICAS, checkpoint_key, tenure_record},
 };
 
@@ -113,5 +114,38 @@ impl<'a> Batch<'a> {
             }
             self.deletions.iter().for_each(|span| batch.delete_range(&span.start, &span.end));
         })
+    }
+}
+
+impl Look for Batch<'_> {
+    fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>, Error> {
+        Batch::get(self, key)
+    }
+
+    fn scan(
+        &self,
+        span: Span,
+        mut visit: impl FnMut(&[u8], &[u8]) -> Result<ControlFlow<()>, Error>,
+    ) -> Result<(), Error> {
+        let written = self.writes.range(span.clone());
+        let mut written = written.filter_map(|(key, value)| Some((key, value.as_ref()?))).peekable();
+        let mut flow = ControlFlow::Continue(());
+        walk(self.state.db().raw_iterator_opt(within(span)), |key, value| {
+            while flow.is_continue()
+                && let Some((key, value)) = written.next_if(|(own, _)| own[..] <= *key)
+            {
+                flow = visit(key, value)?;
+            }
+            if flow.is_continue() && !self.writes.contains_key(key) {
+                flow = visit(key, value)?;
+            }
+            Ok(flow)
+        })?;
+        while flow.is_continue()
+            && let Some((key, value)) = written.next()
+        {
+            flow = visit(key, value)?;
+        }
+        Ok(())
     }
 }

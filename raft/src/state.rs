@@ -19,6 +19,7 @@ use crate::{
     Error, GroupId, ReplicaId,
     disk::Disk,
     format::{Checkpoint, Membership, Tenure},
+    look::{walk, within},
     storage,
 };
 
@@ -91,8 +92,7 @@ fn group_key(space: u8, group: GroupId) -> Vec<u8> {
 
 /// For reading a span once, without pushing hot blocks out of the cache.
 pub(crate) fn scan_options(span: Span) -> ReadOptions {
-    let mut options = ReadOptions::default();
-    options.set_iterate_range(span);
+    let mut options = within(span);
     options.fill_cache(false);
     options
 }
@@ -127,23 +127,14 @@ impl State {
     pub fn scan(
         &self,
         span: Span,
-        mut visit: impl FnMut(&[u8], &[u8]) -> Result<ControlFlow<()>, Error>,
+        visit: impl FnMut(&[u8], &[u8]) -> Result<ControlFlow<()>, Error>,
     ) -> Result<(), Error> {
-        let mut cursor = self.db().raw_iterator_opt(scan_options(span));
-        cursor.seek_to_first();
-        while let Some((key, value)) = cursor.item()
-            && visit(key, value)?.is_continue()
-        {
-            cursor.next();
-        }
-        Ok(cursor.status()?)
+        walk(self.db().raw_iterator_opt(scan_options(span)), visit)
     }
 
     /// For short reads that will be repeated, whose blocks are worth caching.
     pub fn seeker(&self, span: Span) -> Seeker<'_> {
-        let mut options = ReadOptions::default();
-        options.set_iterate_range(span);
-        Seeker(self.db().raw_iterator_opt(options))
+        Seeker(self.db().raw_iterator_opt(within(span)))
     }
 
     pub(crate) fn add_derived(&self, mut keys: Vec<Vec<u8>>) -> Result<(), Error> {

@@ -10,8 +10,8 @@ use serde::{Serialize, de::DeserializeOwned};
 const VERSION: u8 = 1;
 
 /// The most that one value may take, so that a damaged length cannot exhaust memory. The largest
-/// real value is a range's Bloom filter.
-pub const MAX_BYTES: usize = 16 << 20;
+/// real values are a range's Bloom filter, and a backup's page with years of a busy owner's clicks.
+pub const MAX_BYTES: usize = 32 << 20;
 
 /// bincode counts integers at their width in memory, up to 16 times their encoded size.
 const DECODE_LIMIT: usize = 16 * MAX_BYTES;
@@ -45,6 +45,14 @@ pub fn encode_into<T: Serialize + ?Sized>(value: &T, bytes: &mut Vec<u8>) {
     bytes.push(VERSION);
     bincode::serde::encode_into_std_write(value, bytes, CONFIG)
         .expect("our types have a known length, and writing to memory cannot fail");
+}
+
+/// The length of the encoding, without making it.
+pub fn size<T: Serialize + ?Sized>(value: &T) -> usize {
+    let mut counter = bincode::enc::write::SizeWriter::default();
+    bincode::serde::encode_into_writer(value, &mut counter, CONFIG)
+        .expect("our types have a known length, and counting cannot fail");
+    1 + counter.bytes_written
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
@@ -91,6 +99,7 @@ mod tests {
     proptest! {
         #[test]
         fn round_trips(sample: Sample) {
+            prop_assert_eq!(size(&sample), encode(&sample).len());
             prop_assert_eq!(decode::<Sample>(&encode(&sample)).unwrap(), sample);
         }
 

@@ -35,8 +35,8 @@ const REPLY: u8 = 3;
 /// The callee dropped the call without replying.
 const ABANDONED: u8 = 4;
 
-/// Bytes that may wait for the socket: room for the largest message behind another.
-const MAX_QUEUED: usize = 2 * codec::MAX_BYTES;
+/// No message is queued behind more bytes than this, which leaves room for one behind the largest.
+const MAX_QUEUED: usize = codec::MAX_BYTES + BUFFER;
 
 /// Buffers start at this size, and return to it after a large message.
 const BUFFER: usize = 64 << 10;

@@ -69,6 +69,7 @@ impl Memory {
             Item::Record(key, _) => format!("{key:?}"),
             Item::Note(id, _) => format!("{id:?}"),
             Item::Rule(rule) => rule.pattern.to_string(),
+            Item::Rollup(subject, rollup) => format!("{subject:?} {:?}", rollup.day),
         };
         self.items.borrow_mut().insert((item.position(), name), item);
     }

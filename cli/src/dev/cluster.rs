@@ -51,6 +51,7 @@ impl Cluster {
                 log_size: budgets.log_size,
                 move_rate: budgets.move_rate,
                 keep_expired: budgets.keep_expired,
+                clicks: budgets.clicks(),
                 wishes: Wishes { range_size: budgets.range_size, dead_after: None },
             };
             self.nodes.push(Node::start(config).await?);

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use terse_node::{Config, Node, Wishes};
+use terse_model::clicks::Retention;
+use terse_node::{ClickSettings, Config, Node, Wishes};
 
-use super::ProcessArgs;
+use super::{ProcessArgs, span_within};
 use crate::settings::{Address, SecretArg, WrongCall, size};
 
 /// The zone of every node that is not given one.
@@ -17,6 +18,8 @@ const MAX_ZONE_CHARS: usize = 64;
 
 /// Any less, and a node would be given up during an ordinary election.
 const MIN_DEAD_AFTER: Duration = Duration::from_secs(3);
+
+const DAY: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -74,6 +77,34 @@ pub struct Budgets {
     /// Shrink a link to a tombstone this long after it has expired, or `never`
     #[arg(long, value_name = "DURATION", default_value = "never", value_parser = parse_keep)]
     pub keep_expired: Keep,
+
+    /// How often clicks are added into rollups; they show in statistics at once all the same
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = parse_period)]
+    rollup_every: Duration,
+
+    /// How long a day's clicks keep their hours
+    #[arg(long, value_name = "DURATION", default_value = "90d", value_parser = parse_retention)]
+    keep_hours: Duration,
+
+    /// How long clicks keep their day; totals stay for ever
+    #[arg(long, value_name = "DURATION", default_value = "730d", value_parser = parse_retention)]
+    keep_days: Duration,
+}
+
+impl Budgets {
+    pub fn clicks(&self) -> ClickSettings {
+        let Self { rollup_every, keep_hours, keep_days, .. } = *self;
+        ClickSettings { rollup_every, keep_hours, keep_days }
+    }
+}
+
+fn parse_period(text: &str) -> Result<Duration, String> {
+    span_within(text, Duration::from_secs(1)..=DAY, "1s to 24h")
+}
+
+fn parse_retention(text: &str) -> Result<Duration, String> {
+    let days = Retention::LONGEST.as_secs() / DAY.as_secs();
+    span_within(text, DAY..=Retention::LONGEST, &format!("1d to {days}d"))
 }
 
 /// `None` is for ever.
@@ -117,6 +148,7 @@ pub async fn run(args: Args) -> Result<()> {
         log_size: args.budgets.log_size,
         move_rate: args.budgets.move_rate,
         keep_expired: args.budgets.keep_expired,
+        clicks: args.budgets.clicks(),
         wishes: Wishes { range_size: args.budgets.range_size, dead_after: args.dead_after },
     })
     .await?;

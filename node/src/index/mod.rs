@@ -77,7 +77,7 @@ pub(crate) fn of_item(item: &Item) -> Vec<Vec<u8>> {
     match item {
         Item::Record(key, record) => of_record(key, record),
         Item::Note(id, note) => of_note(*id, note),
-        Item::Rule(_) => Vec::new(),
+        Item::Rule(_) | Item::Rollup(..) => Vec::new(),
     }
 }
 

@@ -3,12 +3,17 @@
 use serde::{Deserialize, Serialize};
 use terse_model::{
     Action, Effect, GroupId, Index, Interval, Item, Key, NodeId, Note, NoteBody, NoteId, NoteKind,
-    Op, Outcome, Position, Record, Swap, WallTime, Write, lease::Change,
+    Op, Outcome, Position, Record, Swap, WallTime, Write,
+    clicks::{self, Day, Life, Retention, Subject, Tally},
+    lease::Change,
 };
 use terse_raft::{Batch, Error, Reply};
 use terse_wire::{codec, planted};
 
-use crate::{ids, index, keys};
+use crate::{
+    clicks::{inbox::{Inbox, Schedule}, rollups::History},
+    ids, index, keys,
+};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Command {
@@ -21,6 +26,10 @@ pub(crate) enum Command {
     Load(Vec<Item>),
     /// A recovered range's first command: it gives up all after `last`, and begins a new feed.
     Secede { last: Position },
+    /// Takes a router's clicks, if any, and folds those that are due. Replies with the `Interval`.
+    Clicks { batch: Option<clicks::Batch>, schedule: Schedule },
+    /// Prunes those of the rollups that are past retention. Replies with `()`.
+    Prune { rollups: Vec<(Subject, Day)>, kept: Retention },
 }
 
 /// What a range knows of itself. It is stored with the applied index.
@@ -38,15 +47,17 @@ pub(crate) struct Summary {
     pub chosen: u64,
     /// Of keys and values, before compression.
     pub bytes: u64,
+    /// Of the clicks that are yet to be folded. They are not in `bytes`, and a split divides them exactly.
+    pub inbox_bytes: u64,
 }
 
 impl Summary {
     pub fn empty(interval: Interval) -> Self {
-        Self { interval, last_change: Index(0), links: 0, chosen: 0, bytes: 0 }
+        Self { interval, last_change: Index(0), links: 0, chosen: 0, bytes: 0, inbox_bytes: 0 }
     }
 
     /// Takes `upper` away, with its share of the counts.
-    fn divide(&mut self, upper: Interval, index: Index) -> Self {
+    fn divide(&mut self, upper: Interval, index: Index, inbox_bytes: u64) -> Self {
         let whole = self.interval.width();
         let share = |count: &mut u64| {
             let share = (u128::from(*count) * upper.width() / whole) as u64;
@@ -60,6 +71,7 @@ impl Summary {
             links: share(&mut self.links),
             chosen: share(&mut self.chosen),
             bytes: share(&mut self.bytes),
+            inbox_bytes,
         }
     }
 }
@@ -73,7 +85,7 @@ pub(super) struct Execution<'a, 'b> {
     pub changes: Vec<Change>,
 }
 
-impl Execution<'_, '_> {
+impl<'b> Execution<'_, 'b> {
     pub fn run(&mut self, command: Command) -> Result<Reply, Error> {
         Ok(match command {
             Command::Write(ops) => {
@@ -85,17 +97,30 @@ impl Execution<'_, '_> {
                 Box::new(outcomes.collect::<Result<Vec<_>, _>>()?)
             }
             Command::Split { interval, child } => {
-                self.split(interval, child);
+                self.split(interval, child)?;
                 Box::new(())
             }
             Command::Load(items) => Box::new(self.load(items)?),
             Command::Secede { last } => {
                 if last < self.summary.interval.last {
                     let upper = Interval { first: Position(last.0 + 1), ..self.summary.interval };
-                    self.summary.divide(upper, self.index);
+                    self.give_up(upper)?;
                     self.batch.shed(keys::range_spans(upper));
                 }
                 self.summary.last_change = self.index;
+                Box::new(())
+            }
+            Command::Clicks { batch, schedule } => {
+                Inbox::open(self.batch, self.summary)?.receive(batch, schedule, self.index)?;
+                Box::new(self.summary.interval)
+            }
+            Command::Prune { rollups, kept } => {
+                let mut tally = Tally::default();
+                for (subject, day) in rollups {
+                    if self.summary.interval.contains(subject.position()) {
+                        self.history(&subject).prune(day, kept, &mut tally)?;
+                    }
+                }
                 Box::new(())
             }
         })
@@ -122,6 +147,9 @@ impl Execution<'_, '_> {
             }
             Effect::Store(record) => {
                 self.store(&key, stored_key, former.as_ref(), &record);
+                if record.link().is_none() {
+                    self.history(&Subject::Link(key.clone(), Life::of(&record))).erase()?;
+                }
                 if scan {
                     let id = NoteId::of_link(NoteKind::Scan, &key);
                     let body = NoteBody::Scan { key: key.clone(), due: WallTime(0) };
@@ -176,15 +204,26 @@ impl Execution<'_, '_> {
         self.batch.rederive(entries(former), entries(note));
     }
 
-    fn split(&mut self, interval: Interval, child: GroupId) {
+    fn history(&mut self, subject: &Subject) -> History<'_, 'b> {
+        History::of(subject, self.batch, self.summary)
+    }
+
+    /// Returns the summary of that part.
+    fn give_up(&mut self, upper: Interval) -> Result<Summary, Error> {
+        let inbox_bytes = Inbox::open(self.batch, self.summary)?.divide(upper)?;
+        Ok(self.summary.divide(upper, self.index, inbox_bytes))
+    }
+
+    fn split(&mut self, interval: Interval, child: GroupId) -> Result<(), Error> {
         let halves = interval.halves().filter(|_| interval == self.summary.interval);
-        let (Some((_, upper)), Some(voters)) = (halves, self.batch.steady_voters()) else { return };
-        let summary = self.summary.divide(upper, self.index);
+        let (Some((_, upper)), Some(voters)) = (halves, self.batch.steady_voters()) else { return Ok(()) };
+        let summary = self.give_up(upper)?;
         match voters.into_iter().find(|voter| voter.node == self.node.0) {
             Some(own) => self.batch.bear(ids::raft_group(child), own, self.index.0, &summary),
             // This replica has been removed, and is yet to hear of it.
             None => self.batch.shed(keys::range_spans(upper)),
         }
+        Ok(())
     }
 
     fn load(&mut self, items: Vec<Item>) -> Result<bool, Error> {
@@ -202,6 +241,7 @@ impl Execution<'_, '_> {
                 Item::Note(id, note) => {
                     _ = self.swap(Swap { id, expected: None, note: Some(note) })?
                 }
+                Item::Rollup(subject, rollup) => self.history(&subject).load(&rollup)?,
                 Item::Rule(_) => return Ok(false),
             }
         }
@@ -209,6 +249,6 @@ impl Execution<'_, '_> {
     }
 }
 
-fn stored_bytes(key: &[u8], value: &impl Serialize) -> u64 {
-    (key.len() + codec::encode(value).len()) as u64
+pub(crate) fn stored_bytes(key: &[u8], value: &impl Serialize) -> u64 {
+    (key.len() + codec::size(value)) as u64
 }

@@ -7,12 +7,12 @@ use terse_model::{
     Bloom, Cursor, Gathered, GroupId, Index, Interval, Item, Key, NodeId, Position, Query,
     message::{FilterReply, ReadReply, Refusal},
 };
-use terse_raft::{Batch, Committed, Error, Reply, Span, State};
+use terse_raft::{Batch, Committed, Error, Reply, Span, State, View};
 use terse_wire::codec;
 use tokio::sync::Notify;
 
 use super::commands::{Execution, Summary};
-use crate::{admin::Page, ids, index, keys, publisher::Publisher};
+use crate::{admin::Page, clicks, ids, index, keys, publisher::Publisher};
 
 /// A page of a backup ends with the position at which one kind of item reaches this size.
 const PAGE_BYTES: usize = 1 << 20;
@@ -84,6 +84,22 @@ impl Machine {
         Ok(self.summary().interval.contains(position).then_some(record).ok_or(Refusal::NotOwned))
     }
 
+    /// Has `read` look at one moment of the state, in which the range holds `position`. It is also
+    /// given an interval that the range has had, whose first position never changes.
+    pub fn look<T>(
+        &self,
+        position: Position,
+        read: impl FnOnce(&View<'_>, Interval) -> Result<T, Error>,
+    ) -> Result<Result<T, Refusal>, Error> {
+        let _whole = match self.reading(Index(0)) {
+            Ok(whole) => whole,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        // In this order: an interval only shrinks, so what it holds now it held in the view.
+        let (view, held) = (self.state.view(), self.summary().interval);
+        if held.contains(position) { read(&view, held).map(Ok) } else { Ok(Err(Refusal::NotOwned)) }
+    }
+
     pub fn filter(
         &self,
         applied: Index,
@@ -112,32 +128,34 @@ impl Machine {
 
     /// The first items of `wanted`.
     pub fn page(&self, wanted: Interval) -> Result<Result<Page, Refusal>, Error> {
-        let _whole = match self.reading(Index(0)) {
-            Ok(whole) => whole,
-            Err(refusal) => return Ok(Err(refusal)),
-        };
-        let last = wanted.last.min(self.summary().interval.last).max(wanted.first);
-        let mut page = Page { last, items: Vec::new() };
-        for span in keys::item_spans(Interval { last, ..wanted }) {
-            let mut bytes = 0;
-            self.state.scan(span, |key, value| {
-                let position = position_of(key)?;
-                if position > page.last {
-                    return Ok(ControlFlow::Break(()));
-                }
-                bytes += key.len() + value.len();
-                if bytes >= PAGE_BYTES {
-                    page.last = position;
-                }
-                page.items.extend(keys::item(key, value)?);
-                Ok(ControlFlow::Continue(()))
-            })?;
-        }
-        page.items.retain(|item| item.position() <= page.last);
-        page.items.sort_by_cached_key(Item::position);
-        let owned = self.summary().interval.covers(Interval { last: page.last, ..wanted });
-        Ok(owned.then_some(page).ok_or(Refusal::NotOwned))
+        self.look(wanted.first, |view, held| page(view, held, wanted))
     }
+}
+
+fn page(view: &View<'_>, held: Interval, wanted: Interval) -> Result<Page, Error> {
+    let mut page = Page { last: wanted.last.min(held.last), items: Vec::new() };
+    for span in keys::item_spans(Interval { last: page.last, ..wanted }) {
+        let mut bytes = 0;
+        view.sweep(span, |key, value| {
+            let position = position_of(key)?;
+            if position > page.last {
+                return Ok(ControlFlow::Break(()));
+            }
+            bytes += key.len() + value.len();
+            if bytes >= PAGE_BYTES {
+                page.last = position;
+            }
+            page.items.extend(keys::item(key, value)?);
+            Ok(ControlFlow::Continue(()))
+        })?;
+    }
+    let rollups;
+    (rollups, page.last) =
+        clicks::read::page(view, held, Interval { last: page.last, ..wanted }, PAGE_BYTES)?;
+    page.items.extend(rollups);
+    page.items.retain(|item| item.position() <= page.last);
+    page.items.sort_by_cached_key(Item::position);
+    Ok(page)
 }
 
 /// One part of a list for all of `ranges`, each of which has passed its barrier or says why not.

@@ -6,19 +6,20 @@ mod proposer;
 
 use std::sync::Arc;
 
-pub(crate) use commands::{Command, Summary};
+pub(crate) use commands::{Command, Summary, stored_bytes};
 pub(crate) use machine::{Machine, gather};
 use proposer::Proposer;
 pub(crate) use proposer::Turns;
 use terse_model::{
     GroupId, Index, Interval, Item, NodeId, Op, Outcome, RouterId,
+    clicks::{Batch, Day, Retention, Subject},
     message::{Refusal, Renewal},
 };
 use terse_raft::{Error, Host, ReplicaId, State, blocking};
 use terse_wire::{Connection, planted};
 use tokio::sync::Notify;
 
-use crate::{ids, replica::Replica};
+use crate::{clicks::inbox::Schedule, ids, replica::Replica};
 
 pub(crate) struct Range {
     pub replica: Replica,
@@ -62,6 +63,17 @@ impl Range {
         self.replica.leading()?;
         let (_, owned) = self.replica.propose::<bool>(Command::Load(items)).await?;
         owned.then_some(()).ok_or(Refusal::NotOwned)
+    }
+
+    /// Returns what the range held when it came to them.
+    pub async fn take_clicks(&self, batch: Option<Batch>, schedule: Schedule) -> Result<Interval, Refusal> {
+        self.replica.leading()?;
+        Ok(self.replica.propose(Command::Clicks { batch, schedule }).await?.1)
+    }
+
+    pub async fn prune(&self, rollups: Vec<(Subject, Day)>, kept: Retention) -> Result<(), Refusal> {
+        self.replica.leading()?;
+        self.replica.propose::<()>(Command::Prune { rollups, kept }).await.map(drop)
     }
 
     /// After this, a read of the state is linearizable.

@@ -1,0 +1,216 @@
+//! All that changes a subject's rollups. Its head always has the latest of their days.
+
+use std::{cmp::Reverse, ops::ControlFlow};
+
+use bytes::Bytes;
+use terse_model::{
+    Interval, Position, Record,
+    clicks::{Day, Entries, Entry, Hour, Life, Malformed, Name, Retention, Rollup, Subject, Tally},
+};
+use terse_raft::{Batch, Error, Look};
+use terse_wire::codec;
+
+use super::{damaged, inbox::Waiting, keys};
+use crate::range::{Summary, stored_bytes};
+
+/// Of each cell, which makes 131,072 in all.
+const HOTTEST_LINKS: usize = 32;
+
+/// To stop at a router's mistake would stop every replica, again at each start.
+pub(super) fn skip(error: &Malformed) {
+    tracing::error!("skipped some of a router's clicks: {error}");
+}
+
+#[derive(Default)]
+pub(crate) struct Folded {
+    /// With their keys.
+    pub rollups: Vec<(Vec<u8>, Rollup)>,
+    pub replaced_bytes: u64,
+    /// Entries of the links with the most clicks in the chunks.
+    pub hottest: Bytes,
+}
+
+/// The rollups that the entries in `wanted` make of those that are stored. It writes nothing.
+pub(crate) fn fold(
+    state: &impl Look,
+    chunks: &[Waiting],
+    wanted: Interval,
+    tally: &mut Tally,
+) -> Result<Folded, Error> {
+    let (mut entries, mut order) = (Vec::new(), Vec::new());
+    for (hour, bytes) in chunks {
+        for entry in Entries::of(bytes) {
+            match entry.and_then(|entry| Ok((entry.name.position()?, entry))) {
+                Ok((position, entry)) if wanted.contains(position) => {
+                    order.push((position, entries.len()));
+                    entries.push((*hour, entry));
+                }
+                Ok(_) => {}
+                Err(error) => skip(&error),
+            }
+        }
+    }
+    order.sort_unstable();
+
+    let (mut folded, mut links, mut run) = (Folded::default(), Vec::new(), Vec::new());
+    for at_position in order.chunk_by(|a, b| a.0 == b.0) {
+        run.clear();
+        run.extend(at_position.iter().map(|(_, place)| entries[*place]));
+        run.sort_by_key(|(hour, entry)| (entry.name, hour.day()));
+        for own in run.chunk_by(|a, b| a.1.name == b.1.name) {
+            let (name, clicks) = (own[0].1.name, own.iter().map(|it| it.1.clicks).sum::<u64>());
+            // One click says little of whether another will follow.
+            if folded.add(state, at_position[0].0, own, tally)? && clicks > 1 && name.is_link() {
+                links.push((Reverse(clicks), name));
+            }
+        }
+    }
+    links.sort_unstable();
+    let mut hottest = Vec::new();
+    for (Reverse(clicks), name) in links.into_iter().take(HOTTEST_LINKS) {
+        Entry::bare(name, clicks).write(&mut hottest);
+    }
+    Ok(Folded { hottest: hottest.into(), ..folded })
+}
+
+impl Folded {
+    /// Adds one subject's entries, which are in the order of their days. Returns false if it is a
+    /// link that has been deleted.
+    fn add(
+        &mut self,
+        state: &impl Look,
+        position: Position,
+        entries: &[(Hour, Entry<'_>)],
+        tally: &mut Tally,
+    ) -> Result<bool, Error> {
+        let name = entries[0].1.name;
+        let head_key = keys::head(position, name);
+        let mut head: Option<Rollup> = state.get(&head_key)?;
+        match &head {
+            Some(head) => self.replaced_bytes += stored_bytes(&head_key, head),
+            // A delete takes the head with it, so only a first click needs this read.
+            None if !exists(state, name)? => return Ok(false),
+            None => {}
+        }
+        let mut total = head.as_ref().and_then(|head| head.total).unwrap_or(0);
+        for of_day in entries.chunk_by(|a, b| a.0.day() == b.0.day()) {
+            let day = of_day[0].0.day();
+            let day_key = head.as_ref().filter(|head| day < head.day).map(|_| keys::day(&head_key, day));
+            let former = match &day_key {
+                Some(key) => {
+                    state.get(key)?.inspect(|it| self.replaced_bytes += stored_bytes(key, it))
+                }
+                None => head.take_if(|head| head.day == day),
+            };
+            former.map_or(Ok(()), |former| tally.absorb(&former.tally)).map_err(damaged)?;
+            let before = tally.clicks;
+            for (hour, entry) in of_day {
+                tally.add_entry(*hour, entry).unwrap_or_else(|error| skip(&error));
+            }
+            total = total.saturating_add(tally.clicks - before);
+            let rollup = Rollup { day, tally: tally.take(), total: None };
+            let earlier = match day_key {
+                Some(key) => Some((key, rollup)),
+                None => head.replace(rollup).map(|old| (keys::day(&head_key, old.day), old)),
+            };
+            self.rollups.extend(earlier.map(|(key, old)| (key, Rollup { total: None, ..old })));
+        }
+        self.rollups.extend(head.map(|head| (head_key, Rollup { total: Some(total), ..head })));
+        Ok(true)
+    }
+}
+
+fn exists(state: &impl Look, name: Name<'_>) -> Result<bool, Error> {
+    Ok(match name.subject().inspect_err(skip) {
+        Ok(Subject::Link(key, life)) => {
+            let record: Option<Record> = state.get(&crate::keys::link(key.position(), &key))?;
+            record.is_some_and(|record| record.link().is_some() && Life::of(&record) == life)
+        }
+        other => other.is_ok(),
+    })
+}
+
+/// Whether a rollup holds anything that is past retention.
+pub(crate) fn is_overdue(rollup: &Rollup, kept: Retention) -> Result<bool, Error> {
+    let has_hours = || Tally::points(&rollup.tally, rollup.day, true).map(|it| !it.is_empty());
+    Ok(rollup.day != Day::ARCHIVE
+        && (rollup.day < kept.days || (rollup.day < kept.hours && has_hours().map_err(damaged)?)))
+}
+
+/// One subject's rollups, while a command is applied.
+pub(crate) struct History<'a, 'b> {
+    batch: &'a mut Batch<'b>,
+    summary: &'a mut Summary,
+    head: Vec<u8>,
+}
+
+impl<'a, 'b> History<'a, 'b> {
+    pub fn of(subject: &Subject, batch: &'a mut Batch<'b>, summary: &'a mut Summary) -> Self {
+        Self { batch, summary, head: keys::head(subject.position(), Name(&subject.name())) }
+    }
+
+    fn key(&self, rollup: &Rollup) -> Vec<u8> {
+        if rollup.total.is_some() { self.head.clone() } else { keys::day(&self.head, rollup.day) }
+    }
+
+    fn put(&mut self, rollup: &Rollup) {
+        self.summary.bytes += self.batch.put(self.key(rollup), rollup);
+    }
+
+    fn remove(&mut self, rollup: &Rollup) {
+        let key = self.key(rollup);
+        self.summary.bytes = self.summary.bytes.saturating_sub(stored_bytes(&key, rollup));
+        self.batch.delete(key);
+    }
+
+    fn before_head(&self) -> Result<Vec<Rollup>, Error> {
+        let mut rollups = Vec::new();
+        self.batch.scan(keys::days(&self.head, Day::ARCHIVE, Day::LAST), |_, value| {
+            rollups.push(codec::decode(value)?);
+            Ok(ControlFlow::Continue(()))
+        })?;
+        Ok(rollups)
+    }
+
+    /// From a backup, which may bring it twice.
+    pub fn load(mut self, rollup: &Rollup) -> Result<(), Error> {
+        if self.batch.get::<Rollup>(&self.key(rollup))?.is_none() {
+            self.put(rollup);
+        }
+        Ok(())
+    }
+
+    pub fn erase(mut self) -> Result<(), Error> {
+        if let Some(head) = self.batch.get(&self.head)? {
+            self.before_head()?.iter().chain([&head]).for_each(|rollup| self.remove(rollup));
+        }
+        Ok(())
+    }
+
+    /// Forgets the hours of `day`, or adds it to the archive, if that is due.
+    pub fn prune(mut self, day: Day, kept: Retention, tally: &mut Tally) -> Result<(), Error> {
+        let found = match self.batch.get::<Rollup>(&self.head)? {
+            Some(head) if head.day == day => Some(head),
+            _ => self.batch.get(&keys::day(&self.head, day))?,
+        };
+        let Some(rollup) = found else { return Ok(()) };
+        if !is_overdue(&rollup, kept)? {
+            return Ok(());
+        }
+        let (day, others) = match rollup.total {
+            _ if day >= kept.days => (day, Vec::new()),
+            Some(_) => (Day::ARCHIVE, self.before_head()?),
+            None => {
+                let archive = self.batch.get(&keys::day(&self.head, Day::ARCHIVE))?;
+                (Day::ARCHIVE, Vec::from_iter(archive))
+            }
+        };
+        for part in others.iter().chain([&rollup]) {
+            tally.absorb(&part.tally).map_err(damaged)?;
+            self.remove(part);
+        }
+        tally.forget_hours();
+        self.put(&Rollup { day, tally: tally.take(), total: rollup.total });
+        Ok(())
+    }
+}
