@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Key, Link, Note, NoteId, OwnerId, Position, RequestId, Rule, Swap, Version, WallTime, clicks::{Rollup, Subject}};
+use crate::{
+    Key, Link, Note, NoteId, OwnerId, Position, RequestId, Rule, Swap, Version, WallTime,
+    clicks::{Rollup, Subject},
+};
 
 /// All that a range keeps for a key. It is never removed, so a code is never free by accident.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

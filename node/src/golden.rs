@@ -258,6 +258,84 @@ fn placement() -> [String; 8] {
     ]
 }
 
+fn clicks(key: &Key) -> Vec<String> {
+    use terse_model::clicks::{Entry, *};
+
+    use crate::clicks::{
+        inbox::{Pile, Piles, Schedule},
+        keys,
+    };
+    let (owner, range, router, hour) = (OwnerId(5), GroupId(14), RouterId(15), Hour(500_003));
+    let subjects = [
+        Subject::Link(key.clone(), Life::FIRST),
+        Subject::Link(key.clone(), Life::begun_by(RequestId(8))),
+        Subject::Owner(owner),
+        Subject::Tag(owner, Tag::parse("g").unwrap()),
+    ];
+    let (browser, system) = (Browser::named("Firefox").unwrap(), System::named("iOS").unwrap());
+    let software = Software { browser, system, form: Form::named("tablet").unwrap() };
+    let click = |hash, referrer| Click {
+        visitor: Visitor::of(hash),
+        software,
+        country: Country::parse("DE"),
+        referrer,
+    };
+    let clicks = [click(u64::MAX / 3, Some("a.b")), click(1, None)];
+    let (mut tally, mut room, mut entries) = (Tally::default(), Vec::new(), Vec::new());
+    let name = subjects[1].name();
+    let single = Entry::of_clicks(Name(&name), &clicks, 3, &mut room);
+    single.write(&mut entries);
+    tally.add_entry(hour, &single).unwrap();
+    tally.add_link(key, 2);
+    let point = Point { start: hour, clicks: 2, bots: 3 };
+    let kept = Retention { hours: Day(41), days: Day(42) };
+    let figures = Figures { series: vec![point], kept, ..tally.figures() };
+    let rollup = Rollup { day: hour.day(), tally: tally.take(), total: Some(43) };
+    tally.absorb(&rollup.tally).unwrap();
+    Entry::of_tally(Name(&subjects[2].name()), &mut tally, &mut room).write(&mut entries);
+    for n in 0..20_000u64 {
+        tally.add(&click(xxhash_rust::xxh3::xxh3_64(&n.to_le_bytes()), None));
+    }
+    let dense = xxhash_rust::xxh3::xxh3_64(&tally.take());
+
+    let chunk = Chunk { within: Cell(44).interval(), hour, entries: entries.into() };
+    let (batch, place) = (Batch { router, number: 45, chunks: vec![chunk.clone()] }, chunk.within);
+    let schedule = Schedule { now: WallTime(46), period: std::time::Duration::from_secs(47) };
+    let heads = subjects.iter().map(|it| keys::head(it.position(), Name(&it.name())));
+    let others = [
+        keys::day(&keys::head(key.position(), Name(&name)), hour.day()),
+        keys::chunk(place.first, 48),
+        keys::hottest(place.first),
+        keys::piles(place),
+        keys::mark(place, router),
+    ];
+    let stored: Vec<_> = heads.chain(others).map(hex::encode).collect();
+    let piles = Piles([(Cell(44), Pile { chunks: 49, bytes: 50, since: WallTime(51) })].into());
+    let subject = subjects[3].clone();
+    let inquiry = Inquiry { subject: subject.clone(), first: Day(1), last: Day(2), hourly: true };
+    let requests = [
+        Request::Clicks { range, batch: batch.clone() },
+        Request::Stats { range, inquiry },
+        Request::Totals(subjects.map(|subject| (range, subject)).into()),
+        Request::Hottest { range, limit: 52 },
+    ];
+    let commands = [
+        range::Command::Clicks { batch: Some(batch), schedule },
+        range::Command::Prune { rollups: vec![(subject.clone(), hour.day())], kept },
+    ];
+    vec![
+        format!("click-keys {}\n", stored.join(" ")),
+        format!("hash-of-dense-tally {dense:x}\n"),
+        line("click-requests", requests),
+        line("click-commands", commands),
+        line("rollup", Item::Rollup(subject, rollup)),
+        line("piles", piles),
+        line::<crate::clicks::inbox::Waiting>("waiting-chunk", (chunk.hour, chunk.entries)),
+        line::<crate::clicks::inbox::Mark>("mark", (45, Index(16))),
+        line("figures", figures),
+    ]
+}
+
 #[test]
 fn formats_are_unchanged() {
     let key = Key { domain: DomainId(300), code: Code::parse("café").unwrap() };
@@ -315,7 +393,14 @@ fn formats_are_unchanged() {
         line("identity", Identity { store, plan: Some(plan.clone()), place }),
         line(
             "range-summary",
-            range::Summary { interval, last_change: index, links: 2, chosen: 3, bytes: 4, inbox_bytes: 5 },
+            range::Summary {
+                interval,
+                last_change: index,
+                links: 2,
+                chosen: 3,
+                bytes: 4,
+                inbox_bytes: 5,
+            },
         ),
         line(
             "range-commands",
@@ -377,6 +462,7 @@ fn formats_are_unchanged() {
         line("ack", Ack::Feed { router, group: range, position: index }),
         line("digest", (Request::Digest(range), Digest { index, hash: 28 })),
     ];
-    let actual = lines.concat() + &placement().concat() + &platform(&key, &edited).concat();
+    let actual =
+        [lines.into(), placement().into(), platform(&key, &edited), clicks(&key)].concat().concat();
     assert!(actual == include_str!("golden.txt"), "the bytes are now:\n{actual}");
 }

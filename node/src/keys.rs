@@ -155,7 +155,8 @@ pub(crate) fn item_spans(interval: Interval) -> impl Iterator<Item = Span> {
 }
 
 pub(crate) fn range_spans(interval: Interval) -> Vec<Span> {
-    let others = clicks::keys::SPACES.into_iter().chain([CHOSEN]).map(|space| span(space, interval));
+    let others =
+        clicks::keys::SPACES.into_iter().chain([CHOSEN]).map(|space| span(space, interval));
     let mut spans: Vec<_> = item_spans(interval).chain(others).collect();
     spans.sort_by_key(|span| span.start[0]);
     spans

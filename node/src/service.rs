@@ -156,7 +156,8 @@ impl Service {
             }
             Request::Clicks { range, batch } => {
                 let schedule = self.member.settings.clicks.schedule();
-                let take = async { self.member.range(range)?.take_clicks(Some(batch), schedule).await };
+                let take =
+                    async { self.member.range(range)?.take_clicks(Some(batch), schedule).await };
                 responder.reply(&Box::pin(take).await);
             }
             Request::Stats { range, inquiry } => {

@@ -117,6 +117,13 @@ impl<'a> Batch<'a> {
     }
 }
 
+impl State {
+    /// A batch that belongs to no log, with which a machine's commands can be tested.
+    pub fn rehearse<T>(&self, group: GroupId, run: impl FnOnce(Batch<'_>) -> T) -> T {
+        run(Batch::new(self, group, &mut Checkpoint::default()))
+    }
+}
+
 impl Look for Batch<'_> {
     fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>, Error> {
         Batch::get(self, key)
@@ -128,7 +135,8 @@ impl Look for Batch<'_> {
         mut visit: impl FnMut(&[u8], &[u8]) -> Result<ControlFlow<()>, Error>,
     ) -> Result<(), Error> {
         let written = self.writes.range(span.clone());
-        let mut written = written.filter_map(|(key, value)| Some((key, value.as_ref()?))).peekable();
+        let mut written =
+            written.filter_map(|(key, value)| Some((key, value.as_ref()?))).peekable();
         let mut flow = ControlFlow::Continue(());
         walk(self.state.db().raw_iterator_opt(within(span)), |key, value| {
             while flow.is_continue()

@@ -17,7 +17,7 @@ use crate::signpost::Signpost;
 
 /// What an entry takes besides what it points to: its slot in the cache's tables, the key of an
 /// entry evicted before it, and the allocator's overhead.
-const ENTRY_OVERHEAD: u64 = 240;
+const ENTRY_OVERHEAD: u64 = 264;
 
 /// The mean length that the cache's tables are sized for.
 const TYPICAL_DESTINATION: u64 = 100;
@@ -39,10 +39,15 @@ pub(crate) struct Cache(Option<quick_cache::sync::Cache<Key, (Signpost, Ticket),
 
 impl Cache {
     pub fn new(bytes: u64) -> Self {
-        let entries = (bytes / (ENTRY_OVERHEAD + TYPICAL_DESTINATION)) as usize;
+        let entries = Self::room(bytes);
         Self(
             (entries > 0).then(|| quick_cache::sync::Cache::with_weighter(entries, bytes, ByBytes)),
         )
+    }
+
+    /// About how many links fit.
+    pub fn room(bytes: u64) -> usize {
+        (bytes / (ENTRY_OVERHEAD + TYPICAL_DESTINATION)) as usize
     }
 
     /// The link as of the holder's position. Whether that is fresh is for the lease to say.

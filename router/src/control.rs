@@ -11,6 +11,8 @@ use tokio::{
 };
 
 use crate::{
+    cache::Cache,
+    clicks::warm_cache,
     clock,
     cluster::{self, Cluster, Nodes},
     ports::Port,
@@ -28,6 +30,7 @@ pub(crate) struct Control {
     pub cache_size: u64,
     pub filter_size: u64,
     pub max_id_block: u64,
+    pub warm_links: usize,
 }
 
 impl Control {
@@ -51,7 +54,7 @@ impl Control {
                 cluster::keep_filters(&nodes, self.filter_size),
                 cluster::keep_in_touch(&cluster, &self.join),
                 cluster.blocks.keep_stocked(&nodes, self.max_id_block),
-                self.warm_up(&cluster),
+                self.warm_up(&nodes),
             )
         };
         tokio::select! {
@@ -60,7 +63,8 @@ impl Control {
         }
     }
 
-    async fn warm_up(&self, cluster: &Cluster) {
+    async fn warm_up(&self, nodes: &Nodes) {
+        let cluster = &nodes.cluster;
         let is_warm = || {
             let filtered = cluster.ranges.all().iter().all(|range| range.holder.filter_bytes() > 0);
             cluster.groups().iter().all(|group| group.is_leased(clock::now()))
@@ -78,6 +82,7 @@ impl Control {
         while cluster.rulebook.generation() == 0 {
             sleep(Duration::from_millis(10)).await;
         }
+        warm_cache(nodes, self.warm_links.min(Cache::room(self.cache_size))).await;
         self.shared.ready.set(()).ok();
         tracing::info!(cluster = %cluster.id, "the router is ready");
     }

@@ -7,8 +7,8 @@
 //!
 //! Each worker thread has its own runtime, sockets and connections to the nodes, so a request
 //! stays on one core. A control thread accepts connections, renews leases, loads filters and
-//! fetches ID blocks, and so is never kept waiting by a flood of visits. A third kind of thread
-//! writes the log of requests.
+//! fetches ID blocks, and so is never kept waiting by a flood of visits. Other threads count clicks
+//! and write logs.
 //!
 //! Left out: RocksDB, Raft, and fetching a destination, which is only ever text.
 
@@ -16,6 +16,7 @@ mod address;
 mod agent;
 mod blocks;
 mod cache;
+mod clicks;
 mod clock;
 mod cluster;
 mod control;
@@ -39,6 +40,7 @@ mod worker;
 
 pub use address::{ForwardingHeader, Network, NetworkError, Proxies};
 pub use agent::{hash_key, new_key};
+pub use clicks::{Counting, EventSinks};
 pub use http::{Pages, PagesError};
 pub use journal::Outlet;
 pub use limits::{Rate, RateError, Rates};

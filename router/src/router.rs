@@ -25,7 +25,9 @@ use tokio_util::{
 };
 
 use crate::{
-    Countries, Outlet, Pages, Proxies, Rates, Scanner, Tls, clock,
+    Countries, Outlet, Pages, Proxies, Rates, Scanner, Tls,
+    clicks::{Buffers, Counter, Counting},
+    clock,
     cluster::Cluster,
     control::{self, Control},
     journal::Journal,
@@ -69,6 +71,10 @@ pub struct Config {
     /// Caps the size of ID blocks, which otherwise follows the rate of creates.
     pub max_id_block: u64,
     pub scanner: Option<Scanner>,
+    /// Without it, clicks are not counted.
+    pub clicks: Option<Counting>,
+    /// How many of the hottest links to cache before it reports ready.
+    pub warm_links: usize,
 }
 
 /// Who may do how much, and the record of what they did.
@@ -95,6 +101,7 @@ pub(crate) struct Shared {
     /// It is about to stop, and load balancers should look elsewhere.
     pub leaving: AtomicBool,
     pub stats: Box<[Stats]>,
+    pub clicks: Buffers,
     pub base_url: Option<BaseUrl>,
     /// The base URL's path, or nothing.
     pub base_path: String,
@@ -148,6 +155,7 @@ impl Router {
             ready: SetOnce::new(),
             leaving: AtomicBool::new(false),
             stats: (0..threads.get()).map(|_| Stats::default()).collect(),
+            clicks: Buffers::new(config.clicks.as_ref().map_or(0, |_| threads.get())),
             base_path: config.base_url.as_ref().map_or("", BaseUrl::path).to_owned(),
             base_url: config.base_url,
             ports: ports.map_err(io::Error::other)?,
@@ -177,6 +185,18 @@ impl Router {
         }
         workers.close();
 
+        // The control thread outlasts this one, whose last batches may have to follow a split.
+        let clicks_thread = TaskTracker::new();
+        if let Some(counting) = config.clicks {
+            let (counter, workers) = (Counter::new(shared.clone(), counting)?, workers.clone());
+            spawn(
+                "router-clicks",
+                &clicks_thread,
+                async move { counter.run(workers.wait()).await },
+            )?;
+        }
+        clicks_thread.close();
+
         let (stop, control_thread) = (CancellationToken::new(), TaskTracker::new());
         if let Some(scanner) = &shared.scanner {
             let work = stop.clone().run_until_cancelled_owned(scanner.start(shared.clone())?);
@@ -190,6 +210,7 @@ impl Router {
             cache_size,
             filter_size,
             max_id_block,
+            warm_links: config.warm_links,
         };
         let stopped = stop.clone();
         let tls = shared.ports.tls(Port::Public).cloned();
@@ -202,7 +223,8 @@ impl Router {
                 let reload = OptionFuture::from(tls.map(Tls::follow_files));
                 tokio::join!(join_all(listeners.into_iter().map(accept)), reload);
             };
-            tokio::join!(stopped.run_until_cancelled(keep_open), control.run(workers.wait()));
+            let ended = async { _ = tokio::join!(workers.wait(), clicks_thread.wait()) };
+            tokio::join!(stopped.run_until_cancelled(keep_open), control.run(ended));
         })?;
         control_thread.close();
         Ok(Self { shared, stop: stop.drop_guard(), control: control_thread, log: log_threads })
@@ -221,7 +243,8 @@ impl Router {
         self.shared.leaving.store(true, Relaxed);
     }
 
-    /// Closes the ports, and returns when the requests in flight have been answered.
+    /// Closes the ports, and returns when the requests in flight have been answered and their clicks
+    /// handed in.
     pub async fn stop(self) {
         drop(self.stop);
         self.control.wait().await;
@@ -262,6 +285,7 @@ impl Probe {
     /// Brings the metrics up to date. Call it before each scrape.
     pub fn publish_metrics(&self) {
         Stats::publish(&self.0.stats);
+        self.0.clicks.publish_metrics();
         self.0.limits.publish_metrics();
         self.0.audit.publish_metrics();
         self.0.access.publish_metrics();

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use http::HeaderValue;
-use terse_model::{Destination, Options, Origin, Record, Rules, Target, Version};
+use terse_model::{Destination, Options, Origin, Record, Rules, Tag, Target, Version};
+
+use crate::clicks::Credit;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Signpost {
@@ -13,11 +15,12 @@ pub(crate) struct Signpost {
     pub details: Option<Arc<Details>>,
     pub screening: Screening,
     pub is_alias: bool,
+    pub credit: Credit,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Details {
-    /// Without the tags, which mean nothing to a visit.
+    /// Without the tags, so that a link with no other option is plain.
     pub options: Options,
     pub version: Version,
     /// If this is true it holds for the version. If not, only the range's log can tell.
@@ -49,6 +52,7 @@ impl From<Record> for Signpost {
             details: options.map(|options| Arc::new(Details { options, version, used_up })),
             screening: Screening::default(),
             is_alias: record.origin == Origin::Alias,
+            credit: Credit::of(&record),
         }
     }
 }
@@ -91,6 +95,10 @@ impl Signpost {
         Self {
             location: self.location.as_ref().map(own),
             details: self.details.as_deref().cloned().map(Arc::new),
+            credit: Credit {
+                tags: self.credit.tags.as_deref().cloned().map(Arc::new),
+                ..self.credit
+            },
             ..*self
         }
     }
@@ -113,7 +121,11 @@ impl Signpost {
                 + texts.into_iter().flatten().map(|text| text.len() + SLACK).sum::<usize>()
                 + options.targets.iter().map(target).sum::<usize>()
         });
-        self.location.as_ref().map_or(0, HeaderValue::len) + details
+        let tag = |tag: &Tag| size_of::<Tag>() + tag.as_str().len();
+        let tags = |tags: &Vec<Tag>| 4 * SLACK + tags.iter().map(tag).sum::<usize>();
+        self.location.as_ref().map_or(0, HeaderValue::len)
+            + details
+            + self.credit.tags.as_deref().map_or(0, tags)
     }
 
     /// A plain alias.
@@ -124,6 +136,7 @@ impl Signpost {
             details: None,
             screening: Screening::default(),
             is_alias: true,
+            credit: Credit::default(),
         }
     }
 }

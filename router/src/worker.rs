@@ -1,7 +1,7 @@
 //! One thread that serves HTTP, and what it keeps to itself.
 
 use std::{
-    net::TcpStream,
+    net::{IpAddr, TcpStream},
     sync::{
         Arc, OnceLock,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -9,14 +9,17 @@ use std::{
     time::Duration,
 };
 
+use ::http::{HeaderMap, Method};
 use parking_lot::Mutex;
-use terse_model::{BaseUrl, RequestId};
+use terse_model::{BaseUrl, Key, RequestId};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     agent::Ration,
     cache::Front,
+    clicks::Credit,
+    clock,
     cluster::{Cause, Cluster, Nodes},
     http::{self, Rooms},
     ports::Port,
@@ -24,6 +27,7 @@ use crate::{
     request_log::RequestLog,
     router::Shared,
     stats::Stats,
+    visitor::Glimpse,
 };
 
 pub(crate) struct Worker {
@@ -111,6 +115,24 @@ impl Worker {
 
     pub fn session(&self) -> Result<&Session, Cause> {
         self.session.get().ok_or(Cause::Starting)
+    }
+
+    /// For a visit that is sent on to its link's destination.
+    #[inline]
+    pub fn count_click(
+        &self,
+        key: &Key,
+        credit: Credit,
+        method: &Method,
+        headers: &HeaderMap,
+        peer: IpAddr,
+    ) {
+        let Shared { clicks, proxies, countries, .. } = &*self.shared;
+        if clicks.count() > 0
+            && let Some(seen) = Glimpse::of(method, headers, peer, proxies, countries)
+        {
+            clicks.add(self.number, key.clone(), credit, seen, clock::wall());
+        }
     }
 
     pub fn stats(&self) -> &Stats {

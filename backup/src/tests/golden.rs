@@ -4,6 +4,7 @@
 use terse_model::{
     Amendment, Code, DomainId, HostName, Id, KeyHash, Note, NoteBody, NoteId, NoteKind, Pattern,
     Rule, Ruling,
+    clicks::{Click, Day, Life, Rollup, Subject, Tally, Visitor},
 };
 
 use super::*;
@@ -54,6 +55,14 @@ fn contents() -> Memory {
     let id = NoteId::of_link(NoteKind::Scan, &key);
     let body = NoteBody::Scan { key, due: WallTime(0) };
     memory.put(Item::Note(id, Note { stamp: RequestId(3), until: None, body }));
+    let subject = Subject::Link(Key::on_default_domain(Code::parse("café").unwrap()), Life::FIRST);
+    let (visitor, software, mut tally) =
+        (Visitor::of(1 << 40), Default::default(), Tally::default());
+    tally.add(&Click { visitor, software, country: None, referrer: Some("news.example") });
+    memory.put(Item::Rollup(
+        subject,
+        Rollup { day: Day(20_717), tally: tally.take(), total: Some(1) },
+    ));
     let deleted_at = WallTime(1_790_000_002_000);
     alias(0, "café", record(Origin::Alias, link("https://example.com/menu?day=1#soup")));
     alias(9, "café", record(Origin::Alias, link("https://example.org/")));
@@ -71,4 +80,19 @@ async fn format_1_restores() {
     // Its marker is of a restore that skipped 1,000.
     expected.ledger.borrow_mut().counters.skip(1005);
     assert_eq!(target.ledger, expected.ledger);
+}
+
+#[tokio::test]
+async fn regenerate() {
+    let site = Site::of(&contents()).await;
+    site.restore_at(Margin::Exactly(1000), Timestamp::now()).await;
+    assert!(
+        std::process::Command::new("cp")
+            .arg("-r")
+            .arg(&site.folder)
+            .arg("/tmp/golden1")
+            .status()
+            .unwrap()
+            .success()
+    );
 }

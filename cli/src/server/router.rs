@@ -1,5 +1,6 @@
 //! `terse router`.
 
+mod clicks;
 mod guards;
 
 use std::net::TcpListener;
@@ -17,6 +18,7 @@ use terse_model::api::parse_duration;
 use terse_router::{ApiPort, Config, Countries, GeoIp, Pages, Router, Scanner, Tls};
 use terse_wire::Secret;
 
+use self::clicks::ClickArgs;
 use self::guards::GuardArgs;
 use super::ProcessArgs;
 use crate::settings::{Address, SecretArg, WrongCall, size};
@@ -122,6 +124,8 @@ pub struct Serving {
 
     #[command(flatten)]
     guards: GuardArgs,
+    #[command(flatten)]
+    clicks: ClickArgs,
 }
 
 impl Args {
@@ -188,6 +192,8 @@ impl Serving {
             stale_for: self.stale_for,
             allow_private: self.allow_private,
             scanner: self.scanner_url.clone(),
+            clicks: self.clicks.counting(),
+            warm_links: self.clicks.warm_links as usize,
             max_id_block: self.max_id_block.unwrap_or(u64::MAX),
             max_connections: self.max_connections as usize,
         })

@@ -93,7 +93,12 @@ impl<'a> Entry<'a> {
     pub const MAX_SINGLE_CLICKS: usize = 32;
 
     /// `room` is for the detail.
-    pub fn of_clicks(name: Name<'a>, clicks: &[Click<'_>], bots: u64, room: &'a mut Vec<u8>) -> Self {
+    pub fn of_clicks(
+        name: Name<'a>,
+        clicks: &[Click<'_>],
+        bots: u64,
+        room: &'a mut Vec<u8>,
+    ) -> Self {
         room.clear();
         clicks.iter().for_each(|click| click.write(room));
         Self { name, clicks: clicks.len() as u64, bots, detail: room, is_tally: false }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::pack::{Malformed, Reader, push_number};
-use crate::{Code, DomainId, Key, OwnerId, Position, Record, Tag};
+use crate::{Code, DomainId, Key, OwnerId, Position, Record, RequestId, Tag};
 
 /// Tells apart the links that have had one alias, so that none inherits another's clicks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -14,7 +14,12 @@ impl Life {
     pub const FIRST: Self = Self(0);
 
     pub fn of(record: &Record) -> Self {
-        record.revived_by.map_or(Self::FIRST, |request| Self((request.0 as u32).max(1)))
+        record.revived_by.map_or(Self::FIRST, Self::begun_by)
+    }
+
+    /// That of a link which `request` has put in the place of a tombstone.
+    pub fn begun_by(request: RequestId) -> Self {
+        Self((request.0 as u32).max(1))
     }
 }
 

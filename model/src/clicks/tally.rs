@@ -68,7 +68,8 @@ fn read_counts(
 ) -> Result<(u64, u64), Malformed> {
     let (totals, mut counter) = ((reader.number()?, reader.number()?), 0usize);
     for _ in 0..reader.number()? {
-        counter = counter.checked_add(reader.size()?).filter(|it| *it < COUNTERS).ok_or(Malformed)?;
+        counter =
+            counter.checked_add(reader.size()?).filter(|it| *it < COUNTERS).ok_or(Malformed)?;
         visit(counter, reader.number()?);
     }
     Ok(totals)

@@ -65,7 +65,8 @@ impl Piles {
     pub fn due(&self, schedule: Schedule) -> (Vec<Cell>, bool) {
         let is_full = |pile: &Pile| pile.bytes >= PILE_BYTES || pile.chunks >= PILE_CHUNKS;
         let full = self.0.iter().filter(|(_, pile)| is_full(pile));
-        let old = self.0.iter().filter(|(cell, it)| !is_full(it) && schedule.is_due(**cell, it.since));
+        let old =
+            self.0.iter().filter(|(cell, it)| !is_full(it) && schedule.is_due(**cell, it.since));
         let mut work = 0;
         let fits = |(_, pile): &(_, &Pile)| {
             let fits = work < FOLD_BYTES;

@@ -95,7 +95,8 @@ impl Folded {
         let mut total = head.as_ref().and_then(|head| head.total).unwrap_or(0);
         for of_day in entries.chunk_by(|a, b| a.0.day() == b.0.day()) {
             let day = of_day[0].0.day();
-            let day_key = head.as_ref().filter(|head| day < head.day).map(|_| keys::day(&head_key, day));
+            let day_key =
+                head.as_ref().filter(|head| day < head.day).map(|_| keys::day(&head_key, day));
             let former = match &day_key {
                 Some(key) => {
                     state.get(key)?.inspect(|it| self.replaced_bytes += stored_bytes(key, it))

@@ -53,7 +53,8 @@ async fn keep_folded(member: &Member) -> Result<(), Error> {
                 if range.machine.summary().inbox_bytes == 0 {
                     break;
                 }
-                let (state, held) = (member.storage.state.clone(), range.machine.summary().interval);
+                let (state, held) =
+                    (member.storage.state.clone(), range.machine.summary().interval);
                 let piles = blocking(move || Piles::of(&state.view(), held)).await?;
                 let now = member.settings.clicks.schedule();
                 let (due, is_all) = piles.due(now);

@@ -11,7 +11,10 @@ use terse_raft::{Batch, Error, Reply};
 use terse_wire::{codec, planted};
 
 use crate::{
-    clicks::{inbox::{Inbox, Schedule}, rollups::History},
+    clicks::{
+        inbox::{Inbox, Schedule},
+        rollups::History,
+    },
     ids, index, keys,
 };
 
@@ -77,7 +80,7 @@ impl Summary {
 }
 
 /// One command, being applied on `node`.
-pub(super) struct Execution<'a, 'b> {
+pub(crate) struct Execution<'a, 'b> {
     pub node: NodeId,
     pub index: Index,
     pub batch: &'a mut Batch<'b>,
@@ -216,7 +219,9 @@ impl<'b> Execution<'_, 'b> {
 
     fn split(&mut self, interval: Interval, child: GroupId) -> Result<(), Error> {
         let halves = interval.halves().filter(|_| interval == self.summary.interval);
-        let (Some((_, upper)), Some(voters)) = (halves, self.batch.steady_voters()) else { return Ok(()) };
+        let (Some((_, upper)), Some(voters)) = (halves, self.batch.steady_voters()) else {
+            return Ok(());
+        };
         let summary = self.give_up(upper)?;
         match voters.into_iter().find(|voter| voter.node == self.node.0) {
             Some(own) => self.batch.bear(ids::raft_group(child), own, self.index.0, &summary),

@@ -6,6 +6,8 @@ mod proposer;
 
 use std::sync::Arc;
 
+#[cfg(test)]
+pub(crate) use commands::Execution;
 pub(crate) use commands::{Command, Summary, stored_bytes};
 pub(crate) use machine::{Machine, gather};
 use proposer::Proposer;
@@ -66,12 +68,20 @@ impl Range {
     }
 
     /// Returns what the range held when it came to them.
-    pub async fn take_clicks(&self, batch: Option<Batch>, schedule: Schedule) -> Result<Interval, Refusal> {
+    pub async fn take_clicks(
+        &self,
+        batch: Option<Batch>,
+        schedule: Schedule,
+    ) -> Result<Interval, Refusal> {
         self.replica.leading()?;
         Ok(self.replica.propose(Command::Clicks { batch, schedule }).await?.1)
     }
 
-    pub async fn prune(&self, rollups: Vec<(Subject, Day)>, kept: Retention) -> Result<(), Refusal> {
+    pub async fn prune(
+        &self,
+        rollups: Vec<(Subject, Day)>,
+        kept: Retention,
+    ) -> Result<(), Refusal> {
         self.replica.leading()?;
         self.replica.propose::<()>(Command::Prune { rollups, kept }).await.map(drop)
     }

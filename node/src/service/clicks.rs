@@ -16,23 +16,33 @@ const MAX_HOTTEST: u32 = 100_000;
 
 impl Service {
     /// They take turns with lists, so that they never hold up visits.
-    pub(super) async fn figures(&self, range: GroupId, inquiry: Inquiry) -> Result<Figures, Refusal> {
+    pub(super) async fn figures(
+        &self,
+        range: GroupId,
+        inquiry: Inquiry,
+    ) -> Result<Figures, Refusal> {
         let _place = self.lists.try_acquire().map_err(|_| Refusal::Busy)?;
         let range = self.member.range(range)?;
         range.read_barrier().await?;
-        let _turn = timeout(LIST_PATIENCE, self.listers.acquire()).await.map_err(|_| Refusal::Busy)?;
-        let (position, kept) = (inquiry.subject.position(), self.member.settings.clicks.retention());
-        let look =
-            move || range.machine.look(position, |view, held| read::figures(view, held, &inquiry, kept));
+        let _turn =
+            timeout(LIST_PATIENCE, self.listers.acquire()).await.map_err(|_| Refusal::Busy)?;
+        let (position, kept) =
+            (inquiry.subject.position(), self.member.settings.clicks.retention());
+        let look = move || {
+            range.machine.look(position, |view, held| read::figures(view, held, &inquiry, kept))
+        };
         blocking(look).await.map_err(|error| self.fail(error))?
     }
 
-    pub(super) async fn totals(&self, subjects: Vec<(GroupId, Subject)>) -> Vec<Result<u64, Refusal>> {
+    pub(super) async fn totals(
+        &self,
+        subjects: Vec<(GroupId, Subject)>,
+    ) -> Vec<Result<u64, Refusal>> {
         let (member, count) = (self.member.clone(), subjects.len());
         let total = move |(range, subject): (_, Subject)| match member.range(range) {
-            Ok(range) => {
-                range.machine.look(subject.position(), |view, held| read::total(view, held, &subject))
-            }
+            Ok(range) => range
+                .machine
+                .look(subject.position(), |view, held| read::total(view, held, &subject)),
             Err(refusal) => Ok(Err(refusal)),
         };
         let _turn = self.readers.acquire().await;
@@ -40,7 +50,11 @@ impl Service {
         totals.unwrap_or_else(|error| vec![Err(self.fail(error)); count])
     }
 
-    pub(super) async fn hottest(&self, range: GroupId, limit: u32) -> Result<Vec<(u64, Key)>, Refusal> {
+    pub(super) async fn hottest(
+        &self,
+        range: GroupId,
+        limit: u32,
+    ) -> Result<Vec<(u64, Key)>, Refusal> {
         let machine = self.member.range(range)?.machine.clone();
         let (first, limit) = (machine.summary().interval.first, limit.min(MAX_HOTTEST) as usize);
         let _turn = self.scanners.acquire().await;

@@ -39,7 +39,7 @@ use terse_model::{
 };
 use terse_wire::{ClusterId, Credentials};
 
-use crate::{blocks::Blocks, cache::Cache, clock, password::Passwords};
+use crate::{blocks::Blocks, cache::Cache, clicks::VisitorKey, clock, password::Passwords};
 
 pub(crate) struct Cluster {
     pub id: ClusterId,
@@ -47,6 +47,7 @@ pub(crate) struct Cluster {
     pub credentials: Credentials,
     pub cache: Cache,
     pub cipher: Cipher,
+    pub visitor_key: VisitorKey,
     pub blocks: Blocks,
     pub meta: Arc<Group>,
     pub ranges: Map,
@@ -68,6 +69,7 @@ impl Cluster {
             credentials,
             cache: Cache::new(cache_size),
             cipher: Cipher::new(&catalog.ledger.cipher_key),
+            visitor_key: VisitorKey::new(&catalog.ledger.cipher_key),
             blocks: Blocks::default(),
             meta: Arc::new(Group::new(&catalog.directory.meta)),
             ranges: Map::new(&catalog.directory.ranges),

@@ -4,6 +4,7 @@ use futures_util::future::join_all;
 use terse_model::{
     Body, Id, Key, Length, NoteId, Origin, Promise, Record, RequestId, Role, Version, Write,
     api::{FieldError, NewLink},
+    clicks::Life,
 };
 
 use super::{
@@ -106,8 +107,9 @@ impl Courier<'_> {
             let write = Write { key: promise.key.clone(), request, action, scan: caller.scan };
             let found = match self.write(write).await? {
                 Ok(version) => {
+                    let life = promise.tombstone.map_or(Life::FIRST, |_| Life::begun_by(request));
                     let as_made =
-                        Stored { key: promise.key.clone(), version, link: link(), spent: 0 };
+                        Stored { key: promise.key.clone(), version, link: link(), spent: 0, life };
                     return created(if is_new {
                         as_made
                     } else {

@@ -17,7 +17,7 @@ pub(crate) use change::{Bulk, Spent, Step};
 pub(crate) use create::Created;
 use terse_model::{
     AmendError, BaseUrl, Body, Key, Length, Link, OwnerId, Record, Role, TooManyRules, Version,
-    api::FieldError,
+    api::FieldError, clicks::Life,
 };
 
 use crate::{
@@ -48,6 +48,7 @@ pub(crate) struct Stored {
     pub version: Version,
     pub link: Link,
     pub spent: u64,
+    pub life: Life,
 }
 
 #[derive(Debug)]
@@ -116,9 +117,11 @@ impl Caller<'_> {
 
 impl Stored {
     fn of(key: Key, record: Option<Record>) -> Result<Self, LinkError> {
-        match record.ok_or(LinkError::NotFound)? {
+        let record = record.ok_or(LinkError::NotFound)?;
+        let life = Life::of(&record);
+        match record {
             Record { body: Body::Link(link), version, spent, .. } => {
-                Ok(Self { key, version, link, spent })
+                Ok(Self { key, version, link, spent, life })
             }
             Record { body: Body::Tombstone { .. }, .. } => Err(LinkError::Deleted),
         }

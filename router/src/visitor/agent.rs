@@ -1,13 +1,13 @@
 //! What kind of program a visitor is, and on what device.
 
-use http::{HeaderMap, Method, header::USER_AGENT};
+use http::{HeaderMap, HeaderValue, Method, header::USER_AGENT};
 use terse_model::Device;
 
 /// Real ones are under half of this.
-const MAX_AGENT_BYTES: usize = 512;
+pub(super) const MAX_AGENT_BYTES: usize = 512;
 
 /// Those in which browsers say that nobody has asked for the page yet.
-const PURPOSE_HEADERS: [&str; 4] = ["sec-purpose", "purpose", "x-purpose", "x-moz"];
+pub(super) const PURPOSE_HEADERS: [&str; 4] = ["sec-purpose", "purpose", "x-purpose", "x-moz"];
 const PURPOSES: [&str; 3] = ["prefetch", "prerender", "preview"];
 
 /// Parts of the names of programs that fetch a link to show or index it. Apps also put their names
@@ -67,14 +67,14 @@ fn agent(headers: &HeaderMap) -> String {
 /// Whether the request only looks at a link, with nobody behind it who means to follow. A script
 /// such as curl does follow, and so does whoever has sent a form.
 pub(crate) fn is_onlooker(method: &Method, headers: &HeaderMap) -> bool {
-    let is_ahead_of_time = || {
-        let values = PURPOSE_HEADERS.into_iter().flat_map(|name| headers.get_all(name));
-        let mut values =
-            values.filter_map(|value| value.to_str().ok()).map(str::to_ascii_lowercase);
-        values.any(|value| PURPOSES.iter().any(|purpose| value.contains(purpose)))
-    };
+    let mut purposes = PURPOSE_HEADERS.into_iter().flat_map(|name| headers.get_all(name));
     method == Method::HEAD
-        || (method == Method::GET && (is_ahead_of_time() || is_bot(&agent(headers))))
+        || (method == Method::GET && (purposes.any(is_ahead_of_time) || is_bot(&agent(headers))))
+}
+
+pub(super) fn is_ahead_of_time(purpose: &HeaderValue) -> bool {
+    let purpose = purpose.to_str().unwrap_or("").to_ascii_lowercase();
+    PURPOSES.iter().any(|known| purpose.contains(known))
 }
 
 fn is_bot(agent: &str) -> bool {

@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderName};
 use maxminddb::{MaxMindDbError, PathElement::Key, Reader};
 use terse_model::Country;
 
-use crate::Proxies;
+use crate::{Proxies, address::ClientAddress};
 
 /// Where countries are learnt. With neither source, no visitor has one.
 #[derive(Default)]
@@ -26,14 +26,26 @@ impl Countries {
         peer: IpAddr,
         headers: &HeaderMap,
     ) -> Option<Country> {
-        let told = || {
-            let name = self.header.as_ref().filter(|_| proxies.trusts(peer))?;
-            // If a proxy adds its line to a client's, the proxy's is the last.
-            let told = Country::parse(headers.get_all(name).iter().next_back()?.to_str().ok()?);
-            // These are how proxies say that they do not know.
-            told.filter(|country| !matches!(country.as_str(), "XX" | "ZZ"))
-        };
-        told().or_else(|| self.database.as_ref()?.country(proxies.client(peer, headers).0))
+        self.told(proxies, peer, headers).or_else(|| self.at(proxies.client(peer, headers)))
+    }
+
+    #[inline]
+    pub(super) fn told(
+        &self,
+        proxies: &Proxies,
+        peer: IpAddr,
+        headers: &HeaderMap,
+    ) -> Option<Country> {
+        let name = self.header.as_ref().filter(|_| proxies.trusts(peer))?;
+        // If a proxy adds its line to a client's, the proxy's is the last.
+        let told = Country::parse(headers.get_all(name).iter().next_back()?.to_str().ok()?);
+        // These are how proxies say that they do not know.
+        told.filter(|country| !matches!(country.as_str(), "XX" | "ZZ"))
+    }
+
+    #[inline]
+    pub(crate) fn at(&self, address: ClientAddress) -> Option<Country> {
+        self.database.as_ref()?.country(address.0)
     }
 }
 

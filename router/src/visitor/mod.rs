@@ -2,8 +2,10 @@
 
 mod agent;
 mod country;
+mod glimpse;
 mod language;
 
 pub(crate) use agent::{devices, is_onlooker};
 pub use country::{Countries, GeoIp, GeoIpError};
+pub(crate) use glimpse::Glimpse;
 pub(crate) use language::languages;

@@ -61,10 +61,12 @@ pub(super) fn answer(
         return Answer::Now(Trail::of(&request).end_with_page(worker, shared.pages.too_many(wait)));
     }
     let (hit, missed) = match glance(worker, &request, start) {
-        Some((key, Some(Signpost { location: Some(location), details: None, screening, .. })))
-            if screening.is_clean =>
-        {
+        Some((
+            key,
+            Some(Signpost { location: Some(location), details: None, screening, credit, .. }),
+        )) if screening.is_clean => {
             worker.stats().count(Origin::Cache, StatusCode::FOUND);
+            worker.count_click(&key, credit, request.method(), request.headers(), peer);
             let spare = std::mem::take(request.headers_mut());
             return Answer::Now(reply::redirect(
                 spare,
@@ -199,10 +201,13 @@ impl Visit {
         if let Some(took) = took {
             stats.miss_seconds.record(took);
         }
-        let (reply, origin) = match outcome {
+        let (mut reply, origin) = match outcome {
             Ok(outcome) => outcome,
             Err(cause) => return self.fail(cause, took),
         };
+        if let Some((key, credit)) = reply.take_click() {
+            self.worker.count_click(&key, credit, &self.head.method, &self.head.headers, self.peer);
+        }
         let mut response = reply.into_response(&mut self.head, origin == Some(Origin::Stale));
         if let Some(origin) = origin {
             stats.count(origin, response.status());

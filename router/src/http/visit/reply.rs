@@ -5,10 +5,11 @@ use std::{borrow::Cow, time::Duration};
 use axum::{body::Body, response::Response};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header, request::Parts};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use terse_model::{Code, Key, Options, Redirect, WallTime};
+use terse_model::{Code, DomainId, Key, Options, Redirect, WallTime};
 
 use super::{Visit, course::Stop, query};
 use crate::{
+    clicks::Credit,
     clock,
     http::pages::{NO_STORE, Page},
     signpost::Signpost,
@@ -32,20 +33,27 @@ pub(super) enum Reply {
         code: Option<Code>,
         /// In seconds. Zero if it may not be kept.
         max_age: u64,
+        /// `None` if it is no click, since it leads to a fallback.
+        click: Option<(DomainId, Credit)>,
     },
     Page(Response),
 }
 
 impl Reply {
     fn found(location: HeaderValue, code: Option<Code>) -> Self {
-        Self::Redirect { status: StatusCode::FOUND, location, code, max_age: 0 }
+        Self::Redirect { status: StatusCode::FOUND, location, code, max_age: 0, click: None }
+    }
+
+    pub fn take_click(&mut self) -> Option<(Key, Credit)> {
+        let Self::Redirect { code: Some(code), click, .. } = self else { return None };
+        click.take().map(|(domain, credit)| (Key { domain, code: code.clone() }, credit))
     }
 
     /// A redirect takes the request's headers away.
     pub fn into_response(self, head: &mut Parts, is_stale: bool) -> Response {
         let mut response = match self {
             Self::Page(page) => page,
-            Self::Redirect { status, location, code, max_age } => {
+            Self::Redirect { status, location, code, max_age, .. } => {
                 // After a 307 or 308, a browser would post the password to the destination.
                 let is_form = head.method == Method::POST;
                 let status = if is_form { StatusCode::SEE_OTHER } else { status };
@@ -113,8 +121,16 @@ impl Visit {
         signpost: &Signpost,
         mut location: HeaderValue,
     ) -> Reply {
-        let code = Some(key.code.clone());
-        let Some(options) = signpost.options() else { return Reply::found(location, code) };
+        let (code, click) = (Some(key.code.clone()), Some((key.domain, signpost.credit.clone())));
+        let Some(options) = signpost.options() else {
+            return Reply::Redirect {
+                status: StatusCode::FOUND,
+                location,
+                code,
+                max_age: 0,
+                click,
+            };
+        };
         if let Some(query) = self.head.uri.query().filter(|_| options.forward_query) {
             if query.len() > query::MAX_BYTES {
                 return Reply::Page(
@@ -127,7 +143,7 @@ impl Visit {
         }
         let status = StatusCode::from_u16(options.redirect.status()).expect("it is a redirect's");
         let max_age = if signpost.is_guarded() { 0 } else { max_age(options) };
-        Reply::Redirect { status, location, code, max_age }
+        Reply::Redirect { status, location, code, max_age, click }
     }
 
     pub(super) fn stopped(&self, session: &Session, key: &Key, stop: Stop) -> Reply {

@@ -1,0 +1,37 @@
+//! The settings for counting clicks.
+
+use std::time::Duration;
+
+use clap::ArgAction;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use terse_router::{Counting, EventSinks};
+
+use crate::server::span_within;
+
+#[derive(clap::Args)]
+pub struct ClickArgs {
+    /// Whether to count clicks
+    #[arg(long, value_name = "MODE", default_value = "on", action = ArgAction::Set)]
+    #[arg(value_parser = PossibleValuesParser::new(["on", "off"]).map(|mode| mode == "on"))]
+    clicks: bool,
+
+    /// How often clicks are sent to the nodes; a router that is killed loses this much
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse_flush)]
+    click_flush: Duration,
+
+    /// How many of the most clicked links to cache before reporting ready
+    #[arg(long, value_name = "N", default_value = "100000")]
+    #[arg(value_parser = clap::value_parser!(u32).range(..=1_000_000))]
+    pub warm_links: u32,
+}
+
+fn parse_flush(text: &str) -> Result<Duration, String> {
+    span_within(text, Duration::from_millis(100)..=Duration::from_secs(300), "100ms to 5m")
+}
+
+impl ClickArgs {
+    pub fn counting(&self) -> Option<Counting> {
+        let counting = Counting { flush_every: self.click_flush, events: EventSinks::default() };
+        self.clicks.then_some(counting)
+    }
+}

@@ -1,0 +1,251 @@
+//! Clicks as visits leave them, unread. Each worker has a buffer, whose lock only the clicks thread
+//! also takes, for as long as it takes to exchange the buffer for an empty one.
+
+use std::{
+    collections::HashMap,
+    hash::{BuildHasherDefault, Hasher},
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use metrics::{counter, gauge};
+use parking_lot::Mutex;
+use terse_model::{Country, Key, OwnerId, Record, Tag, WallTime, clicks::Life};
+use tokio::sync::Notify;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::{address::ClientAddress, visitor::Glimpse};
+
+/// A buffer with either is full, at about 36 MiB. It is taken away early at a quarter of either.
+pub(super) const MAX_CLICKS: usize = 1 << 18;
+const MAX_TEXT_BYTES: usize = 16 << 20;
+
+/// For whom a link's clicks count.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Credit {
+    pub life: Life,
+    pub owner: OwnerId,
+    /// `None` if it has none.
+    pub tags: Option<Arc<Vec<Tag>>>,
+}
+
+impl Credit {
+    pub fn of(record: &Record) -> Self {
+        let tags = record.link().map(|link| &link.options.tags).filter(|tags| !tags.is_empty());
+        Self { life: Life::of(record), owner: record.owner(), tags: tags.cloned().map(Arc::new) }
+    }
+}
+
+pub(super) struct Raw {
+    pub key: Key,
+    pub life: Life,
+    pub owner: OwnerId,
+    pub at: WallTime,
+    pub address: ClientAddress,
+    /// As a proxy told it.
+    pub country: Option<Country>,
+    /// These three are places in the buffer's lists.
+    pub tags: Option<u32>,
+    pub agent: u32,
+    pub referrer: u32,
+}
+
+/// For keys that are keyed hashes already.
+#[derive(Default)]
+struct AsIs(u64);
+
+impl Hasher for AsIs {
+    fn write(&mut self, _: &[u8]) {
+        unreachable!("the keys are integers");
+    }
+
+    fn write_u64(&mut self, hash: u64) {
+        self.0 = hash;
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
+/// Texts, each once.
+#[derive(Default)]
+pub(super) struct Texts {
+    places: HashMap<u64, u32, BuildHasherDefault<AsIs>>,
+    list: Vec<(u64, Range<u32>)>,
+    bytes: Vec<u8>,
+}
+
+impl Texts {
+    #[inline]
+    fn add(&mut self, hash: u64, text: &[u8]) -> u32 {
+        *self.places.entry(hash).or_insert_with(|| {
+            let start = self.bytes.len() as u32;
+            self.bytes.extend_from_slice(text);
+            self.list.push((hash, start..self.bytes.len() as u32));
+            self.list.len() as u32 - 1
+        })
+    }
+
+    pub fn get(&self, place: u32) -> &[u8] {
+        let span = &self.list[place as usize].1;
+        &self.bytes[span.start as usize..span.end as usize]
+    }
+
+    /// In the order of their places, each with a hash that is the same throughout the process.
+    pub fn iter(&self) -> impl Iterator<Item = (u64, &[u8])> {
+        self.list.iter().zip(0..).map(|((hash, _), place)| (*hash, self.get(place)))
+    }
+
+    fn clear(&mut self) {
+        self.places.clear();
+        self.list.clear();
+        self.bytes.clear();
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Buffer {
+    pub clicks: Vec<Raw>,
+    pub agents: Texts,
+    pub referrers: Texts,
+    tags: Vec<Arc<Vec<Tag>>>,
+}
+
+impl Buffer {
+    #[inline]
+    fn has_reached(&self, quarters: usize) -> bool {
+        self.clicks.len() >= MAX_CLICKS / 4 * quarters
+            || self.agents.bytes.len() + self.referrers.bytes.len() >= MAX_TEXT_BYTES / 4 * quarters
+    }
+
+    pub fn is_filling(&self) -> bool {
+        self.has_reached(1)
+    }
+
+    /// The clicks of a viral link share one reference, so the clicks thread has only one to drop.
+    #[inline]
+    fn add_tags(&mut self, tags: Arc<Vec<Tag>>) -> u32 {
+        if !self.tags.last().is_some_and(|last| Arc::ptr_eq(last, &tags)) {
+            self.tags.push(tags);
+        }
+        self.tags.len() as u32 - 1
+    }
+
+    pub fn tags(&self, click: &Raw) -> &[Tag] {
+        click.tags.map_or(&[], |place| &self.tags[place as usize])
+    }
+
+    pub fn clear(&mut self) {
+        self.clicks.clear();
+        self.agents.clear();
+        self.referrers.clear();
+        self.tags.clear();
+    }
+}
+
+/// Why clicks were dropped.
+#[derive(Clone, Copy)]
+pub(super) enum Loss {
+    Buffer,
+    Backlog,
+    /// They still count for their links, but not for an owner or a tag.
+    BacklogOfGroups,
+}
+
+const LOSSES: [(Loss, &str); 3] = [
+    (Loss::Buffer, "buffer"),
+    (Loss::Backlog, "backlog"),
+    (Loss::BacklogOfGroups, "backlog-of-groups"),
+];
+
+#[derive(Default)]
+#[repr(align(128))]
+struct Own(Mutex<Buffer>);
+
+/// One for each worker, or none if clicks are not counted.
+pub(crate) struct Buffers {
+    own: Box<[Own]>,
+    seed: u64,
+    pub(super) filling: Notify,
+    /// The clicks that have left the buffers, and that no range has confirmed.
+    unsent: AtomicU64,
+    lost: [AtomicU64; LOSSES.len()],
+}
+
+impl Buffers {
+    pub fn new(count: usize) -> Self {
+        Self {
+            own: (0..count).map(|_| Own::default()).collect(),
+            seed: rand::random(),
+            filling: Notify::new(),
+            unsent: AtomicU64::new(0),
+            lost: Default::default(),
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.own.len()
+    }
+
+    #[inline]
+    pub fn add(&self, worker: usize, key: Key, credit: Credit, seen: Glimpse<'_>, at: WallTime) {
+        let Glimpse { address, country, agent, referrer } = seen;
+        let hash = |text| xxh3_64_with_seed(text, self.seed);
+        let buffer = &mut *self.own[worker].0.lock();
+        let was_filling = buffer.is_filling();
+        if was_filling && buffer.has_reached(4) {
+            return self.lose(Loss::Buffer, 1);
+        }
+        let Credit { life, owner, tags } = credit;
+        let tags = tags.map(|tags| buffer.add_tags(tags));
+        let agent = buffer.agents.add(hash(agent), agent);
+        let referrer = buffer.referrers.add(hash(referrer), referrer);
+        buffer.clicks.push(Raw { key, life, owner, at, address, country, tags, agent, referrer });
+        if !was_filling && buffer.is_filling() {
+            self.filling.notify_one();
+        }
+    }
+
+    /// Returns whether the worker's buffer had clicks and was wanted, and so is now in `spare`.
+    pub(super) fn exchange(
+        &self,
+        worker: usize,
+        spare: &mut Buffer,
+        wanted: fn(&Buffer) -> bool,
+    ) -> bool {
+        let buffer = &mut *self.own[worker].0.lock();
+        let is_taken = !buffer.clicks.is_empty() && wanted(buffer);
+        if is_taken {
+            self.unsent.fetch_add(buffer.clicks.len() as u64, Relaxed);
+            std::mem::swap(buffer, spare);
+        }
+        is_taken
+    }
+
+    pub(super) fn set_unsent(&self, clicks: u64) {
+        self.unsent.store(clicks, Relaxed);
+    }
+
+    pub(super) fn lose(&self, loss: Loss, clicks: u64) {
+        self.lost[loss as usize].fetch_add(clicks, Relaxed);
+    }
+
+    pub(super) fn lost(&self, loss: Loss) -> u64 {
+        self.lost[loss as usize].load(Relaxed)
+    }
+
+    pub fn publish_metrics(&self) {
+        let buffered: usize = self.own.iter().map(|own| own.0.lock().clicks.len()).sum();
+        gauge!("terse_clicks_waiting").set(buffered as f64 + self.unsent.load(Relaxed) as f64);
+        for (loss, cause) in LOSSES {
+            counter!("terse_clicks_dropped_total", "cause" => cause).absolute(self.lost(loss));
+        }
+        for kind in ["person", "bot"] {
+            counter!("terse_clicks_total", "kind" => kind).increment(0);
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! Entries on their way to ranges. It does no I/O.
+//!
+//! A range ignores a batch unless its number is higher than any that it has had from this router. So
+//! a batch can be sent again safely, but no later one may overtake it: each interval has one in
+//! flight, until that is confirmed.
+
+use std::collections::BTreeMap;
+
+use terse_model::{
+    Interval, Position,
+    clicks::{Cell, Chunk, Entry, Hour},
+};
+
+/// A batch ends with the chunk that takes it past this, so that writes never wait long behind it.
+const BATCH_BYTES: usize = 256 << 10;
+const CHUNK_BYTES: usize = 32 << 10;
+
+/// With this much, it does not wait for the next flush.
+const HEAVY_BYTES: usize = 8 << 20;
+
+/// With this much waiting, nothing more is kept for a range that has not confirmed its last batch.
+/// That is about four million clicks on as many links.
+pub(super) const MAX_BYTES: usize = 96 << 20;
+
+/// What a chunk takes besides its entries.
+const CHUNK_OVERHEAD: usize = 128;
+
+/// How many clicks some entries hold, bots too.
+#[derive(Clone, Copy, Default)]
+struct Worth {
+    of_links: u64,
+    of_groups: u64,
+}
+
+struct Open {
+    hour: Hour,
+    entries: Vec<u8>,
+    worth: Worth,
+}
+
+/// A batch, and the interval that it takes up until it has [landed](Outbox::land).
+pub(super) struct Flight {
+    pub interval: Interval,
+    pub number: u64,
+    /// Those that are not confirmed, in the order of their positions.
+    pub chunks: Vec<Chunk>,
+}
+
+impl Flight {
+    /// Takes a range's reply. Returns false, and keeps all, unless the range held the first chunk.
+    pub fn confirm(&mut self, held: Interval) -> bool {
+        let is_held = self.chunks.first().is_some_and(|chunk| held.contains(chunk.within.first));
+        if is_held {
+            self.chunks = self.chunks.iter().filter_map(|chunk| chunk.beyond(held.last)).collect();
+        }
+        is_held
+    }
+}
+
+pub(super) struct Outbox {
+    /// For each cell.
+    open: Box<[Vec<Open>]>,
+    open_bytes: usize,
+    /// By first position, and then by age.
+    sealed: BTreeMap<(Position, u64), (Chunk, Worth)>,
+    sealed_bytes: usize,
+    /// The intervals in flight, which do not overlap, with the clicks of their links.
+    flying: BTreeMap<Position, (Interval, u64)>,
+    clicks: u64,
+    /// The last number that a chunk or a batch was given.
+    number: u64,
+}
+
+impl Default for Outbox {
+    fn default() -> Self {
+        Self {
+            open: (0..Cell::COUNT).map(|_| Vec::new()).collect(),
+            open_bytes: 0,
+            sealed: BTreeMap::new(),
+            sealed_bytes: 0,
+            flying: BTreeMap::new(),
+            clicks: 0,
+            number: 0,
+        }
+    }
+}
+
+fn weight(chunk: &Chunk) -> usize {
+    chunk.entries.len() + CHUNK_OVERHEAD
+}
+
+impl Outbox {
+    #[inline]
+    pub fn add(&mut self, position: Position, hour: Hour, entry: &Entry<'_>) {
+        let cell = &mut self.open[usize::from(Cell::of(position).0)];
+        let has_room = |open: &Open| open.hour == hour && open.entries.len() < CHUNK_BYTES;
+        let place = cell.iter().rposition(has_room).unwrap_or_else(|| {
+            cell.push(Open { hour, entries: Vec::with_capacity(256), worth: Worth::default() });
+            cell.len() - 1
+        });
+        let Open { entries, worth, .. } = &mut cell[place];
+        let (before, clicks) = (entries.len(), entry.clicks + entry.bots);
+        entry.write(entries);
+        self.open_bytes += entries.len() - before;
+        if entry.name.is_link() {
+            worth.of_links += clicks;
+            self.clicks += clicks;
+        } else {
+            worth.of_groups += clicks;
+        }
+    }
+
+    pub fn is_heavy(&self) -> bool {
+        self.open_bytes >= HEAVY_BYTES
+    }
+
+    /// Of links, until they have landed.
+    pub fn clicks(&self) -> u64 {
+        self.clicks
+    }
+
+    /// Lets all that has been added depart. Returns the clicks of links, and of owners and tags, for
+    /// which there was no room.
+    pub fn seal(&mut self) -> (u64, u64) {
+        let mut lost = Worth::default();
+        if std::mem::take(&mut self.open_bytes) == 0 {
+            return (0, 0);
+        }
+        for cell in 0..Cell::COUNT {
+            let within = Cell(cell as u16).interval();
+            for Open { hour, entries, worth } in std::mem::take(&mut self.open[cell]) {
+                if self.sealed_bytes >= MAX_BYTES && self.is_flying(within) {
+                    lost.of_links += worth.of_links;
+                    lost.of_groups += worth.of_groups;
+                } else {
+                    let entries = entries.into_boxed_slice().into();
+                    self.keep(Chunk { within, hour, entries }, worth);
+                }
+            }
+        }
+        self.clicks -= lost.of_links;
+        (lost.of_links, lost.of_groups)
+    }
+
+    fn keep(&mut self, chunk: Chunk, worth: Worth) {
+        self.number += 1;
+        self.sealed_bytes += weight(&chunk);
+        self.sealed.insert((chunk.within.first, self.number), (chunk, worth));
+    }
+
+    fn is_flying(&self, interval: Interval) -> bool {
+        let nearest = self.flying.range(..=interval.last).next_back();
+        nearest.is_some_and(|(_, (flying, _))| flying.last >= interval.first)
+    }
+
+    /// The batches that can go now. `starts` has the first position of each known range, in order.
+    /// There may be more ranges, but then each lies between two of these.
+    pub fn depart(&mut self, starts: &[Position]) -> Vec<Flight> {
+        let ends = starts.iter().skip(1).map(|next| Position(next.0 - 1));
+        let ranges = starts.iter().zip(ends.chain([Interval::RING.last]));
+        ranges.filter_map(|(first, last)| self.board(Interval { first: *first, last })).collect()
+    }
+
+    fn board(&mut self, interval: Interval) -> Option<Flight> {
+        if self.is_flying(interval) {
+            return None;
+        }
+        let (mut chunks, mut bytes, mut clicks) = (Vec::new(), 0, 0);
+        while bytes < BATCH_BYTES
+            && let Some((&key, _)) =
+                self.sealed.range((interval.first, 0)..=(interval.last, u64::MAX)).next()
+        {
+            let (chunk, worth) = self.sealed.remove(&key).expect("it has just been seen");
+            self.sealed_bytes -= weight(&chunk);
+            bytes += weight(&chunk);
+            match chunk.beyond(interval.last) {
+                Some(rest) => self.keep(rest, worth),
+                None => clicks += worth.of_links,
+            }
+            chunks.extend(chunk.part(interval));
+        }
+        chunks.first()?;
+        self.number += 1;
+        self.flying.insert(interval.first, (interval, clicks));
+        Some(Flight { interval, number: self.number, chunks })
+    }
+
+    /// Every range of a flight's interval has confirmed it.
+    pub fn land(&mut self, interval: Interval) {
+        self.clicks -= self.flying.remove(&interval.first).expect("it has departed").1;
+    }
+}

@@ -1,0 +1,100 @@
+//! Asks the nodes what has been counted.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use futures_util::future::join_all;
+use terse_model::{
+    Moment, NodeId,
+    clicks::{Figures, Inquiry, Subject},
+    message::{Refusal, Request},
+};
+
+use crate::{
+    clock,
+    cluster::{Cause, Group},
+    lookup::PATIENCE,
+    worker::Session,
+};
+
+/// For totals, which come with links that are of use without them, and for each replica that is asked.
+const TOTALS_PATIENCE: Duration = Duration::from_millis(1500);
+const REPLICA_PATIENCE: Duration = Duration::from_millis(750);
+
+/// A subject's place among those that were asked for, and its range.
+type Wanted = (usize, Arc<Group>);
+
+impl Session {
+    /// With every batch that was confirmed before the call.
+    pub async fn figures(&self, inquiry: Inquiry) -> Result<Figures, Cause> {
+        let (cluster, position) = (self.cluster(), inquiry.subject.position());
+        let deadline = clock::now() + PATIENCE;
+        loop {
+            let range = cluster.ranges.get(position);
+            for _ in 0..range.replica_count() {
+                let request = Request::Stats { range: range.id, inquiry: inquiry.clone() };
+                let (node, patience) = (range.leader(), deadline.since(clock::now()));
+                let call = async { self.nodes.peer(node)?.call(&request, patience).await };
+                match call.await {
+                    Ok(Ok(figures)) => return Ok(figures),
+                    Ok(Err(Refusal::Busy)) => return Err(Cause::Overloaded),
+                    Ok(Err(Refusal::NotOwned)) => {
+                        cluster.note_split(&range, position);
+                        break;
+                    }
+                    failed => {
+                        cluster.look_elsewhere(&range, node, failed.ok().and_then(Result::err))
+                    }
+                }
+            }
+            self.nodes.wait_for_election(&range, false, deadline).await?;
+        }
+    }
+
+    /// The clicks of all time, in order. Any replica may answer, so one may be a moment behind.
+    pub async fn totals(&self, subjects: Vec<Subject>) -> Vec<Result<u64, Cause>> {
+        let mut totals = vec![Err(Cause::NoLeader); subjects.len()];
+        let deadline = clock::now() + TOTALS_PATIENCE;
+        for round in 0.. {
+            let mut by_node = BTreeMap::<_, Vec<Wanted>>::new();
+            for place in (0..totals.len()).filter(|place| totals[*place].is_err()) {
+                let range = self.cluster().ranges.get(subjects[place].position());
+                let replicas = range.replicas_from_leader();
+                by_node.entry(replicas[round % replicas.len()]).or_default().push((place, range));
+            }
+            let Some((_, range)) = by_node.values().flatten().next() else { break };
+            if round >= range.replica_count()
+                && self.nodes.wait_for_election(range, false, deadline).await.is_err()
+            {
+                break;
+            }
+            let ask = |(node, wanted)| self.totals_from(node, wanted, &subjects, deadline);
+            for (place, total) in join_all(by_node.into_iter().map(ask)).await.into_iter().flatten()
+            {
+                totals[place] = Ok(total);
+            }
+        }
+        totals
+    }
+
+    /// Those that the node has.
+    async fn totals_from(
+        &self,
+        node: NodeId,
+        wanted: Vec<Wanted>,
+        subjects: &[Subject],
+        deadline: Moment,
+    ) -> Vec<(usize, u64)> {
+        let named = wanted.iter().map(|(place, range)| (range.id, subjects[*place].clone()));
+        let request = Request::Totals(named.collect());
+        let patience = deadline.since(clock::now()).min(REPLICA_PATIENCE);
+        let call = async { self.nodes.peer(node)?.call(&request, patience).await };
+        let replies: Vec<Result<u64, Refusal>> = call.await.unwrap_or_default();
+        let take = |((place, range), reply): (Wanted, Result<u64, Refusal>)| {
+            if reply == Err(Refusal::NotOwned) {
+                self.cluster().note_split(&range, subjects[place].position());
+            }
+            Some((place, reply.ok()?))
+        };
+        wanted.into_iter().zip(replies).filter_map(take).collect()
+    }
+}

@@ -1,0 +1,201 @@
+use std::{collections::BTreeMap, net::IpAddr};
+
+use rand::{Rng, SeedableRng, rngs::StdRng};
+use terse_model::{
+    CipherKey, Code, Country, Interval, Key, OwnerId, Position, Tag, WallTime,
+    clicks::{Chunk, Entries, Entry, Figures, Hour, Life, Name, Subject, Tally},
+};
+
+use super::{
+    buffer::MAX_CLICKS,
+    outbox::{Flight, MAX_BYTES},
+    *,
+};
+use crate::{Countries, address::ClientAddress, visitor::Glimpse};
+
+const FIREFOX: &[u8] = b"Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0";
+
+fn key(code: &str) -> Key {
+    Key::on_default_domain(Code::parse(code).unwrap())
+}
+
+fn seen<'a>(visitor: u32, agent: &'a [u8], referrer: &'a [u8]) -> Glimpse<'a> {
+    let address = ClientAddress(IpAddr::from(visitor.to_be_bytes()));
+    Glimpse { address, country: Country::parse("NO"), agent, referrer }
+}
+
+/// All that is in the one buffer, as it would be sent.
+fn chunks(buffers: &Buffers) -> Vec<Chunk> {
+    let (mut buffer, mut outbox, mut chunks) = (Buffer::default(), Outbox::default(), Vec::new());
+    assert!(buffers.exchange(0, &mut buffer, |_| true));
+    let (countries, key) = (Countries::default(), VisitorKey::new(&CipherKey([1; 32])));
+    Folder::new(&countries, key).fold(&buffer, &mut outbox);
+    assert_eq!((outbox.seal(), outbox.clicks()), ((0, 0), buffer.clicks.len() as u64));
+    while let Some(flight) = outbox.depart(&[Position(0)]).pop() {
+        outbox.land(flight.interval);
+        chunks.extend(flight.chunks);
+    }
+    assert_eq!(outbox.clicks(), 0);
+    chunks
+}
+
+fn figures(chunks: &[Chunk], subject: Subject) -> Figures {
+    let (mut tally, name) = (Tally::default(), subject.name());
+    for chunk in chunks.iter().filter(|chunk| chunk.within.contains(subject.position())) {
+        let entries = Entries::of(&chunk.entries).map(Result::unwrap);
+        for entry in entries.filter(|entry| entry.name == Name(&name)) {
+            tally.add_entry(chunk.hour, &entry).unwrap();
+        }
+    }
+    tally.figures()
+}
+
+#[test]
+fn a_click_counts_for_its_link_and_for_the_owner_and_tags_that_it_had() {
+    let (buffers, owner, sale) = (Buffers::new(1), OwnerId(7), Tag::parse("sale").unwrap());
+    let plain = Credit { owner, ..Credit::default() };
+    let tagged = Credit { tags: Some(vec![sale.clone()].into()), ..plain.clone() };
+    let reborn = Credit { life: Life(9), owner: OwnerId(8), tags: None };
+    let at = Hour(500_000).start();
+    for n in 0..100 {
+        let credit = if n < 60 { &tagged } else { &plain };
+        let seen = seen(n % 10, FIREFOX, b"https://www.news.example/a");
+        buffers.add(0, key("viral"), credit.clone(), seen, WallTime(at.0 + i64::from(n) - 50));
+    }
+    buffers.add(0, key("quiet"), tagged.clone(), seen(10, FIREFOX, b""), at);
+    buffers.add(0, key("quiet"), tagged, seen(10, b"curl/8.5.0", b""), at);
+    buffers.add(0, key("quiet"), reborn, seen(10, FIREFOX, b""), at);
+
+    let chunks = chunks(&buffers);
+    let counts = |subject| {
+        let Figures { clicks, bots, visitors, direct, .. } = figures(&chunks, subject);
+        [clicks, bots, visitors, direct]
+    };
+    assert_eq!(counts(Subject::Link(key("viral"), Life::FIRST)), [100, 0, 10, 0]);
+    assert_eq!(counts(Subject::Link(key("quiet"), Life::FIRST)), [1, 1, 1, 1]);
+    assert_eq!(counts(Subject::Link(key("quiet"), Life(9))), [1, 0, 1, 1]);
+    assert_eq!(counts(Subject::Owner(owner)), [101, 1, 11, 1]);
+    let of_tag = figures(&chunks, Subject::Tag(owner, sale));
+    assert_eq!(of_tag.links, [(key("viral"), 60), (key("quiet"), 1)]);
+    assert_eq!(of_tag.referrers, [("news.example".into(), 60)]);
+    assert_eq!(of_tag.countries, [(Country::parse("NO"), 61)]);
+    let earlier: Vec<_> = chunks.iter().filter(|it| it.hour < Hour::of(at)).cloned().collect();
+    assert_eq!(figures(&earlier, Subject::Owner(owner)).clicks, 50);
+}
+
+#[test]
+fn a_buffer_that_is_not_taken_stops_growing_and_counts_what_it_drops() {
+    for (texts, most) in [(1, MAX_CLICKS), (u32::MAX, 17_000)] {
+        let (buffers, mut buffer, offered) = (Buffers::new(1), Buffer::default(), most + 5000);
+        let mut referrer = vec![0; if texts == 1 { 4 } else { 1000 }];
+        for n in 0..offered as u32 {
+            referrer[..4].copy_from_slice(&(n % texts).to_le_bytes());
+            buffers.add(0, key("a"), Credit::default(), seen(n, b"", &referrer), WallTime(0));
+        }
+        assert!(buffers.exchange(0, &mut buffer, Buffer::is_filling));
+        assert!(buffer.clicks.len() <= most);
+        assert_eq!(buffer.clicks.len() + buffers.lost(Loss::Buffer) as usize, offered);
+    }
+}
+
+#[test]
+fn a_visitor_is_an_address_and_an_agent_under_the_clusters_key() {
+    let visitor = |key, address: &str, agent: &[u8]| {
+        let key = VisitorKey::new(&CipherKey([key; 32]));
+        key.visitor(ClientAddress(address.parse().unwrap()), key.agent(agent))
+    };
+    assert_eq!(visitor(1, "2001:db8::1", b"a"), visitor(1, "2001:db8::2", b"a"));
+    let others = [(1, "192.0.2.1", b"a"), (2, "192.0.2.1", b"a"), (1, "192.0.2.2", b"a")];
+    let others = others.into_iter().chain([(1, "192.0.2.1", b"b"), (1, "2001:db8::1", b"a")]);
+    let all: Vec<_> = others.map(|(key, address, agent)| visitor(key, address, agent)).collect();
+    // Were the hash to change, everybody would count as a new visitor.
+    assert_eq!(format!("{all:?}"), "GOLDEN");
+}
+
+fn add(outbox: &mut Outbox, code: &str) {
+    let subject = Subject::Link(key(code), Life::FIRST);
+    outbox.add(subject.position(), Hour(0), &Entry::bare(Name(&subject.name()), 1));
+}
+
+/// The ranges keep marks as nodes do. They split at any position, the router learns of that late,
+/// replies are lost, and old copies of batches arrive at any time.
+#[test]
+fn each_click_is_taken_once_through_splits_and_repeats() {
+    for seed in 0..30 {
+        let mut random = StdRng::seed_from_u64(seed);
+        let (mut marks, mut known) = (BTreeMap::from([(Position(0), 0)]), vec![Position(0)]);
+        let (mut outbox, mut flights) = (Outbox::default(), Vec::<Flight>::new());
+        let (mut copies, mut added, mut taken) = (Vec::new(), 0, 0);
+        let mut take = |marks: &mut BTreeMap<Position, u64>, first, number, chunks: &[Chunk]| {
+            let next = marks.range(first..).nth(1).map(|(next, _)| Position(next.0 - 1));
+            let held = Interval { first, last: next.unwrap_or(Interval::RING.last) };
+            if marks[&first] < number {
+                marks.insert(first, number);
+                for chunk in chunks.iter().filter_map(|chunk| chunk.part(held)) {
+                    taken += Entries::of(&chunk.into_entries().unwrap()).count();
+                }
+            }
+            held
+        };
+        let mut step = 0;
+        while step < 300 || outbox.clicks() > 0 || !flights.is_empty() {
+            step += 1;
+            match random.random_range(0..10) {
+                0 if step < 300 => {
+                    (0..20).for_each(|n| add(&mut outbox, &format!("c{}", (added + n) % 50)));
+                    added += 20;
+                    outbox.seal();
+                }
+                1 if step < 300 => {
+                    let at = key(&format!("c{}", random.random_range(0..50))).position();
+                    let at = Position(at.0 + random.random_range(0..2));
+                    let mark = *marks.range(..=at).next_back().unwrap().1;
+                    marks.insert(at, mark);
+                }
+                2 => {
+                    known.extend(marks.keys().filter(|_| random.random_bool(0.3)));
+                    known.sort();
+                    known.dedup();
+                }
+                3 if !copies.is_empty() => {
+                    let copy: &(_, _, Vec<Chunk>) = &copies[random.random_range(0..copies.len())];
+                    take(&mut marks, copy.0, copy.1, &copy.2);
+                }
+                _ if !flights.is_empty() => {
+                    let place = random.random_range(0..flights.len());
+                    let flight = &mut flights[place];
+                    let first = flight.chunks[0].within.first;
+                    let range = *known.iter().rfind(|start| **start <= first).unwrap();
+                    copies.push((range, flight.number, flight.chunks.clone()));
+                    if random.random_bool(0.6) {
+                        let held = take(&mut marks, range, flight.number, &flight.chunks);
+                        flight.confirm(held);
+                    }
+                    if flight.chunks.is_empty() {
+                        outbox.land(flights.swap_remove(place).interval);
+                    }
+                }
+                _ => {}
+            }
+            flights.extend(outbox.depart(&known));
+        }
+        assert_eq!(taken, added, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_range_that_never_answers_loses_only_its_own_clicks() {
+    let (mut outbox, starts) = (Outbox::default(), [Position(0), Position(1 << 63)]);
+    // A long name stands for many clicks.
+    let name = vec![0; 1 << 20];
+    let (mut lost, mut delivered, rounds) = (0, 0, (MAX_BYTES >> 20) as u64 + 20);
+    for _ in 0..rounds {
+        starts.iter().for_each(|at| outbox.add(*at, Hour(0), &Entry::bare(Name(&name), 1)));
+        lost += outbox.seal().0;
+        for flight in outbox.depart(&starts).iter().filter(|it| it.interval.first == starts[1]) {
+            outbox.land(flight.interval);
+            delivered += flight.chunks.len() as u64;
+        }
+    }
+    assert_eq!((delivered, lost, outbox.clicks()), (rounds, 19, rounds - 19));
+}

@@ -1,0 +1,61 @@
+//! Fills a new router's cache with the links that have had the most clicks of late.
+
+use std::{cmp::Reverse, sync::Arc, time::Duration};
+
+use futures_util::{StreamExt, stream};
+use terse_model::{Interval, Key, message::Request};
+use tokio::time::timeout;
+
+use crate::{
+    clock,
+    cluster::{Group, Nodes},
+    worker::Session,
+};
+
+/// For the lists, and then for the links. A router is of use with a cold cache too.
+const LIST_PATIENCE: Duration = Duration::from_secs(2);
+const READ_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Ranges that are asked at once, and links that are read at once.
+const LISTS: usize = 32;
+const READS: usize = 256;
+
+/// A range is asked for twice its share, and this many more, since hot links fall at random.
+const SPARE: u32 = 64;
+
+pub(crate) async fn warm_cache(nodes: &Nodes, links: usize) {
+    let warmed = metrics::gauge!("terse_cache_warmed_links");
+    warmed.set(0);
+    let hottest = if links > 0 { hottest(nodes, links).await } else { Vec::new() };
+    if hottest.is_empty() {
+        return;
+    }
+    // Links are read as a visit reads them, so the cache is filled under the same rules.
+    let session = &Session::new(nodes.cluster.clone(), Duration::ZERO);
+    let warmed = &warmed;
+    let reads = stream::iter(hottest).for_each_concurrent(READS, |(_, key)| async move {
+        if let Ok((Some(_), _)) = session.look_up(&key, false, false).await {
+            warmed.increment(1);
+        }
+    });
+    tokio::select! {
+        () = session.run() => {}
+        _ = timeout(READ_PATIENCE, reads) => {}
+    }
+}
+
+/// The hottest first.
+async fn hottest(nodes: &Nodes, links: usize) -> Vec<(u64, Key)> {
+    let deadline = clock::now() + LIST_PATIENCE;
+    let ask = |range: Arc<Group>| async move {
+        let share = links as u128 * range.holder.interval().width() / Interval::RING.width();
+        let request = Request::Hottest { range: range.id, limit: 2 * share as u32 + SPARE };
+        let answered = nodes.ask_leader::<Vec<(u64, Key)>>(&range, &request, deadline).await;
+        answered.map(|answered| answered.answer).unwrap_or_default()
+    };
+    let asks: Vec<_> = nodes.cluster.ranges.all().iter().cloned().map(ask).collect();
+    let mut all = stream::iter(asks).buffer_unordered(LISTS).concat().await;
+    all.sort_unstable_by_key(|(clicks, _)| Reverse(*clicks));
+    all.truncate(links);
+    all
+}
