@@ -262,7 +262,7 @@ fn clicks(key: &Key) -> Vec<String> {
     use terse_model::clicks::{Entry, *};
 
     use crate::clicks::{
-        inbox::{Pile, Piles, Schedule},
+        inbox::{Mark, Pile, Piles, Schedule},
         keys,
     };
     let (owner, range, router, hour) = (OwnerId(5), GroupId(14), RouterId(15), Hour(500_003));
@@ -300,7 +300,8 @@ fn clicks(key: &Key) -> Vec<String> {
 
     let chunk = Chunk { within: Cell(44).interval(), hour, entries: entries.into() };
     let (batch, place) = (Batch { router, number: 45, chunks: vec![chunk.clone()] }, chunk.within);
-    let schedule = Schedule { now: WallTime(46), period: std::time::Duration::from_secs(47) };
+    let (now, period) = (WallTime(46), std::time::Duration::from_secs(47));
+ let schedule = Schedule { now, period, pile_bytes: 1, pile_chunks: 2, fold_bytes: 3 };
     let heads = subjects.iter().map(|it| keys::head(it.position(), Name(&it.name())));
     let others = [
         keys::day(&keys::head(key.position(), Name(&name)), hour.day()),
@@ -331,7 +332,7 @@ fn clicks(key: &Key) -> Vec<String> {
         line("rollup", Item::Rollup(subject, rollup)),
         line("piles", piles),
         line::<crate::clicks::inbox::Waiting>("waiting-chunk", (chunk.hour, chunk.entries)),
-        line::<crate::clicks::inbox::Mark>("mark", (45, Index(16))),
+        line("mark", Mark { number: 45, index: Index(16), hour }),
         line("figures", figures),
     ]
 }

@@ -12,6 +12,7 @@ use smol_str::SmolStr;
 
 use super::pack::{Malformed, Reader, push_number, push_text};
 
+// Replicas must agree on these limits, so they are part of the format.
 /// What is written keeps to both.
 pub(super) const MAX_NAMES: usize = 100;
 const MAX_BYTES: usize = 2048;

@@ -15,26 +15,34 @@ use super::{keys, rollups};
 use crate::range::Summary;
 
 /// A cell with this much is folded early, since reading a link's clicks passes over it all.
-const PILE_BYTES: u64 = 256 << 10;
+const PILE_BYTES: u32 = 128 << 10;
 const PILE_CHUNKS: u32 = 256;
 
 /// One command folds this much, give or take a cell, so that writes never wait long behind it. It
 /// is more than a batch brings.
-const FOLD_BYTES: u64 = 512 << 10;
-/// What a cell counts for at the least.
-const CELL_BYTES: u64 = 1 << 10;
+const FOLD_BYTES: u32 = 128 << 10;
 
+// Replicas must agree on these two, so they are part of the format.
+/// What a cell counts for at the least.
+const CELL_BYTES: u64 = 256;
 /// A range remembers this many routers, and forgets the one that has been silent the longest.
 const MAX_MARKS: usize = 4096;
 
-/// The leader's clock and setting, which reach the other replicas inside a command.
+/// The leader's clock and limits, which reach the other replicas inside a command.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Schedule {
     pub now: WallTime,
     pub period: Duration,
+    pub pile_bytes: u32,
+    pub pile_chunks: u32,
+    pub fold_bytes: u32,
 }
 
 impl Schedule {
+    pub fn new(now: WallTime, period: Duration) -> Self {
+        Self { now, period, pile_bytes: PILE_BYTES, pile_chunks: PILE_CHUNKS, fold_bytes: FOLD_BYTES }
+    }
+
     /// Each cell has its own moment in the period, and neighbours' are far apart, so that every
     /// range folds at an even pace. After a jump of the clock, either way, all are due.
     fn is_due(self, cell: Cell, since: WallTime) -> bool {
@@ -63,18 +71,18 @@ impl Piles {
 
     /// The cells that one command should fold, and whether they are all that are due.
     pub fn due(&self, schedule: Schedule) -> (Vec<Cell>, bool) {
-        let is_full = |pile: &Pile| pile.bytes >= PILE_BYTES || pile.chunks >= PILE_CHUNKS;
+        let is_full = |pile: &Pile| pile.bytes >= schedule.pile_bytes.into() || pile.chunks >= schedule.pile_chunks;
         let full = self.0.iter().filter(|(_, pile)| is_full(pile));
         let old =
             self.0.iter().filter(|(cell, it)| !is_full(it) && schedule.is_due(**cell, it.since));
         let mut work = 0;
         let fits = |(_, pile): &(_, &Pile)| {
-            let fits = work < FOLD_BYTES;
+            let fits = work < u64::from(schedule.fold_bytes);
             work += pile.bytes.max(CELL_BYTES);
             fits
         };
         let cells = full.chain(old).take_while(fits).map(|(cell, _)| *cell).collect();
-        (cells, work < FOLD_BYTES)
+        (cells, work < u64::from(schedule.fold_bytes))
     }
 
     /// Returns the bytes of all their chunks.
@@ -101,7 +109,24 @@ pub(crate) fn waiting(state: &impl Look, place: Position) -> Result<Vec<Waiting>
     Ok(chunks)
 }
 
-pub(crate) type Mark = (u64, Index);
+/// Of a router's last batch.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Mark {
+    pub number: u64,
+    pub index: Index,
+    /// The latest that it had clicks in.
+    pub hour: Hour,
+}
+
+pub(crate) fn marks(state: &impl Look, range: Interval) -> Result<Vec<(RouterId, Mark)>, Error> {
+    let mut marks = Vec::new();
+    state.scan(keys::mark_span(range), |key, value| {
+        let router = key.last_chunk().ok_or(Error::Damaged("a mark's key is too short"))?;
+        marks.push((RouterId(u64::from_be_bytes(*router)), codec::decode(value)?));
+        Ok(ControlFlow::Continue(()))
+    })?;
+    Ok(marks)
+}
 
 /// A range's inbox, while a command is applied.
 pub(crate) struct Inbox<'a, 'b> {
@@ -124,7 +149,7 @@ impl<'a, 'b> Inbox<'a, 'b> {
     ) -> Result<(), Error> {
         let range = self.summary.interval;
         if let Some(clicks) = clicks
-            && self.is_new(clicks.router, (clicks.number, index))?
+            && self.is_new(&clicks, index)?
         {
             for chunk in clicks.chunks.iter().filter_map(|chunk| chunk.part(range)) {
                 let (first, hour) = (chunk.within.first, chunk.hour);
@@ -147,14 +172,16 @@ impl<'a, 'b> Inbox<'a, 'b> {
     }
 
     /// Also records the mark, if it is.
-    fn is_new(&mut self, router: RouterId, mark: Mark) -> Result<bool, Error> {
-        let key = keys::mark(self.summary.interval, router);
+    fn is_new(&mut self, clicks: &clicks::Batch, index: Index) -> Result<bool, Error> {
+        let hour = clicks.chunks.iter().map(|chunk| chunk.hour).max().unwrap_or_default();
+        let mark = Mark { number: clicks.number, index, hour };
+        let key = keys::mark(self.summary.interval, clicks.router);
         match self.batch.get::<Mark>(&key)? {
-            Some((seen, _)) if seen >= mark.0 => return Ok(planted::is_on("clicks-counted-twice")),
+            Some(seen) if seen.number >= mark.number => return Ok(planted::is_on("clicks-counted-twice")),
             Some(_) => {}
             None => {
-                let marks = self.marks()?;
-                let oldest = marks.iter().min_by_key(|(_, (_, index))| *index);
+                let marks = marks(self.batch, self.summary.interval)?;
+                let oldest = marks.iter().min_by_key(|(_, mark)| mark.index);
                 if let Some((router, _)) = oldest.filter(|_| marks.len() >= MAX_MARKS) {
                     self.batch.delete(keys::mark(self.summary.interval, *router));
                 }
@@ -162,16 +189,6 @@ impl<'a, 'b> Inbox<'a, 'b> {
         }
         self.batch.put(key, &mark);
         Ok(true)
-    }
-
-    fn marks(&self) -> Result<Vec<(RouterId, Mark)>, Error> {
-        let mut marks = Vec::new();
-        self.batch.scan(keys::mark_span(self.summary.interval), |key, value| {
-            let router = key.last_chunk().ok_or(Error::Damaged("a mark's key is too short"))?;
-            marks.push((RouterId(u64::from_be_bytes(*router)), codec::decode(value)?));
-            Ok(ControlFlow::Continue(()))
-        })?;
-        Ok(marks)
     }
 
     fn fold(&mut self, cell: Cell, tally: &mut Tally) -> Result<(), Error> {
@@ -201,7 +218,7 @@ impl<'a, 'b> Inbox<'a, 'b> {
             self.fold(cell, &mut Tally::default())?;
         }
         // A batch that is sent again must be known on both sides.
-        for (router, mark) in self.marks()? {
+        for (router, mark) in marks(self.batch, self.summary.interval)? {
             self.batch.put(keys::mark(upper, router), &mark);
         }
         let given = Piles(self.piles.0.split_off(&cell));

@@ -5,7 +5,7 @@
 //! | `v`, place, 4 bytes that count up | a chunk in the inbox: its hour and entries |
 //! | `w`, place | the cell's hottest links when it was last folded, as entries |
 //! | `x`, the range's first position | its [`Piles`](super::inbox::Piles) |
-//! | the same, and a router's ID | the number and log index of that router's last batch |
+//! | the same, and a router's ID | the [`Mark`](super::inbox::Mark) of that router's last batch |
 //!
 //! A cell's *place* is its first position in the range.
 

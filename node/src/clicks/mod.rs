@@ -13,7 +13,7 @@ pub(crate) mod upkeep;
 
 use std::time::Duration;
 
-use terse_model::clicks::{Malformed, Retention};
+use terse_model::{WallTime, clicks::{Malformed, Retention}};
 use terse_raft::Error;
 
 use crate::janitor::wall_clock;
@@ -29,11 +29,11 @@ pub struct ClickSettings {
 
 impl ClickSettings {
     pub(crate) fn schedule(&self) -> inbox::Schedule {
-        inbox::Schedule { now: wall_clock(), period: self.rollup_every }
+        inbox::Schedule::new(wall_clock(), self.rollup_every)
     }
 
-    pub(crate) fn retention(&self) -> Retention {
-        Retention::at(wall_clock(), self.keep_hours, self.keep_days)
+    pub(crate) fn retention(&self, now: WallTime) -> Retention {
+        Retention::at(now, self.keep_hours, self.keep_days)
     }
 }
 

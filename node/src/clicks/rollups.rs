@@ -13,7 +13,7 @@ use terse_wire::codec;
 use super::{damaged, inbox::Waiting, keys};
 use crate::range::{Summary, stored_bytes};
 
-/// Of each cell, which makes 131,072 in all.
+/// Of each cell, which makes 131,072 in all. Replicas must agree on it, so it is part of the format.
 const HOTTEST_LINKS: usize = 32;
 
 /// To stop at a router's mistake would stop every replica, again at each start.
@@ -184,6 +184,18 @@ impl<'a, 'b> History<'a, 'b> {
     pub fn erase(mut self) -> Result<(), Error> {
         if let Some(head) = self.batch.get(&self.head)? {
             self.before_head()?.iter().chain([&head]).for_each(|rollup| self.remove(rollup));
+            self.leave_hottest()?;
+        }
+        Ok(())
+    }
+
+    fn leave_hottest(&mut self) -> Result<(), Error> {
+        let name = keys::name_of(&self.head)?;
+        let key = keys::hottest(keys::place(self.summary.interval, name.position().map_err(damaged)?));
+        let (list, mut others): (Bytes, _) = (self.batch.get(&key)?.unwrap_or_default(), Vec::new());
+        Entries::of(&list).flatten().filter(|it| it.name != name).for_each(|it| it.write(&mut others));
+        if others.len() < list.len() {
+            self.batch.put(key, &Bytes::from(others));
         }
         Ok(())
     }

@@ -83,7 +83,7 @@ impl Range {
 
     fn send(&mut self, router: u64, number: u64, chunks: Vec<Chunk>) {
         let batch = Some(Batch { router: RouterId(router), number, chunks });
-        self.run(Command::Clicks { batch, schedule: Schedule { now: self.now, period: PERIOD } });
+        self.run(Command::Clicks { batch, schedule: Schedule::new(self.now, PERIOD) });
     }
 
     fn click(&mut self, subject: &Subject, hour: Hour, clicks: u64) {
@@ -92,7 +92,7 @@ impl Range {
 
     fn fold(&mut self) {
         self.now = self.now + PERIOD;
-        let schedule = Schedule { now: self.now, period: PERIOD };
+        let schedule = Schedule::new(self.now, PERIOD);
         self.run(Command::Clicks { batch: None, schedule });
         assert_eq!(self.summary.inbox_bytes, 0);
     }
@@ -162,6 +162,7 @@ fn a_delete_takes_all_clicks_and_the_alias_starts_again_without_them() {
     let tombstone = Body::Tombstone { owner, deleted_at, blocked: false };
     range.write("abc", Action::Replace { expected: Version::FIRST, body: tombstone });
     assert_eq!(range.rollup_bytes(), 0);
+    assert_eq!(read::hottest(&range.state.view(), Interval::RING, 1).unwrap(), []);
 
     let expected = Version(Version::FIRST.0 + 1);
     let revival = range.write("abc", Action::Replace { expected, body: Body::Link(body()) });

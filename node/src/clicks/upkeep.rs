@@ -17,15 +17,15 @@ use terse_raft::{Error, Span, State, blocking};
 use terse_wire::codec;
 use tokio::time::sleep;
 
-use super::{damaged, inbox::Piles, keys, rollups};
-use crate::{member::Member, range::Range};
+use super::{damaged, inbox::{self, Piles}, keys, rollups};
+use crate::{janitor::wall_clock, member::Member, range::Range};
 
 /// Between rounds: a twentieth of the period, within these.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// Commands for one range in one round: twice what a full inbox needs to keep to its period.
-const MAX_FOLDS: usize = 200;
+const MAX_FOLDS: usize = 400;
 
 /// What one step of a pass reads, and so the most that one command prunes.
 const STEP_BYTES: usize = 256 << 10;
@@ -78,7 +78,12 @@ async fn keep_pruned(member: &Member) -> Result<(), Error> {
         led.shuffle(&mut rand::rng());
         passed.retain(|id, _| member.range(*id).is_ok());
         for (id, range) in led {
-            let kept = settings.retention();
+            // Pruning cannot be undone, so a router's clock must agree that it is time. That also
+            // keeps it from a restore, whose rollups arrive in any order, and may arrive twice.
+            let (state, held) = (member.storage.state.clone(), range.machine.summary().interval);
+            let marks = blocking(move || inbox::marks(&state.view(), held)).await?;
+            let Some(latest) = marks.iter().map(|(_, mark)| mark.hour).max() else { continue };
+            let kept = settings.retention(wall_clock().min(latest.start()));
             let since = |last: &Day| u64::from(last.0.abs_diff(kept.hours.0));
             let is_due = passed.get(&id).is_none_or(|last| since(last) >= days_between.max(1));
             if is_due && pass(&member.storage.state, &range, kept).await? {

@@ -90,6 +90,10 @@ impl Texts {
         })
     }
 
+    fn has(&self, hash: u64) -> bool {
+        self.places.contains_key(&hash)
+    }
+
     pub fn get(&self, place: u32) -> &[u8] {
         let span = &self.list[place as usize].1;
         &self.bytes[span.start as usize..span.end as usize]
@@ -116,14 +120,19 @@ pub(super) struct Buffer {
 }
 
 impl Buffer {
-    #[inline]
-    fn has_reached(&self, quarters: usize) -> bool {
-        self.clicks.len() >= MAX_CLICKS / 4 * quarters
-            || self.agents.bytes.len() + self.referrers.bytes.len() >= MAX_TEXT_BYTES / 4 * quarters
+    fn text_bytes(&self) -> usize {
+        self.agents.bytes.len() + self.referrers.bytes.len()
     }
 
+    #[inline]
     pub fn is_filling(&self) -> bool {
-        self.has_reached(1)
+        self.clicks.len() >= MAX_CLICKS / 4 || self.text_bytes() >= MAX_TEXT_BYTES / 4
+    }
+
+    /// A flood of distinct texts keeps out only the clicks that bring another.
+    fn has_room(&self, agent: u64, referrer: u64) -> bool {
+        let are_known = || self.agents.has(agent) && self.referrers.has(referrer);
+        self.clicks.len() < MAX_CLICKS && (self.text_bytes() < MAX_TEXT_BYTES || are_known())
     }
 
     /// The clicks of a viral link share one reference, so the clicks thread has only one to drop.
@@ -194,16 +203,16 @@ impl Buffers {
     #[inline]
     pub fn add(&self, worker: usize, key: Key, credit: Credit, seen: Glimpse<'_>, at: WallTime) {
         let Glimpse { address, country, agent, referrer } = seen;
-        let hash = |text| xxh3_64_with_seed(text, self.seed);
+        let [of_agent, of_referrer] = [agent, referrer].map(|it| xxh3_64_with_seed(it, self.seed));
         let buffer = &mut *self.own[worker].0.lock();
         let was_filling = buffer.is_filling();
-        if was_filling && buffer.has_reached(4) {
+        if was_filling && !buffer.has_room(of_agent, of_referrer) {
             return self.lose(Loss::Buffer, 1);
         }
         let Credit { life, owner, tags } = credit;
         let tags = tags.map(|tags| buffer.add_tags(tags));
-        let agent = buffer.agents.add(hash(agent), agent);
-        let referrer = buffer.referrers.add(hash(referrer), referrer);
+        let agent = buffer.agents.add(of_agent, agent);
+        let referrer = buffer.referrers.add(of_referrer, referrer);
         buffer.clicks.push(Raw { key, life, owner, at, address, country, tags, agent, referrer });
         if !was_filling && buffer.is_filling() {
             self.filling.notify_one();
@@ -215,7 +224,7 @@ impl Buffers {
         &self,
         worker: usize,
         spare: &mut Buffer,
-        wanted: fn(&Buffer) -> bool,
+        wanted: impl FnOnce(&Buffer) -> bool,
     ) -> bool {
         let buffer = &mut *self.own[worker].0.lock();
         let is_taken = !buffer.clicks.is_empty() && wanted(buffer);

@@ -4,23 +4,24 @@
 //! a batch can be sent again safely, but no later one may overtake it: each interval has one in
 //! flight, until that is confirmed.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use terse_model::{
-    Interval, Position,
+    Interval, Moment, Position,
     clicks::{Cell, Chunk, Entry, Hour},
 };
 
 /// A batch ends with the chunk that takes it past this, so that writes never wait long behind it.
-const BATCH_BYTES: usize = 256 << 10;
-const CHUNK_BYTES: usize = 32 << 10;
+const BATCH_BYTES: usize = 64 << 10;
+const CHUNK_BYTES: usize = 16 << 10;
 
 /// With this much, it does not wait for the next flush.
 const HEAVY_BYTES: usize = 8 << 20;
 
-/// With this much waiting, nothing more is kept for a range that has not confirmed its last batch.
-/// That is about four million clicks on as many links.
-pub(super) const MAX_BYTES: usize = 96 << 20;
+/// With this much waiting, nothing more is kept for a range whose batch has been in flight for longer
+/// than an election takes. With half as much again, nothing is for any range with a batch in flight.
+pub(super) const MAX_BYTES: usize = 64 << 20;
+const STUCK_AFTER: Duration = Duration::from_secs(10);
 
 /// What a chunk takes besides its entries.
 const CHUNK_OVERHEAD: usize = 128;
@@ -57,6 +58,12 @@ impl Flight {
     }
 }
 
+struct Flying {
+    last: Position,
+    since: Moment,
+    clicks: u64,
+}
+
 pub(super) struct Outbox {
     /// For each cell.
     open: Box<[Vec<Open>]>,
@@ -64,8 +71,8 @@ pub(super) struct Outbox {
     /// By first position, and then by age.
     sealed: BTreeMap<(Position, u64), (Chunk, Worth)>,
     sealed_bytes: usize,
-    /// The intervals in flight, which do not overlap, with the clicks of their links.
-    flying: BTreeMap<Position, (Interval, u64)>,
+    /// By first position. They do not overlap.
+    flying: BTreeMap<Position, Flying>,
     clicks: u64,
     /// The last number that a chunk or a batch was given.
     number: u64,
@@ -114,6 +121,10 @@ impl Outbox {
         self.open_bytes >= HEAVY_BYTES
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.open_bytes == 0 && self.sealed.is_empty() && self.flying.is_empty()
+    }
+
     /// Of links, until they have landed.
     pub fn clicks(&self) -> u64 {
         self.clicks
@@ -121,7 +132,7 @@ impl Outbox {
 
     /// Lets all that has been added depart. Returns the clicks of links, and of owners and tags, for
     /// which there was no room.
-    pub fn seal(&mut self) -> (u64, u64) {
+    pub fn seal(&mut self, now: Moment) -> (u64, u64) {
         let mut lost = Worth::default();
         if std::mem::take(&mut self.open_bytes) == 0 {
             return (0, 0);
@@ -129,7 +140,7 @@ impl Outbox {
         for cell in 0..Cell::COUNT {
             let within = Cell(cell as u16).interval();
             for Open { hour, entries, worth } in std::mem::take(&mut self.open[cell]) {
-                if self.sealed_bytes >= MAX_BYTES && self.is_flying(within) {
+                if !self.has_room(within, now) {
                     lost.of_links += worth.of_links;
                     lost.of_groups += worth.of_groups;
                 } else {
@@ -148,21 +159,28 @@ impl Outbox {
         self.sealed.insert((chunk.within.first, self.number), (chunk, worth));
     }
 
-    fn is_flying(&self, interval: Interval) -> bool {
-        let nearest = self.flying.range(..=interval.last).next_back();
-        nearest.is_some_and(|(_, (flying, _))| flying.last >= interval.first)
+    fn has_room(&self, interval: Interval, now: Moment) -> bool {
+        self.sealed_bytes < MAX_BYTES
+            || self.flight_over(interval).is_none_or(|flight| {
+                now.since(flight.since) < STUCK_AFTER && self.sealed_bytes < MAX_BYTES / 2 * 3
+            })
+    }
+
+    fn flight_over(&self, interval: Interval) -> Option<&Flying> {
+        let (_, nearest) = self.flying.range(..=interval.last).next_back()?;
+        (nearest.last >= interval.first).then_some(nearest)
     }
 
     /// The batches that can go now. `starts` has the first position of each known range, in order.
     /// There may be more ranges, but then each lies between two of these.
-    pub fn depart(&mut self, starts: &[Position]) -> Vec<Flight> {
+    pub fn depart(&mut self, starts: &[Position], now: Moment) -> Vec<Flight> {
         let ends = starts.iter().skip(1).map(|next| Position(next.0 - 1));
         let ranges = starts.iter().zip(ends.chain([Interval::RING.last]));
-        ranges.filter_map(|(first, last)| self.board(Interval { first: *first, last })).collect()
+        ranges.filter_map(|(first, last)| self.board(Interval { first: *first, last }, now)).collect()
     }
 
-    fn board(&mut self, interval: Interval) -> Option<Flight> {
-        if self.is_flying(interval) {
+    fn board(&mut self, interval: Interval, now: Moment) -> Option<Flight> {
+        if self.flight_over(interval).is_some() {
             return None;
         }
         let (mut chunks, mut bytes, mut clicks) = (Vec::new(), 0, 0);
@@ -181,12 +199,12 @@ impl Outbox {
         }
         chunks.first()?;
         self.number += 1;
-        self.flying.insert(interval.first, (interval, clicks));
+        self.flying.insert(interval.first, Flying { last: interval.last, since: now, clicks });
         Some(Flight { interval, number: self.number, chunks })
     }
 
     /// Every range of a flight's interval has confirmed it.
     pub fn land(&mut self, interval: Interval) {
-        self.clicks -= self.flying.remove(&interval.first).expect("it has departed").1;
+        self.clicks -= self.flying.remove(&interval.first).expect("it has departed").clicks;
     }
 }

@@ -1,31 +1,86 @@
-//! Takes a batch to its range's leader, and follows it through splits.
+//! Takes batches to their ranges' leaders, and follows them through splits.
 
 use std::time::Duration;
 
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use parking_lot::Mutex;
 use terse_model::{Interval, clicks::Batch, message::Request};
-use tokio::time::sleep;
+use tokio::{sync::Notify, time::sleep};
 
-use super::outbox::Flight;
+use super::{
+    buffer::{Buffers, Loss},
+    outbox::{Flight, Outbox},
+};
 use crate::{clock, cluster::Nodes};
 
 /// For one search for the leader.
 const PATIENCE: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(100);
 
-/// It never gives up, since the next batch must not overtake this one. Returns its interval.
-pub(super) async fn deliver(nodes: &Nodes, mut flight: Flight) -> Interval {
-    let cluster = &nodes.cluster;
-    while let Some(first) = flight.chunks.first().map(|chunk| chunk.within.first) {
-        let (range, chunks) = (cluster.ranges.get(first), flight.chunks.clone());
-        let batch = Batch { router: cluster.router, number: flight.number, chunks };
-        let request = Request::Clicks { range: range.id, batch };
-        if let Ok(held) = nodes.ask_leader(&range, &request, clock::now() + PATIENCE).await {
-            if flight.confirm(held.answer) {
-                continue;
-            }
-            cluster.note_split(&range, first);
-        }
-        sleep(PAUSE).await;
+pub(super) struct Sender<'a> {
+    /// Only the clicks thread takes the lock.
+    pub outbox: Mutex<Outbox>,
+    nodes: Nodes,
+    buffers: &'a Buffers,
+    sealed: Notify,
+    landed: Notify,
+}
+
+impl<'a> Sender<'a> {
+    pub fn new(nodes: Nodes, buffers: &'a Buffers) -> Self {
+        let (outbox, sealed, landed) = Default::default();
+        Self { outbox, nodes, buffers, sealed, landed }
     }
-    flight.interval
+
+    /// Has all that is in the outbox sent.
+    pub fn seal(&self) {
+        let (of_links, of_groups) = self.outbox.lock().seal(clock::now());
+        self.buffers.lose(Loss::Backlog, of_links);
+        self.buffers.lose(Loss::BacklogOfGroups, of_groups);
+        self.sealed.notify_one();
+    }
+
+    pub async fn emptied(&self) {
+        while !self.outbox.lock().is_empty() {
+            self.landed.notified().await;
+        }
+    }
+
+    /// It never returns.
+    pub async fn run(&self) {
+        tokio::join!(self.keep_sending(), self.nodes.keep_dialled());
+    }
+
+    async fn keep_sending(&self) {
+        let mut flights = FuturesUnordered::new();
+        loop {
+            tokio::select! {
+                () = self.sealed.notified() => {}
+                Some(interval) = flights.next() => self.outbox.lock().land(interval),
+            }
+            let starts: Vec<_> = self.nodes.cluster.ranges.all().iter().map(|it| it.first).collect();
+            let mut outbox = self.outbox.lock();
+            flights.extend(outbox.depart(&starts, clock::now()).into_iter().map(|it| self.deliver(it)));
+            self.buffers.set_unsent(outbox.clicks());
+            self.landed.notify_one();
+        }
+    }
+
+    /// It never gives up, since the next batch must not overtake this one. Returns its interval.
+    async fn deliver(&self, mut flight: Flight) -> Interval {
+        let cluster = &self.nodes.cluster;
+        while let Some(first) = flight.chunks.first().map(|chunk| chunk.within.first) {
+            let (range, chunks) = (cluster.ranges.get(first), flight.chunks.clone());
+            let batch = Batch { router: cluster.router, number: flight.number, chunks };
+            let request = Request::Clicks { range: range.id, batch };
+            if let Ok(held) = self.nodes.ask_leader(&range, &request, clock::now() + PATIENCE).await {
+                if flight.confirm(held.answer) {
+                    continue;
+                }
+                cluster.note_split(&range, first);
+            }
+            sleep(PAUSE).await;
+        }
+        flight.interval
+    }
 }

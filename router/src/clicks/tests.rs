@@ -2,13 +2,13 @@ use std::{collections::BTreeMap, net::IpAddr};
 
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use terse_model::{
-    CipherKey, Code, Country, Interval, Key, OwnerId, Position, Tag, WallTime,
+    CipherKey, Code, Country, Interval, Key, Moment, OwnerId, Position, Tag, WallTime,
     clicks::{Chunk, Entries, Entry, Figures, Hour, Life, Name, Subject, Tally},
 };
 
 use super::{
-    buffer::MAX_CLICKS,
-    outbox::{Flight, MAX_BYTES},
+    buffer::{Loss, MAX_CLICKS},
+    outbox::{Flight, MAX_BYTES, Outbox},
     *,
 };
 use crate::{Countries, address::ClientAddress, visitor::Glimpse};
@@ -30,8 +30,8 @@ fn chunks(buffers: &Buffers) -> Vec<Chunk> {
     assert!(buffers.exchange(0, &mut buffer, |_| true));
     let (countries, key) = (Countries::default(), VisitorKey::new(&CipherKey([1; 32])));
     Folder::new(&countries, key).fold(&buffer, &mut outbox);
-    assert_eq!((outbox.seal(), outbox.clicks()), ((0, 0), buffer.clicks.len() as u64));
-    while let Some(flight) = outbox.depart(&[Position(0)]).pop() {
+    assert_eq!((outbox.seal(Moment(0)), outbox.clicks()), ((0, 0), buffer.clicks.len() as u64));
+    while let Some(flight) = outbox.depart(&[Position(0)], Moment(0)).pop() {
         outbox.land(flight.interval);
         chunks.extend(flight.chunks);
     }
@@ -92,9 +92,14 @@ fn a_buffer_that_is_not_taken_stops_growing_and_counts_what_it_drops() {
             referrer[..4].copy_from_slice(&(n % texts).to_le_bytes());
             buffers.add(0, key("a"), Credit::default(), seen(n, b"", &referrer), WallTime(0));
         }
+        let lost = buffers.lost(Loss::Buffer) as usize;
+        buffers.add(0, key("usual"), Credit::default(), seen(0, b"", &vec![0; referrer.len()]), WallTime(0));
         assert!(buffers.exchange(0, &mut buffer, Buffer::is_filling));
+        // A flood of texts leaves room for clicks that bring no new one.
+        let usual = buffer.clicks.pop_if(|last| last.key == key("usual"));
+        assert_eq!(usual.is_some(), texts > 1);
         assert!(buffer.clicks.len() <= most);
-        assert_eq!(buffer.clicks.len() + buffers.lost(Loss::Buffer) as usize, offered);
+        assert_eq!(buffer.clicks.len() + lost, offered);
     }
 }
 
@@ -138,13 +143,13 @@ fn each_click_is_taken_once_through_splits_and_repeats() {
             held
         };
         let mut step = 0;
-        while step < 300 || outbox.clicks() > 0 || !flights.is_empty() {
+        while step < 300 || !outbox.is_empty() {
             step += 1;
             match random.random_range(0..10) {
                 0 if step < 300 => {
                     (0..20).for_each(|n| add(&mut outbox, &format!("c{}", (added + n) % 50)));
                     added += 20;
-                    outbox.seal();
+                    outbox.seal(Moment(0));
                 }
                 1 if step < 300 => {
                     let at = key(&format!("c{}", random.random_range(0..50))).position();
@@ -177,7 +182,7 @@ fn each_click_is_taken_once_through_splits_and_repeats() {
                 }
                 _ => {}
             }
-            flights.extend(outbox.depart(&known));
+            flights.extend(outbox.depart(&known, Moment(0)));
         }
         assert_eq!(taken, added, "seed {seed}");
     }
@@ -189,13 +194,16 @@ fn a_range_that_never_answers_loses_only_its_own_clicks() {
     // A long name stands for many clicks.
     let name = vec![0; 1 << 20];
     let (mut lost, mut delivered, rounds) = (0, 0, (MAX_BYTES >> 20) as u64 + 20);
-    for _ in 0..rounds {
+    let mut slow: Option<Flight> = None;
+    for now in (0..rounds).map(|second| Moment(second * 1_000_000_000)) {
         starts.iter().for_each(|at| outbox.add(*at, Hour(0), &Entry::bare(Name(&name), 1)));
-        lost += outbox.seal().0;
-        for flight in outbox.depart(&starts).iter().filter(|it| it.interval.first == starts[1]) {
+        lost += outbox.seal(now).0;
+        // The other range answers, but only after the next flush.
+        if let Some(flight) = slow {
             outbox.land(flight.interval);
-            delivered += flight.chunks.len() as u64;
         }
+        slow = outbox.depart(&starts, now).into_iter().find(|it| it.interval.first == starts[1]);
+        delivered += slow.as_ref().map_or(0, |flight| flight.chunks.len() as u64);
     }
-    assert_eq!((delivered, lost, outbox.clicks()), (rounds, 19, rounds - 19));
+    assert_eq!((delivered, lost, outbox.clicks()), (rounds, 19, rounds - 19 + 1));
 }
