@@ -3,6 +3,7 @@
 //! Every time is measured by one [`Clock`] in the harness, so the order of any two events is
 //! known, whatever the faults do to the cluster's clocks.
 
+mod clicks;
 mod contest;
 
 use std::{
@@ -13,7 +14,10 @@ use std::{
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-pub use self::contest::{Answer, Attempt, Contest, Listing, Request, Stake};
+pub use self::{
+    clicks::{Loss, Reading, Subject},
+    contest::{Answer, Attempt, Contest, Listing, Request, Stake},
+};
 
 /// Tells the time since the run began.
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +31,10 @@ impl Clock {
     pub fn now(self) -> Duration {
         self.0.elapsed()
     }
+
+    pub fn at(self, instant: Instant) -> Duration {
+        instant - self.0
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -39,6 +47,8 @@ pub struct History {
     pub contests: Vec<Contest>,
     /// Those that reached their last page, the read-back's included.
     pub listings: Vec<Listing>,
+    pub readings: Vec<Reading>,
+    pub losses: Vec<Loss>,
     pub faults: Vec<FaultSpan>,
     pub acts: Vec<ActSpan>,
     /// In the order of each router's log.

@@ -34,7 +34,7 @@ const fn bug(name: &'static str, exposed_by: &'static [Kind]) -> Bug {
     Bug { name, exposed_by, needs_reads: false }
 }
 
-const BUGS: [Bug; 9] = [
+const BUGS: [Bug; 10] = [
     bug("reply-before-fsync", &[Kind::PowerLossAll]),
     bug("grant-before-commit", &[Kind::LeaderWithRouter]),
     bug("read-without-barrier", &[Kind::LeaderWithRouter]),
@@ -42,6 +42,7 @@ const BUGS: [Bug; 9] = [
     bug("new-leader-does-not-wait", &[Kind::LeaderWithRouter]),
     bug("filter-after-lease", &[Kind::CutRouter]),
     bug("retry-applied-twice", &[Kind::Reset]),
+    bug("clicks-counted-twice", &[Kind::Reset]),
     bug("visit-fails-open", &[Kind::IsolateLeader, Kind::KillMajority]),
     Bug { needs_reads: true, ..bug("join-sent-read", &[Kind::UnevenDelay]) },
 ];
@@ -76,6 +77,7 @@ async fn hunt(site: &Site, &Bug { name, exposed_by, needs_reads }: &Bug) -> Resu
         ranges: 4,
         lean: true,
         small_blocks: true,
+        brisk_clicks: true,
         cacheless_router: needs_reads,
         planted_bug: Some(name),
         ..Settings::DEFAULT

@@ -126,15 +126,19 @@ impl Run {
         let Self { mut bed, clock, workload, mut history, folder, .. } = self;
         bed.revive_all()?;
         let settled = bed.settle().await;
-        let contests;
-        (history.ops, contests) = workload.stop().await;
+        let (contests, counts);
+        (history.ops, contests, counts) = workload.stop().await;
         history.read_back =
             workload::read_back(bed.router_urls(), bed.key(), clock, &history.ops).await;
         let concluded = contests.conclude().await;
         (history.contests, history.listings) = contests.take();
+        let flushed = bed.flush_clicks().await;
+        (history.readings, history.losses) = (counts.take(), bed.losses(clock));
+        let counted = counts.conclude(&mut history).await;
         let compared = bed.digests().await.map(|digests| history.digests = digests);
         history.incidents = bed.shut_down()?;
-        let troubles = [script, settled, concluded, compared].into_iter().filter_map(Result::err);
+        let troubles = [script, settled, concluded, flushed, counted, compared];
+        let troubles = troubles.into_iter().filter_map(Result::err);
         history.incidents.extend(troubles.map(|trouble| format!("{trouble:#}")));
         bed.save_logs(&folder)?;
         history.grants = bed.grants()?;

@@ -30,6 +30,7 @@ impl Bed {
     pub fn kill(&mut self, party: Party) -> Result<()> {
         if self.runs(party) {
             self.server(party).process.kill()?;
+            self.excuse(party, "was killed");
             self.enter(party, State::Down);
         }
         Ok(())
@@ -39,12 +40,15 @@ impl Bed {
     pub async fn terminate(&mut self, party: Party) -> Result<()> {
         self.wait_until_open(party).await?;
         if self.runs(party) {
+            let logged = self.server(party).process.log().len();
+            self.note_drops(party).await?;
             match self.server(party).process.terminate().await {
                 Ok(status) if status.success() => {}
                 Ok(_) if self.has_left(party) => {}
                 Ok(status) => self.incidents.push(format!("{party} met SIGTERM with {status}")),
                 Err(error) => self.incidents.push(format!("after SIGTERM: {error:#}")),
             }
+            self.note_unsent(party, logged);
             self.enter(party, State::Down);
         }
         Ok(())

@@ -4,6 +4,7 @@
 //! its own ([`knobs`]). Every node advertises the address of a [`proxy`], which obeys the rules of
 //! the [`network`]. Clients reach the routers directly, and the harness's own commands always pass.
 
+mod clicks;
 pub mod damage;
 mod evidence;
 mod knobs;
@@ -23,6 +24,7 @@ use std::{
     fmt,
     net::{IpAddr, Ipv4Addr, SocketAddr},
     path::{Path, PathBuf},
+    time::Instant,
 };
 
 use anyhow::{Context, Result, bail};
@@ -82,6 +84,8 @@ pub struct Bed {
     pub network: Network,
     /// What the servers did that they never should.
     pub incidents: Vec<String>,
+    /// When a router may have lost clicks, and why.
+    losses: Vec<(usize, Instant, &'static str)>,
     machines: BTreeMap<Party, Machine>,
     /// One for each node.
     proxies: Vec<Proxy>,
@@ -100,6 +104,7 @@ impl Bed {
         let mut bed = Self {
             network: Network::default(),
             incidents: Vec::new(),
+            losses: Vec::new(),
             machines: BTreeMap::new(),
             proxies: Vec::new(),
             zones: Vec::new(),

@@ -33,6 +33,8 @@ pub struct Settings {
     pub small_blocks: bool,
     /// The last router has no cache, so each of its visits to a link is a read.
     pub cacheless_router: bool,
+    /// Clicks are sent and folded so often that every fault meets both.
+    pub brisk_clicks: bool,
     pub planted_bug: Option<&'static str>,
     /// The nodes have zones, ranges split early and move slowly, and a node counts as dead after
     /// this many seconds.
@@ -50,6 +52,7 @@ impl Settings {
         short_log: false,
         small_blocks: false,
         cacheless_router: false,
+        brisk_clicks: false,
         planted_bug: None,
         restless: None,
     };
@@ -65,6 +68,7 @@ impl Settings {
             short_log: rng.random_ratio(3, 4),
             small_blocks: rng.random_ratio(3, 4),
             cacheless_router: rng.random_ratio(1, 2),
+            brisk_clicks: true,
             planted_bug: None,
             restless: None,
         }
@@ -85,11 +89,14 @@ impl Settings {
 
     pub(super) fn adjust(&self, party: Party, mut launch: Launch) -> Launch {
         let flags: &[_] = match party {
-            Party::Node(_) => {
-                &[(self.lean, "--memory", "64MiB"), (self.short_log, "--log-size", "16KiB")]
-            }
+            Party::Node(_) => &[
+                (self.lean, "--memory", "64MiB"),
+                (self.short_log, "--log-size", "16KiB"),
+                (self.brisk_clicks, "--rollup-every", "3s"),
+            ],
             Party::Router(index) => &[
                 (self.lean, "--threads", "1"),
+                (self.brisk_clicks, "--click-flush", "300ms"),
                 (self.small_blocks, "--max-id-block", "32"),
                 (self.cacheless_router && index + 1 == self.routers, "--cache-size", "0"),
             ],

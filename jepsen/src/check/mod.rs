@@ -7,6 +7,7 @@
 mod acts;
 mod aliases;
 mod answers;
+mod clicks;
 mod codes;
 mod durability;
 mod limits;
@@ -61,6 +62,7 @@ pub fn check(history: &History) -> Verdict {
         repeats::one_link(history),
         limits::kept(history),
         lists::exact(history),
+        clicks::exact(history, &links),
         replicas::identical(&history.digests),
         answers::expected(history),
         answers::enough(history),

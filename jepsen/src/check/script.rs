@@ -95,6 +95,7 @@ fn outcome(call: &Call, words: &[&str]) -> Outcome {
     Outcome::Ok(match (words[0], words[0].parse()) {
         ("failed", _) => return Outcome::Failed(failure(503)),
         ("unknown", _) => return Outcome::Unknown(failure(503)),
+        ("silence", _) => return Outcome::Failed(Failure { status: None, detail: String::new() }),
         (_, Ok(204)) => Reply::Deleted,
         (_, Ok(404)) => Reply::NotFound { stale },
         (_, Ok(409)) => Reply::Taken,

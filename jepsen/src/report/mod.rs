@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use self::chart::Chart;
 use crate::{
     check::Verdict,
-    history::{ActSpan, Contest, Digest, FaultSpan, Grant, History, Listing, Op},
+    history::{ActSpan, Contest, Digest, FaultSpan, Grant, History, Listing, Loss, Op, Reading},
 };
 
 /// It needs no other file and no script.
@@ -38,6 +38,8 @@ enum Line {
     ReadBack(Op),
     Contest(Contest),
     Listing(Listing),
+    Reading(Reading),
+    Loss(Loss),
     Grant(Grant),
     Digest(Digest),
 }
@@ -57,6 +59,8 @@ pub fn read(folder: &Path) -> io::Result<History> {
             Line::ReadBack(op) => history.read_back.push(op),
             Line::Contest(contest) => history.contests.push(contest),
             Line::Listing(listing) => history.listings.push(listing),
+            Line::Reading(reading) => history.readings.push(reading),
+            Line::Loss(loss) => history.losses.push(loss),
             Line::Grant(grant) => history.grants.push(grant),
             Line::Digest(digest) => history.digests.push(digest),
         }
@@ -80,6 +84,8 @@ fn write_lines(history: &History, file: File) -> io::Result<()> {
         read_back,
         contests,
         listings,
+        readings,
+        losses,
         faults,
         acts,
         grants,
@@ -94,6 +100,8 @@ fn write_lines(history: &History, file: File) -> io::Result<()> {
         .chain(read_back.into_iter().map(Line::ReadBack))
         .chain(contests.into_iter().map(Line::Contest))
         .chain(listings.into_iter().map(Line::Listing))
+        .chain(readings.into_iter().map(Line::Reading))
+        .chain(losses.into_iter().map(Line::Loss))
         .chain(grants.into_iter().map(Line::Grant))
         .chain(digests.into_iter().map(Line::Digest));
     let mut file = BufWriter::new(file);
@@ -113,7 +121,7 @@ mod tests {
         check,
         script::{contest, history},
     };
-    use crate::history::Stake;
+    use crate::history::{Stake, Subject};
 
     #[test]
     fn writes_every_event_and_escapes_every_text() {
@@ -128,6 +136,9 @@ mod tests {
         });
         history.contests.push(contest(Stake::Visits(1), "0-1 create = 201 a; 2-3 visit = 302 u"));
         history.listings.push(Listing { start, end, links: vec![("a".into(), "u".into())] });
+        let subject = Subject::Contests;
+        history.readings.push(Reading { start, end, subject, clicks: 1, is_final: true });
+        history.losses.push(Loss { router: 0, time: end, cause: "was killed".into() });
         let folder = tempfile::tempdir().unwrap();
         write(&history, &check(&history), &folder).unwrap();
         let read = |name| fs::read_to_string(folder.path().join(name)).unwrap();
@@ -140,7 +151,7 @@ mod tests {
         assert_eq!(super::read(folder.path()).unwrap(), history);
         let lines = read("history.jsonl");
         let visit: serde_json::Value = serde_json::from_str(lines.lines().nth(3).unwrap()).unwrap();
-        assert_eq!(lines.lines().count(), 6);
+        assert_eq!(lines.lines().count(), 8);
         assert_eq!(serde_json::from_value::<Op>(visit["op"].clone()).unwrap(), history.ops[1]);
     }
 }

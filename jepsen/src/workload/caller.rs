@@ -12,6 +12,9 @@ use crate::history::{Answer, Attempt, Call, Change, Clock, Failure, Op, Outcome,
 /// Longer than a router works on a change, so that few outcomes are unknown for want of waiting.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
+/// A browser's, so that clicks have all that is counted of a person.
+const USER_AGENT: &str = "Mozilla/5.0 (X11; Linux x86_64; rv:133.0) Gecko/20100101 Firefox/133.0";
+
 pub(super) struct Caller {
     router: usize,
     /// Sends each request once, with no key of its own: a history must show every attempt.
@@ -22,7 +25,8 @@ pub(super) struct Caller {
 impl Caller {
     pub fn for_each(router_urls: &[String], key: &str, clock: Clock) -> Vec<Self> {
         let caller = |(router, url)| {
-            let http = Client::new(url, key).expect("the runner's URLs and key are well formed");
+            let http = Client::builder(url).key(key).user_agent(USER_AGENT).build();
+            let http = http.expect("the runner's URLs and key are well formed");
             Self { router, http: http.with_timeout(TIMEOUT).with_retry(Retry::NEVER), clock }
         };
         router_urls.iter().enumerate().map(caller).collect()

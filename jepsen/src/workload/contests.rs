@@ -22,7 +22,7 @@ use super::{
 use crate::history::{Attempt, Clock, Contest, Listing, Stake};
 
 /// On every contest's link, and on no other.
-const TAG: &str = "contest";
+pub(super) const TAG: &str = "contest";
 
 /// With a few calls each, this bounds the connections to a router that has stopped.
 const MAX_UNDER_WAY: usize = 24;

@@ -8,13 +8,15 @@
 //! [hot links](hot), so their caches always hold something that is about to be out of date. And
 //! every acknowledged write is followed at once by a visit through every router.
 //!
-//! Beside that run the [`contests`] for `reuse`, idempotency keys and limited visits.
+//! Beside that run the [`contests`] for `reuse`, idempotency keys and limited visits, and
+//! [`counts`] of clicks are read.
 //!
 //! To add an operation, give it a [`Call`](crate::history::Call), send it in [`caller`], start it
 //! in [`traffic`], and teach the checkers what it means.
 
 mod caller;
 mod contests;
+mod counts;
 mod hot;
 mod read_back;
 mod traffic;
@@ -29,7 +31,7 @@ use tokio_util::{
 };
 
 use self::traffic::{Activity, Traffic};
-pub use self::{contests::Contests, read_back::read_back};
+pub use self::{contests::Contests, counts::Counts, read_back::read_back};
 use crate::history::{Clock, Op};
 
 /// How often each router is given each thing to do, in a second. Zero turns it off.
@@ -65,6 +67,7 @@ impl Default for Options {
 pub struct Workload {
     traffic: Arc<Traffic>,
     contests: Arc<Contests>,
+    counts: Arc<Counts>,
     tasks: TaskTracker,
     running: DropGuard,
 }
@@ -106,17 +109,26 @@ impl Workload {
             let pace = options.contests * router_urls.len() as f64;
             contests.start(pace, StdRng::from_rng(&mut seeds), &tasks, &stopped);
         }
-        Self { traffic, contests, tasks, running: stopped.drop_guard() }
+        let counts =
+            Arc::new(Counts::new(caller::Caller::for_each(&router_urls, key, clock), clock));
+        for router in 0..router_urls.len() {
+            let (counts, traffic) = (counts.clone(), traffic.clone());
+            let mut rng = StdRng::from_rng(&mut seeds);
+            tasks.spawn(stopped.clone().run_until_cancelled_owned(async move {
+                counts.sample(router, || traffic.hot_code(&mut rng)).await;
+            }));
+        }
+        Self { traffic, contests, counts, tasks, running: stopped.drop_guard() }
     }
 
     /// Waits for the calls under way, and returns all operations in the order of their starts,
-    /// and the contests, which are yet to be concluded.
-    pub async fn stop(self) -> (Vec<Op>, Arc<Contests>) {
+    /// and the contests and counts, which are yet to be concluded.
+    pub async fn stop(self) -> (Vec<Op>, Arc<Contests>, Arc<Counts>) {
         drop(self.running);
         self.tasks.close();
         self.tasks.wait().await;
         let mut ops = self.traffic.take_ops();
         ops.sort_by_key(|op| op.start);
-        (ops, self.contests)
+        (ops, self.contests, self.counts)
     }
 }

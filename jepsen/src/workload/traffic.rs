@@ -90,6 +90,10 @@ impl Traffic {
         std::mem::take(&mut self.ops.lock().unwrap())
     }
 
+    pub fn hot_code(&self, rng: &mut impl Rng) -> String {
+        self.hot.lock().unwrap().pick(rng).code.clone()
+    }
+
     /// Starts one turn of `activity`, and waits for nothing.
     pub fn start(self: &Arc<Self>, activity: Activity, router: usize, rng: &mut impl Rng) {
         let mut hot = || self.hot.lock().unwrap().pick(rng);

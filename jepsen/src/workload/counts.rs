@@ -1,0 +1,95 @@
+//! Reads counts of clicks: some while the faults strike, and all at the end.
+
+use std::{collections::BTreeSet, sync::Mutex, time::Duration};
+
+use anyhow::{Context, Result};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use terse_client::{Error, Group, StatsQuery};
+use tokio::time::{Instant, sleep};
+
+use super::{
+    caller::Caller,
+    contests::TAG,
+    read_back::{AT_ONCE, PATIENCE, RETRY_PAUSE},
+};
+use crate::history::{Clock, History, Op, Reading, Subject};
+
+const SAMPLING_PAUSE: Duration = Duration::from_millis(200);
+
+/// One sample in this many is of the tag, and the rest of hot links.
+const TAG_EVERY: usize = 5;
+
+pub struct Counts {
+    routers: Vec<Caller>,
+    clock: Clock,
+    samples: Mutex<Vec<Reading>>,
+}
+
+impl Counts {
+    pub(super) fn new(routers: Vec<Caller>, clock: Clock) -> Self {
+        Self { routers, clock, samples: Mutex::default() }
+    }
+
+    /// It never returns. A hot link may be deleted at any time, so only these show most of them.
+    pub(super) async fn sample(&self, router: usize, mut hot_code: impl FnMut() -> String) {
+        for turn in 1.. {
+            sleep(SAMPLING_PAUSE).await;
+            let subject =
+                if turn % TAG_EVERY == 0 { Subject::Contests } else { Subject::Link(hot_code()) };
+            // Under faults a read may fail. Those at the end may not.
+            if let Ok(reading) = self.read(router, subject, false).await {
+                self.samples.lock().unwrap().push(reading);
+            }
+        }
+    }
+
+    pub fn take(&self) -> Vec<Reading> {
+        std::mem::take(&mut self.samples.lock().unwrap())
+    }
+
+    /// Once the routers have handed in all clicks: adds a reading of the tag, and of every link that
+    /// was visited and is still there.
+    pub async fn conclude(&self, history: &mut History) -> Result<()> {
+        let visited = history.all_ops().filter(|op| op.call.is_visit()).filter_map(Op::code);
+        let contested = history.contests.iter().flat_map(|it| it.codes().map(|(_, code)| code));
+        let links = visited.chain(contested).map(|code| Subject::Link(code.to_owned()));
+        let subjects: BTreeSet<_> = links.chain([Subject::Contests]).collect();
+        let reads = subjects.into_iter().enumerate().map(|(turn, it)| self.insist(turn, it));
+        let readings: Vec<_> = stream::iter(reads).buffer_unordered(AT_ONCE).try_collect().await?;
+        history.readings.extend(readings.into_iter().flatten());
+        Ok(())
+    }
+
+    async fn insist(&self, turn: usize, subject: Subject) -> Result<Option<Reading>> {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            match self.read(turn % self.routers.len(), subject.clone(), true).await {
+                Ok(reading) => return Ok(Some(reading)),
+                Err(error) if matches!(error.status(), Some(404 | 410)) => return Ok(None),
+                Err(_) if Instant::now() < deadline => sleep(RETRY_PAUSE).await,
+                Err(error) => {
+                    return Err(error)
+                        .context(format!("the healed cluster gave no count of {subject}"));
+                }
+            }
+        }
+    }
+
+    async fn read(
+        &self,
+        router: usize,
+        subject: Subject,
+        is_final: bool,
+    ) -> Result<Reading, Error> {
+        let (http, query, start) =
+            (&self.routers[router].http, StatsQuery::default(), self.clock.now());
+        let stats = match &subject {
+            Subject::Link(code) => http.link_stats(code, &query).await?,
+            Subject::Contests => {
+                http.stats(&Group { tag: Some(TAG.into()), ..Group::default() }, &query).await?
+            }
+        };
+        let clicks = stats.clicks + stats.bots;
+        Ok(Reading { start, end: self.clock.now(), subject, clicks, is_final })
+    }
+}
