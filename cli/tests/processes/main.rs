@@ -11,6 +11,7 @@ mod authority;
 mod background;
 mod backup;
 mod bed;
+mod clicks;
 mod codes;
 mod curl;
 mod failover;
