@@ -24,6 +24,9 @@ tests:
       - {series: 'terse_visit_answers_total{status="404"}', values: 0+9000x400}
       - {series: 'terse_visit_answers_total{status="503"}', values: 0x10 500x400}
       - {series: 'terse_api_requests_total{status="422"}', values: 0+10x400}
+      # What was dropped before Prometheus first looked is not news.
+      - {series: 'terse_clicks_dropped_total{instance="r1", cause="buffer"}', values: 7x400}
+      - {series: 'terse_events_dropped_total{instance="r1", cause="refused"}', values: 7x400}
       - {series: 'terse_disk_free_bytes{instance="n1"}', values: 50e9x400}
       - {series: 'terse_disk_size_bytes{instance="n1"}', values: 100e9x400}
       - {series: 'terse_log_sync_seconds_bucket{instance="n1", le="0.025"}', values: 0+100x400}
@@ -72,6 +75,23 @@ tests:
           - {labels: '{alertname="TerseLeasesLapsed"}', value: 1}
           - {labels: '{alertname="TerseVisitsFailing"}', value: 1}
           - {labels: '{alertname="TerseApiFailing"}', value: 1}
+
+  - name: one burst of drops is an alert, which ends by itself
+    interval: 1m
+    input_series:
+      - *router
+      - *leader
+      - {series: 'terse_clicks_dropped_total{instance="r1", cause="backlog"}', values: 0x5 900x30}
+      - {series: 'terse_events_dropped_total{instance="r1", cause="queue_full"}', values: 0x5 900x30}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 8m
+        exp_samples:
+          - {labels: '{alertname="TerseClicksDropped"}', value: 1}
+          - {labels: '{alertname="TerseEventsDropped"}', value: 1}
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: []
 
   - name: a slow disk and a full one
     interval: 1m

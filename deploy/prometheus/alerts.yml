@@ -49,6 +49,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Router {{ $labels.instance }} refuses requests: {{ $labels.reason }}."
+      - alert: TerseClicksDropped
+        expr: sum by (instance, cause) (increase(terse_clicks_dropped_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Router {{ $labels.instance }} has dropped clicks: {{ $labels.cause }}."
+      - alert: TerseEventsDropped
+        expr: sum by (instance, sink, cause) (increase(terse_events_dropped_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Router {{ $labels.instance }} has dropped events for {{ $labels.sink }}: {{ $labels.cause }}."
       - alert: TerseCertificateExpiring
         expr: terse_tls_certificate_expiry_timestamp_seconds - time() < 14 * 86400
         for: 10m
