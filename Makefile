@@ -7,7 +7,7 @@ CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/terse
 CARGO := PATH="$(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(CACHE)/etcd/bin:$(CACHE)/seaweedfs/bin:$$PATH" cargo
 
 .PHONY: build run test test-long lint bench faults soak reshape planted setup
-.PHONY: api-check dist dist-check deploy-lint deploy-check
+.PHONY: api-check clickhouse-check dist dist-check deploy-lint deploy-check
 .NOTPARALLEL:
 
 build: setup
@@ -41,6 +41,11 @@ api-check: setup
 	@scripts/setup api-tools
 	$(CARGO) build --workspace --locked
 	scripts/api-check target/debug/terse $(ARGS)
+
+clickhouse-check: setup
+	@scripts/setup clickhouse
+	$(CARGO) build --workspace --locked
+	scripts/clickhouse-check target/debug/terse
 
 # The tests that take too long for `make test`.
 test-long: setup

@@ -40,7 +40,7 @@ mod worker;
 
 pub use address::{ForwardingHeader, Network, NetworkError, Proxies};
 pub use agent::{hash_key, new_key};
-pub use clicks::{Counting, EventSinks};
+pub use clicks::{ClickHouse, ClickHouseError, Counting, EventAddress, EventFiles, EventSinks};
 pub use http::{Pages, PagesError};
 pub use journal::Outlet;
 pub use limits::{Rate, RateError, Rates};

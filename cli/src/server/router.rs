@@ -1,6 +1,7 @@
 //! `terse router`.
 
 mod clicks;
+mod events;
 mod guards;
 
 use std::net::TcpListener;
@@ -192,7 +193,7 @@ impl Serving {
             stale_for: self.stale_for,
             allow_private: self.allow_private,
             scanner: self.scanner_url.clone(),
-            clicks: self.clicks.counting(),
+            clicks: self.clicks.counting()?,
             warm_links: self.clicks.warm_links as usize,
             max_id_block: self.max_id_block.unwrap_or(u64::MAX),
             max_connections: self.max_connections as usize,

@@ -14,6 +14,7 @@ mod bed;
 mod clicks;
 mod codes;
 mod curl;
+mod events;
 mod failover;
 mod freshness;
 mod growth;

@@ -31,6 +31,7 @@ async fn the_manual_lists_every_metric_with_its_type() -> Result<()> {
         Authority::new(&bed.yard, "authority")?.issue(VALID)?.write(&bed.yard, "tls")?;
     let launch = bed.router().flag("--tls-cert", chain).flag("--tls-key", key);
     let launch = launch.flag("--scanner-url", format!("http://{}/", bed.yard.address()?));
+    let launch = launch.flag("--events-dir", bed.yard.folder().join("events").display());
     let router = lone_router::start(&bed, launch).await?.metrics().await?;
     let node = bed.nodes[0].metrics().await?;
 

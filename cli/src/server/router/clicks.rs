@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use clap::ArgAction;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use terse_router::{Counting, EventSinks};
+use terse_router::Counting;
 
+use super::events::EventArgs;
 use crate::server::span_within;
+use crate::settings::WrongCall;
 
 #[derive(clap::Args)]
 pub struct ClickArgs {
@@ -23,6 +25,9 @@ pub struct ClickArgs {
     #[arg(long, value_name = "N", default_value = "100000")]
     #[arg(value_parser = clap::value_parser!(u32).range(..=1_000_000))]
     pub warm_links: u32,
+
+    #[command(flatten)]
+    events: EventArgs,
 }
 
 fn parse_flush(text: &str) -> Result<Duration, String> {
@@ -30,8 +35,11 @@ fn parse_flush(text: &str) -> Result<Duration, String> {
 }
 
 impl ClickArgs {
-    pub fn counting(&self) -> Option<Counting> {
-        let counting = Counting { flush_every: self.click_flush, events: EventSinks::default() };
-        self.clicks.then_some(counting)
+    pub fn counting(&self) -> Result<Option<Counting>, WrongCall> {
+        let events = self.events.sinks()?;
+        if !self.clicks && !events.is_empty() {
+            return Err(WrongCall::new("--clickhouse-url and --events-dir need --clicks on"));
+        }
+        Ok(self.clicks.then_some(Counting { flush_every: self.click_flush, events }))
     }
 }

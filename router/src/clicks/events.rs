@@ -1,0 +1,109 @@
+//! Raw events: one line of JSON for each click, for ClickHouse or for files.
+//!
+//! The clicks thread writes each line once, and hands the same bytes to a bounded queue for each
+//! sink. A sink has a thread of its own, which tries until the lines are taken. What a full queue
+//! has no room for is dropped and counted, so no sink keeps anything else waiting.
+//!
+//! Left out: a queue on disk. A router that is killed loses the events that wait.
+
+mod clickhouse;
+mod files;
+mod folder;
+mod line;
+mod queue;
+mod trouble;
+
+use std::{io, net::IpAddr};
+
+use bytes::Bytes;
+pub use clickhouse::{ClickHouse, ClickHouseError};
+pub use files::EventFiles;
+use futures_util::future::join_all;
+pub use line::EventAddress;
+use line::Scribe;
+use queue::{Lines, Queue};
+use terse_model::{Country, Tag, WallTime};
+
+use super::agents::Kind;
+
+/// Lines are handed over once there are so many, which is little beside the smallest queue.
+const HAND_OVER_BYTES: usize = 64 << 10;
+
+/// Where events go. By default that is nowhere.
+#[derive(Clone, Default)]
+pub struct EventSinks {
+    pub clickhouse: Option<ClickHouse>,
+    pub files: Option<EventFiles>,
+    pub address: EventAddress,
+    /// Bytes that may wait for each sink.
+    pub queue_size: u64,
+}
+
+impl EventSinks {
+    pub fn is_empty(&self) -> bool {
+        self.clickhouse.is_none() && self.files.is_none()
+    }
+}
+
+pub(crate) struct Event<'a> {
+    pub at: WallTime,
+    /// The host, or nothing for the default domain.
+    pub domain: &'a str,
+    pub code: &'a str,
+    pub owner: &'a str,
+    pub tags: &'a [Tag],
+    pub referrer: &'a [u8],
+    pub agent: &'a [u8],
+    pub kind: Kind,
+    pub country: Option<Country>,
+    pub address: IpAddr,
+}
+
+pub(crate) struct Events {
+    scribe: Scribe,
+    lines: Vec<u8>,
+    count: u64,
+    queues: Vec<Queue>,
+}
+
+impl Events {
+    /// Returns `None` without a sink.
+    pub fn open(sinks: EventSinks) -> io::Result<Option<Self>> {
+        let scribe = Scribe::new(rand::random(), sinks.address);
+        let mut queues = Vec::new();
+        if let Some(clickhouse) = sinks.clickhouse {
+            let server = clickhouse.connect()?;
+            let work = |backlog| clickhouse::run(server, backlog);
+            queues.push(Queue::start("clickhouse", sinks.queue_size, work)?);
+        }
+        if let Some(files) = sinks.files {
+            let writer = files.open()?;
+            queues.push(Queue::start("files", sinks.queue_size, |backlog| writer.run(backlog))?);
+        }
+        Ok((!queues.is_empty()).then_some(Self { scribe, lines: Vec::new(), count: 0, queues }))
+    }
+
+    pub fn record(&mut self, event: &Event<'_>) {
+        self.scribe.write(event, &mut self.lines);
+        self.count += 1;
+        if self.lines.len() >= HAND_OVER_BYTES {
+            self.flush();
+        }
+    }
+
+    pub fn flush(&mut self) {
+        if self.count > 0 {
+            // A copy has no spare capacity, so a queue takes the memory that it accounts for.
+            let lines = Lines { bytes: Bytes::copy_from_slice(&self.lines), count: self.count };
+            self.queues.iter_mut().for_each(|queue| queue.offer(lines.clone()));
+            self.lines.clear();
+            self.count = 0;
+        }
+    }
+
+    /// Gives the sinks a few seconds to take what waits.
+    pub async fn close(mut self) {
+        self.flush();
+        join_all(self.queues.into_iter().map(Queue::close)).await;
+    }
+}

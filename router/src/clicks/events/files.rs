@@ -1,0 +1,143 @@
+//! Writes events to files of JSON Lines, and starts another when one is large or old.
+//!
+//! A file is never renamed, and never written to again after a failure or by another process. So
+//! no line can follow one that was cut short.
+
+use std::{
+    fs::{self, File},
+    io::{self, ErrorKind, Write},
+    path::PathBuf,
+    time::Duration,
+};
+
+use tokio::time::{Instant, timeout};
+
+use super::{
+    folder::Folder,
+    queue::{Backlog, Lines},
+    trouble::Complaint,
+};
+
+#[derive(Clone, Debug)]
+pub struct EventFiles {
+    pub folder: PathBuf,
+    /// A file is larger only if its one line is.
+    pub file_size: u64,
+    pub file_age: Duration,
+    /// Bytes of all the files together.
+    pub keep: u64,
+}
+
+pub(super) struct Writer {
+    settings: EventFiles,
+    folder: Folder,
+    current: Option<Current>,
+    upkeep: Complaint,
+}
+
+struct Current {
+    path: PathBuf,
+    file: File,
+    /// Of its whole lines.
+    length: u64,
+    since: Instant,
+}
+
+impl EventFiles {
+    pub(super) fn open(self) -> io::Result<Writer> {
+        let mut folder = Folder::new(self.folder.clone());
+        // A folder that cannot be written to is best found now.
+        folder.create_file().and_then(|(path, _lock)| fs::remove_file(path)).map_err(|error| {
+            let message = format!("cannot write events to {}: {error}", self.folder.display());
+            io::Error::new(error.kind(), message)
+        })?;
+        Ok(Writer { settings: self, folder, current: None, upkeep: Complaint::default() })
+    }
+}
+
+impl Writer {
+    /// It blocks, on a thread that does nothing else.
+    pub async fn run(mut self, mut backlog: Backlog) {
+        self.note(self.folder.mend());
+        loop {
+            match timeout(self.time_left(), backlog.next()).await {
+                Ok(Some(mut lines)) => {
+                    while lines.count > 0 {
+                        if let Err(error) = self.write_some(&mut lines, &mut backlog) {
+                            self.finish();
+                            let folder = self.settings.folder.display();
+                            backlog.failed(format!("{folder}: {error}")).await;
+                        }
+                    }
+                }
+                Ok(None) => return self.finish(),
+                Err(_old_enough) => self.finish(),
+            }
+        }
+    }
+
+    fn time_left(&self) -> Duration {
+        let left = |open: &Current| self.settings.file_age.saturating_sub(open.since.elapsed());
+        self.current.as_ref().map_or(Duration::MAX, left)
+    }
+
+    /// Takes from `lines` those that it has written.
+    fn write_some(&mut self, lines: &mut Lines, backlog: &mut Backlog) -> io::Result<()> {
+        let (size, first) = (self.settings.file_size, lines.first_length());
+        // A shipper may have taken the file away.
+        let is_spent = |open: &Current| open.length + first as u64 > size || !open.path.exists();
+        if self.time_left().is_zero() || self.current.as_ref().is_some_and(is_spent) {
+            self.finish();
+        }
+        let open = match self.current.take() {
+            Some(open) => open,
+            None => {
+                self.note(self.folder.shrink_to(self.settings.keep.saturating_sub(size)));
+                let (path, file) = self.folder.create_file()?;
+                Current { path, file, length: 0, since: Instant::now() }
+            }
+        };
+        let open = self.current.insert(open);
+        let room = usize::try_from(size.saturating_sub(open.length)).unwrap_or(usize::MAX);
+        let fitting = lines.clone().take_within(room.max(first));
+        let (done, outcome) = write_counting(&mut open.file, &fitting.bytes);
+        let whole = lines.take_within(done);
+        open.length += whole.bytes.len() as u64;
+        if whole.count > 0 {
+            backlog.written(&whole);
+        }
+        outcome
+    }
+
+    /// Closes the file, without the half of a line that a full disk may have left.
+    fn finish(&mut self) {
+        let Some(Current { path, file, length, .. }) = self.current.take() else { return };
+        self.note(match length {
+            0 => fs::remove_file(path),
+            _ => file.set_len(length).and_then(|()| file.sync_data()),
+        });
+    }
+
+    fn note(&mut self, outcome: io::Result<()>) {
+        if let Err(error) = outcome
+            && self.upkeep.is_due()
+        {
+            let folder = self.settings.folder.display();
+            tracing::warn!("cannot finish, mend or delete a file of events in {folder}: {error}");
+        }
+    }
+}
+
+/// Like `write_all`, but also tells how far it got.
+fn write_counting(file: &mut File, bytes: &[u8]) -> (usize, io::Result<()>) {
+    let mut done = 0;
+    while done < bytes.len() {
+        match file.write(&bytes[done..]) {
+            Ok(0) => return (done, Err(ErrorKind::WriteZero.into())),
+            Ok(more) => done += more,
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) => return (done, Err(error)),
+        }
+    }
+    (done, Ok(()))
+}

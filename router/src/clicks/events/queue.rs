@@ -1,0 +1,239 @@
+//! The bounded queue between the clicks thread and the thread of one sink.
+
+use std::{
+    fmt::Display,
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    thread,
+    time::Duration,
+};
+
+use bytes::Bytes;
+use metrics::{Counter, Gauge, counter, gauge};
+use tokio::{
+    runtime,
+    sync::{mpsc, oneshot},
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::trouble::{Complaint, pause_after};
+
+/// How long a stopping router waits for a sink. All of a stop must fit in the 30 s that systemd and
+/// Kubernetes are told to allow.
+const LAST_CALL: Duration = Duration::from_secs(5);
+
+/// No pause of a stopping sink is longer, so that it has several tries.
+const HURRIED_PAUSE: Duration = Duration::from_millis(250);
+
+/// Whole lines, each with its end.
+#[derive(Clone)]
+pub(super) struct Lines {
+    pub bytes: Bytes,
+    pub count: u64,
+}
+
+impl Lines {
+    /// Takes off as many of the first lines as fit in `room` bytes, which may be none.
+    pub fn take_within(&mut self, room: usize) -> Self {
+        if room >= self.bytes.len() {
+            return std::mem::replace(self, Self { bytes: Bytes::new(), count: 0 });
+        }
+        let last_end = self.bytes[..room].iter().rposition(|byte| *byte == b'\n');
+        let bytes = self.bytes.split_to(last_end.map_or(0, |at| at + 1));
+        let count = bytes.iter().filter(|byte| **byte == b'\n').count() as u64;
+        self.count -= count;
+        Self { bytes, count }
+    }
+
+    /// The bytes of the first line.
+    pub fn first_length(&self) -> usize {
+        self.bytes.iter().position(|byte| *byte == b'\n').map_or(0, |at| at + 1)
+    }
+}
+
+/// Every event that is offered is written, dropped or waiting.
+struct Meters {
+    sink: &'static str,
+    written: Counter,
+    overflowed: Counter,
+    refused: Counter,
+    failures: Counter,
+    waiting: Gauge,
+    /// Both include what the sink has taken from the queue and not yet settled.
+    waiting_events: AtomicU64,
+    waiting_bytes: AtomicU64,
+}
+
+impl Meters {
+    fn new(sink: &'static str) -> Self {
+        let dropped =
+            |cause| counter!("terse_events_dropped_total", "sink" => sink, "cause" => cause);
+        Self {
+            sink,
+            written: counter!("terse_events_written_total", "sink" => sink),
+            overflowed: dropped("queue_full"),
+            refused: dropped("refused"),
+            failures: counter!("terse_event_sink_failures_total", "sink" => sink),
+            waiting: gauge!("terse_events_waiting", "sink" => sink),
+            waiting_events: AtomicU64::new(0),
+            waiting_bytes: AtomicU64::new(0),
+        }
+    }
+
+    fn settle(&self, lines: &Lines, outcome: &Counter) {
+        self.waiting_bytes.fetch_sub(lines.bytes.len() as u64, Relaxed);
+        self.waiting_events.fetch_sub(lines.count, Relaxed);
+        outcome.increment(lines.count);
+        self.waiting.decrement(lines.count as f64);
+    }
+}
+
+/// The clicks thread's end. Dropping it ends the sink's thread.
+pub(super) struct Queue {
+    lines: mpsc::UnboundedSender<Lines>,
+    size: u64,
+    meters: Arc<Meters>,
+    overflow: Complaint,
+    stopping: CancellationToken,
+    /// The thread holds the other end for as long as it works.
+    thread: oneshot::Sender<()>,
+}
+
+impl Queue {
+    pub fn start<F: Future<Output = ()>>(
+        sink: &'static str,
+        size: u64,
+        work: impl FnOnce(Backlog) -> F + Send + 'static,
+    ) -> io::Result<Self> {
+        let (meters, stopping) = (Arc::new(Meters::new(sink)), CancellationToken::new());
+        let ((sender, receiver), (thread, abandoned)) =
+            (mpsc::unbounded_channel(), oneshot::channel());
+        let backlog = Backlog {
+            lines: receiver,
+            size,
+            meters: meters.clone(),
+            stopping: stopping.clone(),
+            failures: 0,
+            failure: Complaint::default(),
+            refusal: Complaint::default(),
+            has_complained: false,
+        };
+        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+        thread::Builder::new().name(format!("events-{sink}")).spawn(move || {
+            runtime.block_on(async {
+                tokio::select! {
+                    () = work(backlog) => {}
+                    _ = abandoned => {}
+                }
+            });
+            // The lookup of a name may hang.
+            runtime.shutdown_background();
+        })?;
+        Ok(Self { lines: sender, size, meters, overflow: Complaint::default(), stopping, thread })
+    }
+
+    pub fn offer(&mut self, lines: Lines) {
+        let (meters, bytes) = (&self.meters, lines.bytes.len() as u64);
+        if meters.waiting_bytes.load(Relaxed) + bytes > self.size {
+            meters.overflowed.increment(lines.count);
+            if self.overflow.is_due() {
+                tracing::warn!(sink = meters.sink, "events are dropped: --events-queue is full");
+            }
+            return;
+        }
+        meters.waiting_bytes.fetch_add(bytes, Relaxed);
+        meters.waiting_events.fetch_add(lines.count, Relaxed);
+        meters.waiting.increment(lines.count as f64);
+        // If the thread is gone they wait for ever, and the queue fills as for any dead sink.
+        let _ = self.lines.send(lines);
+    }
+
+    pub async fn close(self) {
+        let Self { lines, meters, stopping, mut thread, .. } = self;
+        drop(lines);
+        stopping.cancel();
+        let _ = timeout(LAST_CALL, thread.closed()).await;
+        let events = meters.waiting_events.load(Relaxed);
+        if events > 0 {
+            tracing::warn!(sink = meters.sink, events, "stopping with events that were not taken");
+        }
+    }
+}
+
+/// The sink's end. Lines keep their room until it says that they are written or refused.
+pub(super) struct Backlog {
+    lines: mpsc::UnboundedReceiver<Lines>,
+    size: u64,
+    meters: Arc<Meters>,
+    stopping: CancellationToken,
+    /// In a row.
+    failures: u32,
+    failure: Complaint,
+    refusal: Complaint,
+    /// The log's last word is that the sink fails.
+    has_complained: bool,
+}
+
+impl Backlog {
+    /// Returns `None` once the router is stopping and nothing is left.
+    pub async fn next(&mut self) -> Option<Lines> {
+        self.lines.recv().await
+    }
+
+    pub fn next_if_any(&mut self) -> Option<Lines> {
+        self.lines.try_recv().ok()
+    }
+
+    pub fn written(&mut self, lines: &Lines) {
+        self.meters.settle(lines, &self.meters.written);
+        self.failures = 0;
+        if std::mem::take(&mut self.has_complained) {
+            tracing::info!(sink = self.meters.sink, "events are written again");
+        }
+    }
+
+    pub fn refused(&mut self, lines: &Lines, cause: impl Display) {
+        self.meters.settle(lines, &self.meters.refused);
+        if self.refusal.is_due() {
+            tracing::warn!(sink = self.meters.sink, "events are refused, and dropped: {cause}");
+        }
+    }
+
+    /// Returns when it is time to try again.
+    pub async fn failed(&mut self, cause: impl Display) {
+        self.meters.failures.increment(1);
+        self.failures = self.failures.saturating_add(1);
+        if self.failure.is_due() {
+            tracing::warn!(sink = self.meters.sink, "events cannot be written yet: {cause}");
+            self.has_complained = true;
+        }
+        let pause = pause_after(self.failures);
+        let hurried = pause.min(HURRIED_PAUSE);
+        sleep(hurried).await;
+        let _ = timeout(pause - hurried, self.stopping.cancelled()).await;
+    }
+
+    /// Whether to wait for more lines would risk losing some.
+    pub fn is_urgent(&self) -> bool {
+        self.stopping.is_cancelled() || self.meters.waiting_bytes.load(Relaxed) >= self.size / 8
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_are_parted_only_at_their_ends() {
+        for (room, first, count) in [(0, "", 0), (2, "", 0), (3, "ab\n", 1), (7, "ab\nc\n", 2)] {
+            let mut lines = Lines { bytes: "ab\nc\nde\n".into(), count: 3 };
+            let taken = lines.take_within(room);
+            assert_eq!((&taken.bytes[..], taken.count), (first.as_bytes(), count));
+            assert_eq!((lines.bytes.len(), lines.count), (8 - first.len(), 3 - count));
+        }
+    }
+}

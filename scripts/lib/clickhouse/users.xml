@@ -1,0 +1,12 @@
+<yandex>
+    <profiles><default/></profiles>
+    <quotas><default/></quotas>
+    <users>
+        <terse>
+            <password>PASSWORD</password>
+            <networks><ip>127.0.0.1</ip></networks>
+            <profile>default</profile>
+            <quota>default</quota>
+        </terse>
+    </users>
+</yandex>
