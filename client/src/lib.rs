@@ -45,6 +45,7 @@ mod error;
 mod links;
 mod pages;
 mod retry;
+mod stats;
 #[cfg(test)]
 mod tests;
 
@@ -58,5 +59,5 @@ pub use retry::Retry;
 pub use terse_model::api::{
     BatchResult, Bulk, BulkAction, BulkStep, DEFAULT_DOMAIN, Domain, DomainPatch, IssuedKey, Key,
     Link, LinkPatch, LinkQuery, MAX_BATCH, MAX_PAGE, MAX_RULES, Me, NewDomain, NewKey, NewLink,
-    NewReport, Problem, Report, Reuse, Role, Rule, RuleAction, RulesSet, Target, Verdict,
+    NewReport, Problem, Report, Reuse, Role, Rule, RuleAction, RulesSet, Target, Verdict, Group, Period, Point, Share, Stats, StatsQuery, TimeOrDate, TopLink,
 };

@@ -22,7 +22,10 @@ mod qr;
 mod report;
 mod rule;
 mod schema;
+mod shares;
+mod stats;
 mod target;
+mod window;
 
 pub use batch::{BatchResult, BatchResults};
 pub use describe::Describer;
@@ -39,7 +42,9 @@ pub use qr::QrFormat;
 pub use report::{NewReport, Report, ReportPage, Resolution, Verdict};
 pub use rule::{MAX_RULES, NewRules, Rule, RuleAction, RulePage, RulesSet};
 pub use schema::{Batch, OneOrMoreRules};
+pub use stats::{Group, Period, Point, Share, Stats, StatsQuery, TimeOrDate, TopLink};
 pub use target::Target;
+pub use window::Window;
 
 /// A field of each request that will gain more. It makes callers
 /// write `NewLink { alias, ..NewLink::new(url) }`, which `#[non_exhaustive]` would forbid.

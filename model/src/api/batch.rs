@@ -33,7 +33,7 @@ mod tests {
                 "domain": null, "owner": "admin", "title": "Spring", "tags": ["print"],
                 "disabled": false, "blocked": false, "starts_at": null, "expires_at": null,
                 "max_visits": 9, "visits_left": 2, "protected": false, "redirect": 302,
-                "forward_query": false, "fallback_url": null,
+                "forward_query": false, "fallback_url": null, "clicks": 7,
                 "targets": [{
                     "url": "https://example.de/", "device": [], "country": ["DE"], "language": [],
                     "weight": null,
@@ -54,7 +54,7 @@ mod tests {
     #[test]
     fn fields_of_a_newer_router_are_ignored() {
         let mut newer = batch();
-        newer["results"][0]["link"]["clicks"] = json!(7);
+        newer["results"][0]["link"]["stars"] = json!(7);
         newer["results"][1]["error"]["instance"] = json!("/1");
         let read = |json| serde_json::from_value::<BatchResults>(json).unwrap();
         assert_eq!(read(newer), read(batch()));

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{DEFAULT_DOMAIN, Domain, Key, Link, Me, Report, Role, RuleAction, Target};
+use super::{DEFAULT_DOMAIN, Domain, Key, Link, Me, Report, Role, RuleAction, Target, TopLink};
 use crate::{
     ApiKey, BaseUrl, Destination, DomainId, DomainSettings, HostName, KeyId, OwnerId, Registry,
     Ruling, WallTime,
@@ -17,6 +17,7 @@ pub struct Describer<'a> {
 }
 
 impl Describer<'_> {
+    /// With no clicks, which are counted apart from it.
     pub fn link(&self, key: &crate::Key, link: &crate::Link, visits_left: Option<u64>) -> Link {
         let (host, options) = (self.host(key.domain), &link.options);
         Link {
@@ -38,9 +39,15 @@ impl Describer<'_> {
             forward_query: options.forward_query,
             fallback_url: options.fallback.as_ref().map(text),
             targets: options.targets.iter().map(target).collect(),
+            clicks: 0,
             created_at: link.created_at.timestamp(),
             updated_at: link.changed_at().timestamp(),
         }
+    }
+
+    pub fn top_link(&self, key: &crate::Key, link: &crate::Link, clicks: u64) -> TopLink {
+        let Link { code, domain, short_url, url, title, .. } = self.link(key, link, None);
+        TopLink { code, domain, short_url, url, title, clicks }
     }
 
     pub fn key(&self, key: &ApiKey) -> Key {
