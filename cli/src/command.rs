@@ -3,7 +3,9 @@
 use clap::{Parser, Subcommand};
 
 use crate::session::SessionArgs;
-use crate::{backup, cluster, completions, dev, domains, keys, links, reports, rules, server};
+use crate::{
+    backup, cluster, completions, dev, domains, keys, links, reports, rules, server, stats,
+};
 
 const VERSION: &str = match terse_wire::planted::BUILT {
     true => concat!(env!("CARGO_PKG_VERSION"), " with planted bugs"),
@@ -51,6 +53,8 @@ pub enum Command {
     Edit(links::edit::Args),
     /// List and search links, newest first
     List(links::list::Args),
+    /// Show the clicks of a link, of a tag, or of all your links
+    Stats(stats::Args),
     /// Draw a link's QR code, or save it as an image
     Qr(links::qr::Args),
     /// Turn links off, or all those of a tag or an owner

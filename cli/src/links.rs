@@ -13,7 +13,7 @@ mod target;
 use anyhow::Result;
 
 pub use self::edit::change;
-pub use self::name::LinkArg;
+pub use self::name::{LinkArg, Name};
 pub use self::options::length;
 pub use self::show::{state, time};
 use crate::output::Output;

@@ -2,8 +2,8 @@
 //!
 //! No rule about links or replication lives here. `settings` turns flags, variables and a file
 //! into one [`Command`]. `server` and `dev` run the node and router crates as a process, `cluster`
-//! talks to nodes with the secret, and `links`, `keys`, `domains`, `rules` and `reports` talk to a
-//! router through a `session`.
+//! talks to nodes with the secret, and `links`, `stats`, `keys`, `domains`, `rules` and `reports`
+//! talk to a router through a `session`.
 //!
 //! Results go to standard output and all else to standard error. The exit status is 0 when done,
 //! 1 when the work failed in whole or part, and 2 for a wrong call.
@@ -24,6 +24,7 @@ mod rules;
 mod server;
 mod session;
 mod settings;
+mod stats;
 
 use std::process::ExitCode;
 
@@ -68,6 +69,7 @@ fn run(cli: Cli, format: LogFormat) -> Result<()> {
             Command::Get(args) => links::get(args, output).await,
             Command::Edit(args) => links::edit::run(args, output).await,
             Command::List(args) => links::list::run(args, output).await,
+            Command::Stats(args) => stats::run(args, output).await,
             Command::Qr(args) => links::qr::run(args, output).await,
             Command::Disable(args) => links::bulk::run(BulkAction::Disable, args, output).await,
             Command::Enable(args) => links::bulk::run(BulkAction::Enable, args, output).await,

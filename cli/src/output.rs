@@ -11,6 +11,7 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
+use terminal_size::{Width, terminal_size_of};
 
 pub use self::columns::{Columns, table};
 pub use self::meter::Meter;
@@ -59,6 +60,13 @@ pub fn print(bytes: &[u8]) -> Result<bool> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
         other => other.map(|()| true).context("cannot write to standard output"),
     }
+}
+
+/// How many columns a drawing may take. Fewer than 40 hold none, and more than 100 are hard to read.
+pub fn width() -> usize {
+    let chosen = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+    let actual = || terminal_size_of(io::stdout()).map(|(Width(columns), _)| columns.into());
+    chosen.or_else(actual).unwrap_or(80usize).clamp(40, 100)
 }
 
 /// Whether a terminal may obey it, or break or reorder the line for it.

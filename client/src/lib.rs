@@ -57,7 +57,8 @@ pub use links::{LinkRef, QrFormat};
 pub use pages::Pages;
 pub use retry::Retry;
 pub use terse_model::api::{
-    BatchResult, Bulk, BulkAction, BulkStep, DEFAULT_DOMAIN, Domain, DomainPatch, IssuedKey, Key,
-    Link, LinkPatch, LinkQuery, MAX_BATCH, MAX_PAGE, MAX_RULES, Me, NewDomain, NewKey, NewLink,
-    NewReport, Problem, Report, Reuse, Role, Rule, RuleAction, RulesSet, Target, Verdict, Group, Period, Point, Share, Stats, StatsQuery, TimeOrDate, TopLink,
+    BatchResult, Bulk, BulkAction, BulkStep, DEFAULT_DOMAIN, Domain, DomainPatch, Group, IssuedKey,
+    Key, Link, LinkPatch, LinkQuery, MAX_BATCH, MAX_PAGE, MAX_RULES, Me, NewDomain, NewKey,
+    NewLink, NewReport, Period, Point, Problem, Report, Reuse, Role, Rule, RuleAction, RulesSet,
+    Share, Stats, StatsQuery, Target, TimeOrDate, TopLink, Verdict,
 };

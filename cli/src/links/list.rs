@@ -40,13 +40,14 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
     let session = session.open()?;
     let links =
         session.client.links(&LinkQuery { tag, q: search, owner, domain, ..LinkQuery::default() });
-    let header = ["SHORT URL", "STATE", "CREATED", "OWNER", "TAGS", "LEADS TO", "TITLE"];
+    let header = ["SHORT URL", "STATE", "CREATED", "OWNER", "CLICKS", "TAGS", "LEADS TO", "TITLE"];
     let row = |link: &Link| {
         [
             link.short_url.clone(),
             state(link).to_owned(),
             link.created_at.strftime("%F").to_string(),
             link.owner.clone(),
+            format!("{:6}", link.clicks),
             if link.tags.is_empty() { "-".to_owned() } else { link.tags.join(",") },
             link.url.clone(),
             link.title.clone().unwrap_or_default(),

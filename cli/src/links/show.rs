@@ -18,6 +18,7 @@ pub fn link(link: &Link, output: Output) -> Result<()> {
         ("Title", link.title.clone()),
         ("Tags", (!link.tags.is_empty()).then(|| link.tags.join(", "))),
         ("State", Some(state(link).to_owned())),
+        ("Clicks", Some(link.clicks.to_string())),
         ("Starts", link.starts_at.map(time)),
         ("Expires", Some(link.expires_at.map_or_else(|| "never".to_owned(), time))),
         ("Visits", visits.map(|(left, all)| format!("{left} of {all} left"))),

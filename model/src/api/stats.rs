@@ -31,7 +31,8 @@ impl FromStr for TimeOrDate {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let time = text.parse().ok().filter(|time| *time >= Timestamp::UNIX_EPOCH);
         // A date's parser also takes a time that lacks its offset, and would drop the hours.
-        let date = text.parse().ok().filter(|it: &Date| it.year() >= 1970 && it.to_string() == text);
+        let date =
+            text.parse().ok().filter(|it: &Date| it.year() >= 1970 && it.to_string() == text);
         time.map(Self::Time).or(date.map(Self::Date)).ok_or(
             "must be a date such as 2030-01-31, or an RFC 3339 time with its offset such as \
              2030-01-31T12:00:00Z, from 1970 on",

@@ -5,9 +5,7 @@
 
 use jiff::civil::{Date, date};
 
-use super::{
-    FieldError, MAX_PAGE, Period, Point, Stats, StatsQuery, TimeOrDate, shares::Shares,
-};
+use super::{FieldError, MAX_PAGE, Period, Point, Stats, StatsQuery, TimeOrDate, shares::Shares};
 use crate::{
     Country, Key, WallTime,
     clicks::{self, Day, Figures, Hour, Inquiry, Retention, Subject},
@@ -110,7 +108,8 @@ impl Window {
 
     /// The first hour that is covered, and the first after. A day that has lost its hours is whole.
     fn cover(&self, kept: Retention) -> (Option<Hour>, Option<Hour>) {
-        let step = |at: Hour| if self.by == Period::Hour && at.day() >= kept.hours { 1 } else { 24 };
+        let step =
+            |at: Hour| if self.by == Period::Hour && at.day() >= kept.hours { 1 } else { 24 };
         let from = self.first.map(|at| Hour(at.0 - at.0 % step(at)).max(kept.days.first_hour()));
         (from, self.last.map(|at| Hour((at.0 + 1).next_multiple_of(step(at)))))
     }

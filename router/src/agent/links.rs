@@ -10,7 +10,10 @@ use super::{
     Action, Agent, Ending, Refusal,
     subject::{Subject, fields_of, name_of, origin_of},
 };
-use crate::links::{Created, Stored};
+use crate::{
+    cluster::{Cause, Unavailable},
+    links::{Created, LinkError, Stored},
+};
 
 /// A link, as a caller names it.
 #[derive(Clone, Copy)]
@@ -43,7 +46,8 @@ impl Agent<'_> {
             self.session.create(self.caller(), new, idempotency_key).await?;
         let (link, origin) = (self.name(&stored.key), Some(origin_of(&stored.link.destination)));
         self.audit.about([Subject::Link { link, origin, fields: Vec::new() }]);
-        Ok((self.tagged(&stored), is_new))
+        let clicks = if is_new { 0 } else { self.clicks(&stored).await.map_err(after_a_change)? };
+        Ok((self.tagged(&stored, clicks), is_new))
     }
 
     /// A result for each link, in order.
@@ -58,22 +62,24 @@ impl Agent<'_> {
         self.audit.begin([Subject::Count { count }]);
         let results = self.session.create_batch(self.caller(), links, idempotency_key).await?;
 
+        // If those that were found cannot be counted, the new ones are still answered.
+        let old = results.iter().flatten().filter(|it| !it.is_new).map(|it| &it.stored);
+        let mut totals = self.totals(old).await.map(Vec::into_iter);
         let (mut made, mut found) = (Vec::new(), Vec::new());
-        let results = self.describe(|describe| {
-            let result = |(item, result)| match result {
-                Ok(Created { stored, is_new }) => {
-                    let names = if is_new { &mut made } else { &mut found };
-                    names.push(name_of(&stored.key, describe.registry));
-                    Ok(describe.link(&stored.key, &stored.link, stored.visits_left()))
-                }
-                Err(error) => {
-                    let refusal = Refusal::from(error);
-                    self.audit.settle([Subject::Item { item }], &refusal.ending());
-                    Err(refusal)
-                }
+        let mut show = |result: Result<Created, LinkError>| {
+            let Created { stored, is_new } = result?;
+            let (names, clicks) = match &mut totals {
+                _ if is_new => (&mut made, 0),
+                Ok(totals) => (&mut found, totals.next().unwrap_or_default()),
+                Err(cause) => return Err(after_a_change(*cause)),
             };
-            results.into_iter().enumerate().map(result).collect()
-        });
+            names.push(self.name(&stored.key));
+            Ok(self.show(&stored, clicks))
+        };
+        let settle = |(item, result)| {
+            show(result).inspect_err(|it| self.audit.settle([Subject::Item { item }], &it.ending()))
+        };
+        let results = results.into_iter().enumerate().map(settle).collect();
         self.audit.settle(Subject::links("create", made), &Ending::of(StatusCode::CREATED));
         self.audit.settle(Subject::links("reuse", found), &Ending::of(StatusCode::OK));
         self.audit.leave_to_parts();
@@ -82,13 +88,14 @@ impl Agent<'_> {
 
     pub async fn read_link(&self, address: Address<'_>) -> Result<Tagged, Refusal> {
         self.permit(Action::ReadLink)?;
-        self.find(address).await
+        let stored = self.find(address).await?;
+        Ok(self.tagged(&stored, self.clicks(&stored).await?))
     }
 
     /// What the link's QR code holds.
     pub async fn short_url(&self, address: Address<'_>) -> Result<String, Refusal> {
         self.permit(Action::DrawQr)?;
-        Ok(self.find(address).await?.link.short_url)
+        Ok(self.show(&self.find(address).await?, 0).short_url)
     }
 
     /// `versions` are those that the change may start from, or `None` for any.
@@ -109,7 +116,7 @@ impl Agent<'_> {
         let stored = self.session.edit(self.caller(), key, patch, versions).await?;
         let origin = sets_url.then(|| origin_of(&stored.link.destination));
         self.audit.about([Subject::Link { link, origin, fields }]);
-        Ok(self.tagged(&stored))
+        Ok(self.tagged(&stored, self.clicks(&stored).await.map_err(after_a_change)?))
     }
 
     pub async fn delete_link(
@@ -123,10 +130,18 @@ impl Agent<'_> {
         Ok(self.session.delete(self.caller(), key, versions).await?)
     }
 
-    async fn find(&self, address: Address<'_>) -> Result<Tagged, Refusal> {
+    pub(super) async fn find(&self, address: Address<'_>) -> Result<Stored, Refusal> {
         let key = self.key_of(address)?;
         self.audit.about([Subject::link(self.name(&key))]);
-        Ok(self.tagged(&self.session.get(self.caller(), key).await?))
+        Ok(self.session.get(self.caller(), key).await?)
+    }
+
+    /// For a link that something else refers to, and that may have gone since.
+    pub(super) async fn find_if_any(&self, key: Key) -> Result<Option<Stored>, LinkError> {
+        match self.session.get(self.caller(), key).await {
+            Err(LinkError::NotFound | LinkError::Deleted) => Ok(None),
+            found => found.map(Some),
+        }
     }
 
     /// What cannot be a code names no link.
@@ -144,8 +159,12 @@ impl Agent<'_> {
         Some(self.name(&self.key_of(address).ok()?))
     }
 
-    fn tagged(&self, stored: &Stored) -> Tagged {
-        let link = self.describe(|it| it.link(&stored.key, &stored.link, stored.visits_left()));
-        Tagged { link, version: stored.version }
+    fn tagged(&self, stored: &Stored, clicks: u64) -> Tagged {
+        Tagged { link: self.show(stored, clicks), version: stored.version }
     }
+}
+
+/// Even a replay may have made its link, in the place of a call that was cut short.
+fn after_a_change(cause: Cause) -> Refusal {
+    Refusal::Unavailable(Unavailable { cause, may_have_applied: true })
 }

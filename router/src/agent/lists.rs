@@ -28,9 +28,8 @@ impl Agent<'_> {
         let paging = Paging { limit: query.limit, cursor: query.cursor };
         let (after, limit) = (place(paging.cursor.as_deref())?, paging.limit()?);
         let (links, next) = self.session.list(self.caller(), selection, after, limit).await?;
-        let links = self.describe(|describe| {
-            links.iter().map(|it| describe.link(&it.key, &it.link, it.visits_left())).collect()
-        });
+        let totals = self.totals(&links).await?;
+        let links = links.iter().zip(totals).map(|(it, clicks)| self.show(it, clicks)).collect();
         Ok(LinkPage::new(links, cursor(next)))
     }
 
@@ -76,7 +75,7 @@ impl Agent<'_> {
     }
 
     /// Only an admin learns which owners there are.
-    fn owner_named(&self, name: &str) -> Result<OwnerId, Refusal> {
+    pub(super) fn owner_named(&self, name: &str) -> Result<OwnerId, Refusal> {
         let name = OwnerName::parse(name).map_err(|error| FieldError::new("owner", error))?;
         match self.with_registry(|registry| registry.owner_named(&name)) {
             Some(owner) if owner == self.owner || self.role == Role::Admin => Ok(owner),

@@ -15,6 +15,7 @@ mod lists;
 mod refusal;
 mod reports;
 mod rules;
+mod stats;
 mod subject;
 
 use std::{sync::Arc, time::Duration};

@@ -3,12 +3,12 @@
 use futures_util::future::try_join_all;
 use terse_model::{
     Cursor, DomainId, Key, Report,
-    api::{self, FieldError, LinkPatch, NewReport, ReportPage, Verdict},
+    api::{FieldError, LinkPatch, NewReport, ReportPage, Verdict},
     path,
 };
 
 use super::{Action, Address, Agent, Paging, Refusal, cursor::List, subject::Subject};
-use crate::links::LinkError;
+use crate::links::{LinkError, Stored};
 
 /// In one page, whatever its limit. Each comes with its link, which takes a read and may be large.
 const MAX_REPORTS: usize = 100;
@@ -40,8 +40,13 @@ impl Agent<'_> {
         self.permit(Action::ListReports)?;
         let after = List::Reports.place(paging.cursor.as_deref(), |bytes| Some(Cursor(bytes)))?;
         let (reports, next) = self.session.reports(after, paging.limit()?.min(MAX_REPORTS)).await?;
-        let reports =
-            try_join_all(reports.into_iter().map(|report| self.with_link(report))).await?;
+        let links = try_join_all(reports.iter().map(|it| self.find_if_any(it.key.clone()))).await?;
+        let mut totals = self.totals(links.iter().flatten()).await?.into_iter();
+        let with_link = |(report, stored): (Report, Option<Stored>)| {
+            let link = stored.map(|it| self.show(&it, totals.next().unwrap_or_default()));
+            self.describe(|describe| describe.report(report, link))
+        };
+        let reports = reports.into_iter().zip(links).map(with_link).collect();
         Ok(ReportPage::new(reports, next.map(|Cursor(bytes)| List::Reports.cursor(&bytes))))
     }
 
@@ -77,17 +82,6 @@ impl Agent<'_> {
             Err(error) => return Err(error.into()),
         }
         session.dismiss(key).await.map_err(|error| error.after_a_change().into())
-    }
-
-    async fn with_link(&self, report: Report) -> Result<api::Report, LinkError> {
-        let stored = match self.session.get(self.caller(), report.key.clone()).await {
-            Err(LinkError::NotFound | LinkError::Deleted) => None,
-            found => Some(found?),
-        };
-        Ok(self.describe(|describe| {
-            let link = stored.map(|it| describe.link(&it.key, &it.link, it.visits_left()));
-            describe.report(report, link)
-        }))
     }
 
     fn key_at(&self, short_url: &str) -> Result<Key, FieldError> {

@@ -46,7 +46,9 @@ fn figures(window: &Window) -> Figures {
         let start = if hourly { hour } else { hour.day().first_hour() };
         match figures.series.last_mut() {
             _ if hourly && hour.day() < kept().hours => {}
-            Some(it) if it.start == start => (it.clicks, it.bots) = (it.clicks + clicks, it.bots + 1),
+            Some(it) if it.start == start => {
+                (it.clicks, it.bots) = (it.clicks + clicks, it.bots + 1)
+            }
             _ => figures.series.push(clicks::Point { start, clicks, bots: 1 }),
         }
     }

@@ -100,7 +100,8 @@ pub(super) fn max_body(action: Action) -> Option<usize> {
         CreateBatch | SetRules => Some(body::MAX_BATCH_BYTES),
         CreateLink | EditLink | ChangeLinks | CreateKey | CreateDomain | EditDomain
         | CreateReport | ResolveReport => Some(body::MAX_ITEM_BYTES),
-        ReadLink | DeleteLink | ListLinks | DrawQr | ReadMe | ListKeys | RevokeKey
-        | ListDomains | ReadDomain | DeleteDomain | ListRules | DeleteRule | ListReports => None,
+        ReadLink | DeleteLink | ListLinks | DrawQr | ReadLinkStats | ReadStats | ReadMe
+        | ListKeys | RevokeKey | ListDomains | ReadDomain | DeleteDomain | ListRules
+        | DeleteRule | ListReports => None,
     }
 }

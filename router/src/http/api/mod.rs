@@ -16,6 +16,7 @@ mod query;
 mod reports;
 mod room;
 mod rules;
+mod stats;
 
 use std::sync::Arc;
 
@@ -47,6 +48,8 @@ fn described() -> OpenApiRouter<Arc<Context>> {
         .routes(routes!(links::read, links::edit, links::delete))
         .routes(routes!(qr::draw))
         .routes(routes!(lists::change))
+        .routes(routes!(stats::of_link))
+        .routes(routes!(stats::of_group))
         .routes(routes!(keys::me))
         .routes(routes!(keys::create, keys::list))
         .routes(routes!(keys::revoke))

@@ -18,7 +18,7 @@ const KEYLESS: usize = 4 << 20;
 /// Half a dozen pages from three nodes, each counted as if all its links were of the largest.
 const PAGES: usize = 32 << 20;
 
-/// Pages and drawings that one owner may have under way. Owners share a queue if there are more.
+/// Pages, statistics and drawings that one owner may have under way. Owners share a queue if there are more.
 const OWNER_TURNS: usize = 2;
 const OWNER_QUEUES: usize = 64;
 
@@ -27,6 +27,9 @@ const PAGE_PATIENCE: Duration = Duration::from_secs(3);
 
 /// The text that one node sends for one page, at most.
 const PART_BYTES: usize = 1 << 20;
+
+/// The figures of all the hours that can be kept, and the JSON of the longest series.
+const FIGURES_BYTES: usize = 2 << 20;
 
 /// The memory that a call is taken to need besides its body.
 const CALL_OVERHEAD: usize = 32 << 10;
@@ -79,6 +82,15 @@ impl Rooms {
     pub(super) async fn for_page(&self, links: usize, nodes: usize) -> Result<Room, NoRoom> {
         let part = links.saturating_mul(Link::MAX_BYTES).min(PART_BYTES);
         let bytes = (part * (nodes + 2)).saturating_add(links.saturating_mul(LINK_OVERHEAD));
+        self.wait_for(bytes).await
+    }
+
+    /// For a subject's figures, and up to `links` that are read with them.
+    pub(super) async fn for_stats(&self, links: usize) -> Result<Room, NoRoom> {
+        self.wait_for(FIGURES_BYTES + links * (Link::MAX_BYTES + LINK_OVERHEAD)).await
+    }
+
+    async fn wait_for(&self, bytes: usize) -> Result<Room, NoRoom> {
         let turn = self.pages.clone().acquire_many_owned(bytes.min(PAGES) as u32);
         timeout(PAGE_PATIENCE, turn).await.ok().and_then(Result::ok).map(Room).ok_or(NoRoom)
     }

@@ -1,0 +1,76 @@
+//! Statistics for a person to read.
+
+use jiff::Timestamp;
+use terse_client::{Period, Stats};
+
+use super::chart::{self, Chart};
+use super::lists;
+use crate::output::table;
+
+/// In lines. Bots matter less, unless they are all there is.
+const CHART_HEIGHT: usize = 6;
+const LOW_CHART_HEIGHT: usize = 2;
+
+pub fn stats(stats: &Stats, width: usize) -> String {
+    let totals = [
+        ("Span", span(stats)),
+        ("Clicks", stats.clicks.to_string()),
+        ("Visitors", stats.visitors.to_string()),
+        ("Bots", stats.bots.to_string()),
+    ];
+    let mut parts = vec![table(totals.map(|(name, value)| [name.to_owned(), value]))];
+
+    let chart = Chart::new(&stats.series, stats.by, width);
+    let clicks = chart.draw("Clicks", |point| point.clicks, CHART_HEIGHT);
+    let height = if clicks.is_some() { LOW_CHART_HEIGHT } else { CHART_HEIGHT };
+    parts.extend(clicks.into_iter().chain(chart.draw("Bots", |point| point.bots, height)));
+
+    parts.extend(lists::links(stats.links.as_deref().unwrap_or_default(), width));
+    let shares = [
+        ("COUNTRIES", &stats.countries[..]),
+        ("REFERRERS", &stats.referrers),
+        ("BROWSERS", &stats.browsers),
+        ("SYSTEMS", &stats.systems),
+        ("DEVICES", &stats.devices),
+    ];
+    parts.extend(lists::shares(&shares, width));
+    parts.join("\n\n")
+}
+
+/// How many clicks and bots its series has.
+pub fn charted(stats: &Stats) -> u64 {
+    chart::sum(&stats.series, |point| point.clicks.saturating_add(point.bots))
+}
+
+/// Explains what would otherwise look like a fault.
+pub fn note(stats: &Stats, now: Timestamp) -> Option<&'static str> {
+    let listed = stats.devices.iter().map(|share| share.clicks).fold(0, u64::saturating_add);
+    match (stats.clicks, stats.bots) {
+        _ if stats.from.is_some() && stats.from == stats.to => {
+            Some("Days that long ago are no longer kept apart. Only all time includes them.")
+        }
+        _ if listed > stats.clicks => Some("Visitors and the lists are of whole days."),
+        (0, 0) if stats.to.is_some_and(|to| to <= now) => None,
+        (0, 0) => Some("No clicks yet. A click takes a few seconds to show."),
+        (0, _) => Some("Only bots so far. curl and scripts count as bots, so try a browser."),
+        _ => None,
+    }
+}
+
+/// Whole days are named as they are asked for, with the last one included.
+fn span(stats: &Stats) -> String {
+    let is_midnight = |time: &Timestamp| time.as_second() % 86_400 == 0;
+    let in_days = stats.from != stats.to
+        && (stats.by == Period::Day || stats.from.iter().chain(&stats.to).all(is_midnight));
+    let show = |time: Timestamp, back: i64| match Timestamp::from_second(time.as_second() - back) {
+        Ok(within) if in_days => within.strftime("%F").to_string(),
+        _ => time.strftime("%F %H:%M").to_string(),
+    };
+    match (stats.from.map(|from| show(from, 0)), stats.to.map(|to| show(to, 1))) {
+        (None, None) => "all time (UTC)".to_owned(),
+        (Some(from), None) => format!("from {from} (UTC)"),
+        (None, Some(to)) => format!("up to {to} (UTC)"),
+        (Some(from), Some(to)) if from == to => format!("{from} (UTC)"),
+        (Some(from), Some(to)) => format!("{from} to {to} (UTC)"),
+    }
+}

@@ -1,0 +1,100 @@
+//! `/links/{code}/stats` and `/stats`.
+
+use axum::extract::{Request, State};
+use terse_model::{
+    api::{FieldError, Group, Period, Stats, StatsQuery, TimeOrDate},
+    clicks::Tally,
+};
+use utoipa::IntoParams;
+
+use super::{
+    Answer, Api,
+    call::{Call, InPath, segment},
+    document::{OfLink, OnDomain},
+    query,
+};
+use crate::agent::{Action, Address};
+
+/// It only describes: [`read`] reads them.
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+#[expect(dead_code)]
+struct Spanned {
+    /// An RFC 3339 time or a date, rounded down to an hour or a UTC day. Without it, all time.
+    #[param(nullable = false, example = "2030-01-01")]
+    from: Option<String>,
+    /// A time, which is rounded up, or a date, whose day is included.
+    #[param(nullable = false, example = "2030-01-31")]
+    to: Option<String>,
+    /// `day` unless given. With `hour`, `visitors` and the lists are of the whole days touched.
+    #[param(inline, nullable = false)]
+    by: Option<Period>,
+    /// The most names in each top list, besides `other`.
+    #[param(nullable = false, minimum = 1, maximum = 1000, default = 10)]
+    limit: Option<u32>,
+}
+
+/// Read a link's statistics
+#[utoipa::path(
+    get, path = "/api/v1/links/{code}/stats", tag = "statistics", operation_id = Action::ReadLinkStats.name(),
+    params(OfLink, OnDomain, Spanned),
+    responses(
+        (status = 200, description = "Its clicks", body = Stats),
+        (status = 404, description = "No such link, or another owner's"),
+        (status = 410, description = "It was deleted"),
+    ),
+)]
+pub(super) async fn of_link(State(api): Api, code: InPath, request: Request) -> Answer {
+    let names = ["domain", "from", "to", "by", "limit"];
+    let (call, [domain, span @ ..]) =
+        Call::admit(&api, request, Action::ReadLinkStats, names).await?;
+    let (address, query) =
+        (Address { domain: domain.as_deref(), code: &segment(code) }, read(span)?);
+    let _turn = api.worker.rooms.turn(call.agent.owner()).await?;
+    let _room = api.worker.rooms.for_stats(1).await?;
+    let stats = call.agent.link_stats(address, &query).await?;
+    call.answer_page(&stats)
+}
+
+/// Read an owner's or a tag's statistics
+///
+/// They keep the clicks of links that were deleted, and go by the tags that a link had at each click.
+#[utoipa::path(
+    get, path = "/api/v1/stats", tag = "statistics", operation_id = Action::ReadStats.name(),
+    params(
+        ("owner" = Option<String>, Query, nullable = false, description = "The caller's own, unless an admin names another"),
+        ("tag" = Option<String>, Query, nullable = false, description = "Only the owner's links with this tag"),
+        Spanned,
+    ),
+    responses(
+        (status = 200, description = "Their clicks, and the links that had the most", body = Stats),
+        (status = 403, description = "Only an admin may name another owner"),
+    ),
+)]
+pub(super) async fn of_group(State(api): Api, request: Request) -> Answer {
+    let names = ["owner", "tag", "from", "to", "by", "limit"];
+    let (call, [owner, tag, span @ ..]) =
+        Call::admit(&api, request, Action::ReadStats, names).await?;
+    let (group, query) = (Group { owner, tag, ..Group::default() }, read(span)?);
+    let _turn = api.worker.rooms.turn(call.agent.owner()).await?;
+    let _room = api.worker.rooms.for_stats(Tally::MAX_LINKS).await?;
+    let stats = call.agent.group_stats(&group, &query).await?;
+    call.answer_page(&stats)
+}
+
+fn read([from, to, by, limit]: [Option<String>; 4]) -> Result<StatsQuery, FieldError> {
+    let by = by.map(|word| word.parse().map_err(|cause| FieldError::new("by", cause)));
+    Ok(StatsQuery {
+        from: from.map(|text| end("from", &text)).transpose()?,
+        to: to.map(|text| end("to", &text)).transpose()?,
+        by: by.transpose()?,
+        limit: query::number("limit", limit)?,
+        ..StatsQuery::default()
+    })
+}
+
+/// The plus of an offset that was not escaped arrives as a space.
+fn end(name: &str, text: &str) -> Result<TimeOrDate, FieldError> {
+    let hint = if text.contains(' ') { "; in a URL, write + as %2B" } else { "" };
+    text.parse().map_err(|cause| FieldError::new(name, format_args!("{cause}{hint}")))
+}
