@@ -29,11 +29,13 @@ pub struct Builder {
     base_url: String,
     key: Option<String>,
     trusted: Option<Vec<u8>>,
+    user_agent: String,
 }
 
 impl Builder {
     pub(crate) fn new(base_url: &str) -> Builder {
-        Builder { base_url: base_url.to_owned(), key: None, trusted: None }
+        let user_agent = concat!("terse-client/", env!("CARGO_PKG_VERSION")).to_owned();
+        Builder { base_url: base_url.to_owned(), key: None, trusted: None, user_agent }
     }
 
     /// The API key to sign in with.
@@ -47,16 +49,22 @@ impl Builder {
         Builder { trusted: Some(pem.into()), ..self }
     }
 
+    /// The `User-Agent` of every request. Visits with the client's own count as a bot's.
+    pub fn user_agent(self, user_agent: impl Into<String>) -> Builder {
+        Builder { user_agent: user_agent.into(), ..self }
+    }
+
     /// Checks the settings. The client connects on its first call.
     pub fn build(self) -> Result<Client, Error> {
         let trusted = self.trusted.map(|pem| authorities(&pem).ok_or(Error::Authorities));
         let base: BaseUrl = self.base_url.parse().map_err(Error::BaseUrl)?;
         let base = Url::parse(&base.to_string()).expect("a BaseUrl is a URL");
+        let user_agent = HeaderValue::try_from(self.user_agent).map_err(|_| Error::UserAgent)?;
         Ok(Client {
             // A router refuses them from strangers, who would all share one owner's.
             makes_keys: self.key.is_some(),
             authorization: self.key.map(|key| bearer(&key).ok_or(Error::Key)).transpose()?,
-            http: connections(&base, trusted.transpose()?).map_err(Error::transport)?,
+            http: connections(&base, user_agent, trusted.transpose()?).map_err(Error::transport)?,
             base,
             timeout: DEFAULT_TIMEOUT,
             retry: Retry::default(),
@@ -90,13 +98,17 @@ fn authorities(pem: &[u8]) -> Option<Vec<Certificate>> {
     all.filter(|all| !all.is_empty())
 }
 
-fn connections(base: &Url, trusted: Option<Vec<Certificate>>) -> reqwest::Result<reqwest::Client> {
+fn connections(
+    base: &Url,
+    user_agent: HeaderValue,
+    trusted: Option<Vec<Certificate>>,
+) -> reqwest::Result<reqwest::Client> {
     // This fails only if the program has chosen a provider already, and then its choice stands.
     #[expect(deprecated, reason = "the post-quantum provider adds minutes of C to each build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
 
     let mut builder = reqwest::Client::builder()
-        .user_agent(concat!("terse-client/", env!("CARGO_PKG_VERSION")))
+        .user_agent(user_agent)
         .redirect(redirect::Policy::none())
         .connect_timeout(CONNECT_TIMEOUT)
         .pool_idle_timeout(IDLE_TIMEOUT);
@@ -135,6 +147,7 @@ mod tests {
         assert!(matches!(Client::new("sho.example", "k3y"), Err(Error::BaseUrl(_))));
         assert!(matches!(Client::new("http://sho.example", "k3y\n"), Err(Error::Key)));
         let builder = Client::builder("http://sho.example").key("k3y");
+        assert!(matches!(builder.clone().user_agent("a\nb").build(), Err(Error::UserAgent)));
         assert!(!format!("{builder:?} {:?}", builder.clone().build().unwrap()).contains("k3y"));
     }
 

@@ -21,6 +21,8 @@ pub enum Error {
     Key,
     #[error("the certificates to trust must be one or more, in PEM form")]
     Authorities,
+    #[error("a user agent cannot hold control characters")]
+    UserAgent,
     /// The request never left, so nothing changed.
     #[error("the request was not sent")]
     NotSent(#[source] Cause),
@@ -53,6 +55,7 @@ impl Error {
             Error::BaseUrl(_)
             | Error::Key
             | Error::Authorities
+            | Error::UserAgent
             | Error::NotSent(_)
             | Error::Refused(_)
             | Error::RateLimited { .. } => false,

@@ -18,7 +18,7 @@ pub fn link(link: &Link, output: Output) -> Result<()> {
         ("Title", link.title.clone()),
         ("Tags", (!link.tags.is_empty()).then(|| link.tags.join(", "))),
         ("State", Some(state(link).to_owned())),
-        ("Clicks", Some(link.clicks.to_string())),
+        ("Clicks", Some(clicks(link))),
         ("Starts", link.starts_at.map(time)),
         ("Expires", Some(link.expires_at.map_or_else(|| "never".to_owned(), time))),
         ("Visits", visits.map(|(left, all)| format!("{left} of {all} left"))),
@@ -49,6 +49,10 @@ pub fn state(link: &Link) -> &'static str {
     } else {
         "active"
     }
+}
+
+pub fn clicks(link: &Link) -> String {
+    link.clicks.map_or_else(|| "?".to_owned(), |clicks| clicks.to_string())
 }
 
 pub fn time(time: Timestamp) -> String {

@@ -3,7 +3,7 @@
 mod access;
 mod admin;
 mod audit;
-mod caller;
+pub mod caller;
 mod lists;
 mod once;
 

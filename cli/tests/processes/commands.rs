@@ -196,6 +196,7 @@ async fn the_link_commands_find_dev_by_themselves() -> Result<()> {
         Short URL  https://sho.example/s/spring
         Leads to   https://example.com/spring
         State      active
+        Clicks     0
         Expires    2100-01-01T00:00:00Z
         Owner      …
         Created    20…Z

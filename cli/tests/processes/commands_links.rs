@@ -60,6 +60,7 @@ async fn every_option_can_be_set_found_and_cleared() -> Result<()> {
         Title      Sale
         Tags       …print…
         State      scheduled
+        Clicks     0
         Starts     2099-01-01T00:00:00Z
         Expires    2100-01-01T00:00:00Z
         Visits     5 of 5 left
@@ -75,12 +76,13 @@ async fn every_option_can_be_set_found_and_cleared() -> Result<()> {
         Short URL  https://sho.example/sale
         Leads to   https://example.com/sale
         State      active
+        Clicks     0
         Expires    never
         Owner      admin
         Created    20…Z
         Updated    20…Z
         $ P=secret terse edit sale $ALL --password-env P --target 'weight=1 example.com/b' --block | wc -l
-        16
+        17
         $ terse edit sale --target 'device=toaster example.com/t'
         ! error: targets[0].device: …(422 …)
         [exit status: 1]
@@ -97,8 +99,8 @@ async fn every_option_can_be_set_found_and_cleared() -> Result<()> {
         [exit status: 1]
 
         $ terse list --search 'SALE example' | tr -s ' '
-        SHORT URL STATE CREATED OWNER TAGS LEADS TO TITLE
-        https://sho.example/sale blocked 20… admin …print… https://example.com/sale Sale
+        SHORT URL STATE CREATED OWNER CLICKS TAGS LEADS TO TITLE
+        https://sho.example/sale blocked 20… admin 0 …print… https://example.com/sale Sale
         $ terse list --tag absent
         ! There are none.
         $ terse list --json | wc -l; terse list --limit 3 --json | wc -l

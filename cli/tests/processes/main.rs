@@ -31,6 +31,7 @@ mod real_urls;
 mod retries;
 mod rotation;
 mod snapshot;
+mod stats;
 mod stop_delay;
 mod tls;
 mod transcript;

@@ -17,7 +17,7 @@ pub struct Describer<'a> {
 }
 
 impl Describer<'_> {
-    /// With no clicks, which are counted apart from it.
+    /// Without its clicks, which are counted apart from it.
     pub fn link(&self, key: &crate::Key, link: &crate::Link, visits_left: Option<u64>) -> Link {
         let (host, options) = (self.host(key.domain), &link.options);
         Link {
@@ -39,7 +39,7 @@ impl Describer<'_> {
             forward_query: options.forward_query,
             fallback_url: options.fallback.as_ref().map(text),
             targets: options.targets.iter().map(target).collect(),
-            clicks: 0,
+            clicks: None,
             created_at: link.created_at.timestamp(),
             updated_at: link.changed_at().timestamp(),
         }

@@ -41,10 +41,10 @@ pub struct Link {
     #[schema(required)]
     pub fallback_url: Option<String>,
     pub targets: Vec<Target>,
-    /// By people, in all time. It lags by a few seconds, and is no part of the ETag.
-    #[serde(default)]
+    /// By people, in all time, or `null` if they could not be read in time. It lags by a few
+    /// seconds, and is no part of the ETag.
     #[schema(required)]
-    pub clicks: u64,
+    pub clicks: Option<u64>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
 }

@@ -14,8 +14,11 @@ use crate::{
 /// Of a top list: as many as are taken in at a glance.
 const DEFAULT_LIMIT: usize = 10;
 
-/// Of a series: 100 days of hours, which is more than is kept by default, or all days that can be kept.
-const MAX_POINTS: u32 = 2400;
+/// Of a span by the hour. It is more than keep their hours by default.
+const MAX_HOURLY_DAYS: u32 = 100;
+
+/// Of a series. It is also more than all the days that can be kept.
+const MAX_POINTS: u32 = 24 * MAX_HOURLY_DAYS;
 
 const EPOCH: Date = date(1970, 1, 1);
 const DAY_MILLIS: i64 = 86_400_000;
@@ -26,6 +29,7 @@ pub struct Window {
     /// Each end is rounded outward to an hour.
     first: Option<Hour>,
     last: Option<Hour>,
+    now: Hour,
     by: Period,
     pub limit: usize,
 }
@@ -40,7 +44,7 @@ fn extent(end: TimeOrDate) -> (WallTime, WallTime) {
 }
 
 impl Window {
-    pub fn new(query: &StatsQuery) -> Result<Self, FieldError> {
+    pub fn new(query: &StatsQuery, now: WallTime) -> Result<Self, FieldError> {
         let (from, to) = (query.from.map(|it| extent(it).0), query.to.map(|it| extent(it).1));
         if from.zip(to).is_some_and(|(from, to)| to < from) {
             return Err(FieldError::new("to", "must be later than from"));
@@ -50,7 +54,15 @@ impl Window {
             return Err(FieldError::new("limit", format_args!("must be from 1 to {MAX_PAGE}")));
         }
         let by = query.by.unwrap_or(Period::Day);
-        Ok(Self { first: from.map(Hour::of), last: to.map(Hour::of), by, limit })
+        let (first, last, now) = (from.map(Hour::of), to.map(Hour::of), Hour::of(now));
+        let end = last.map_or(now, |last| last.min(now));
+        if by == Period::Hour && first.is_some_and(|first| first.0 + MAX_POINTS <= end.0) {
+            let cause = format_args!(
+                "hour is for at most {MAX_HOURLY_DAYS} days; ask for fewer, or by day"
+            );
+            return Err(FieldError::new("by", cause));
+        }
+        Ok(Self { first, last, now, by, limit })
     }
 
     pub fn inquiry(&self, subject: Subject) -> Inquiry {
@@ -67,7 +79,6 @@ impl Window {
         &self,
         mut figures: Figures,
         created: Option<WallTime>,
-        now: WallTime,
     ) -> (Stats, Vec<(Key, u64)>) {
         let (mut from, to) = self.cover(figures.kept);
         // The archive cannot be divided, so nothing is known of a span that ends within it.
@@ -81,7 +92,7 @@ impl Window {
         let first_click = within.first().map(|point| point.start);
         let start = from.or(created.map(Hour::of).into_iter().chain(first_click).min());
         // Another router's clock may be ahead.
-        let latest = within.last().map(|point| point.start).unwrap_or_default().max(Hour::of(now));
+        let latest = within.last().map(|point| point.start).unwrap_or_default().max(self.now);
         let last = to.map_or(latest, |to| latest.min(Hour(to.0 - 1)));
         let series = start.map(|start| self.fill(&within, start, last, figures.kept));
 

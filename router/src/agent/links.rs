@@ -10,10 +10,7 @@ use super::{
     Action, Agent, Ending, Refusal,
     subject::{Subject, fields_of, name_of, origin_of},
 };
-use crate::{
-    cluster::{Cause, Unavailable},
-    links::{Created, LinkError, Stored},
-};
+use crate::links::{Created, LinkError, Stored};
 
 /// A link, as a caller names it.
 #[derive(Clone, Copy)]
@@ -46,7 +43,7 @@ impl Agent<'_> {
             self.session.create(self.caller(), new, idempotency_key).await?;
         let (link, origin) = (self.name(&stored.key), Some(origin_of(&stored.link.destination)));
         self.audit.about([Subject::Link { link, origin, fields: Vec::new() }]);
-        let clicks = if is_new { 0 } else { self.clicks(&stored).await.map_err(after_a_change)? };
+        let clicks = if is_new { Some(0) } else { self.clicks(&stored).await };
         Ok((self.tagged(&stored, clicks), is_new))
     }
 
@@ -62,24 +59,22 @@ impl Agent<'_> {
         self.audit.begin([Subject::Count { count }]);
         let results = self.session.create_batch(self.caller(), links, idempotency_key).await?;
 
-        // If those that were found cannot be counted, the new ones are still answered.
-        let old = results.iter().flatten().filter(|it| !it.is_new).map(|it| &it.stored);
-        let mut totals = self.totals(old).await.map(Vec::into_iter);
+        let old = results.iter().flatten().filter(|it| !it.is_new).map(|it| it.stored.subject());
+        let mut totals = self.totals(old.collect()).await.into_iter();
         let (mut made, mut found) = (Vec::new(), Vec::new());
-        let mut show = |result: Result<Created, LinkError>| {
-            let Created { stored, is_new } = result?;
-            let (names, clicks) = match &mut totals {
-                _ if is_new => (&mut made, 0),
-                Ok(totals) => (&mut found, totals.next().unwrap_or_default()),
-                Err(cause) => return Err(after_a_change(*cause)),
-            };
-            names.push(self.name(&stored.key));
-            Ok(self.show(&stored, clicks))
+        let result = |(item, result)| match result {
+            Ok(Created { stored, is_new }) => {
+                let names = if is_new { &mut made } else { &mut found };
+                names.push(self.name(&stored.key));
+                Ok(self.show(&stored, if is_new { Some(0) } else { totals.next().flatten() }))
+            }
+            Err(error) => {
+                let refusal = Refusal::from(error);
+                self.audit.settle([Subject::Item { item }], &refusal.ending());
+                Err(refusal)
+            }
         };
-        let settle = |(item, result)| {
-            show(result).inspect_err(|it| self.audit.settle([Subject::Item { item }], &it.ending()))
-        };
-        let results = results.into_iter().enumerate().map(settle).collect();
+        let results = results.into_iter().enumerate().map(result).collect();
         self.audit.settle(Subject::links("create", made), &Ending::of(StatusCode::CREATED));
         self.audit.settle(Subject::links("reuse", found), &Ending::of(StatusCode::OK));
         self.audit.leave_to_parts();
@@ -89,13 +84,13 @@ impl Agent<'_> {
     pub async fn read_link(&self, address: Address<'_>) -> Result<Tagged, Refusal> {
         self.permit(Action::ReadLink)?;
         let stored = self.find(address).await?;
-        Ok(self.tagged(&stored, self.clicks(&stored).await?))
+        Ok(self.tagged(&stored, self.clicks(&stored).await))
     }
 
     /// What the link's QR code holds.
     pub async fn short_url(&self, address: Address<'_>) -> Result<String, Refusal> {
         self.permit(Action::DrawQr)?;
-        Ok(self.show(&self.find(address).await?, 0).short_url)
+        Ok(self.show(&self.find(address).await?, None).short_url)
     }
 
     /// `versions` are those that the change may start from, or `None` for any.
@@ -116,7 +111,7 @@ impl Agent<'_> {
         let stored = self.session.edit(self.caller(), key, patch, versions).await?;
         let origin = sets_url.then(|| origin_of(&stored.link.destination));
         self.audit.about([Subject::Link { link, origin, fields }]);
-        Ok(self.tagged(&stored, self.clicks(&stored).await.map_err(after_a_change)?))
+        Ok(self.tagged(&stored, self.clicks(&stored).await))
     }
 
     pub async fn delete_link(
@@ -159,12 +154,7 @@ impl Agent<'_> {
         Some(self.name(&self.key_of(address).ok()?))
     }
 
-    fn tagged(&self, stored: &Stored, clicks: u64) -> Tagged {
+    fn tagged(&self, stored: &Stored, clicks: Option<u64>) -> Tagged {
         Tagged { link: self.show(stored, clicks), version: stored.version }
     }
-}
-
-/// Even a replay may have made its link, in the place of a call that was cut short.
-fn after_a_change(cause: Cause) -> Refusal {
-    Refusal::Unavailable(Unavailable { cause, may_have_applied: true })
 }

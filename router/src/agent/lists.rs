@@ -9,7 +9,7 @@ use terse_model::{
 };
 
 use super::{Action, Agent, Ending, Paging, Refusal, cursor::List, hide_keys, subject::Subject};
-use crate::links::{Bulk, Step};
+use crate::links::{Bulk, Step, Stored};
 
 impl Agent<'_> {
     /// How many nodes send their part of each page.
@@ -28,7 +28,7 @@ impl Agent<'_> {
         let paging = Paging { limit: query.limit, cursor: query.cursor };
         let (after, limit) = (place(paging.cursor.as_deref())?, paging.limit()?);
         let (links, next) = self.session.list(self.caller(), selection, after, limit).await?;
-        let totals = self.totals(&links).await?;
+        let totals = self.totals(links.iter().map(Stored::subject).collect()).await;
         let links = links.iter().zip(totals).map(|(it, clicks)| self.show(it, clicks)).collect();
         Ok(LinkPage::new(links, cursor(next)))
     }

@@ -41,9 +41,10 @@ impl Agent<'_> {
         let after = List::Reports.place(paging.cursor.as_deref(), |bytes| Some(Cursor(bytes)))?;
         let (reports, next) = self.session.reports(after, paging.limit()?.min(MAX_REPORTS)).await?;
         let links = try_join_all(reports.iter().map(|it| self.find_if_any(it.key.clone()))).await?;
-        let mut totals = self.totals(links.iter().flatten()).await?.into_iter();
+        let subjects = links.iter().flatten().map(Stored::subject).collect();
+        let mut totals = self.totals(subjects).await.into_iter();
         let with_link = |(report, stored): (Report, Option<Stored>)| {
-            let link = stored.map(|it| self.show(&it, totals.next().unwrap_or_default()));
+            let link = stored.map(|it| self.show(&it, totals.next().flatten()));
             self.describe(|describe| describe.report(report, link))
         };
         let reports = reports.into_iter().zip(links).map(with_link).collect();

@@ -10,7 +10,6 @@ use terse_model::{
 use super::{Action, Address, Agent, Refusal};
 use crate::{
     clock,
-    cluster::Cause,
     links::{LinkError, Stored},
 };
 
@@ -21,42 +20,36 @@ impl Agent<'_> {
         query: &StatsQuery,
     ) -> Result<Stats, Refusal> {
         self.permit(Action::ReadLinkStats)?;
-        let window = Window::new(query)?;
+        let window = Window::new(query, clock::wall())?;
         let stored = self.find(address).await?;
-        let figures = self.session.figures(window.inquiry(subject(&stored))).await?;
-        Ok(window.answer(figures, Some(stored.link.created_at), clock::wall()).0)
+        let figures = self.session.figures(window.inquiry(stored.subject())).await?;
+        Ok(window.answer(figures, Some(stored.link.created_at)).0)
     }
 
     pub async fn group_stats(&self, group: &Group, query: &StatsQuery) -> Result<Stats, Refusal> {
         self.permit(Action::ReadStats)?;
-        let window = Window::new(query)?;
+        let window = Window::new(query, clock::wall())?;
         let owner = group.owner.as_deref().map_or(Ok(self.owner), |it| self.owner_named(it))?;
         let subject = match group.tag.as_deref().map(Tag::parse) {
             Some(tag) => Subject::Tag(owner, tag.map_err(|error| FieldError::new("tag", error))?),
             None => Subject::Owner(owner),
         };
         let figures = self.session.figures(window.inquiry(subject)).await?;
-        let (mut stats, ranked) = window.answer(figures, None, clock::wall());
+        let (mut stats, ranked) = window.answer(figures, None);
         stats.links = Some(self.top_links(owner, &ranked, window.limit).await?);
         Ok(stats)
     }
 
-    /// The clicks of all time, in order. It asks nobody if there are no links.
-    pub(super) fn totals<'l>(
-        &self,
-        links: impl IntoIterator<Item = &'l Stored>,
-    ) -> impl Future<Output = Result<Vec<u64>, Cause>> {
-        let subjects: Vec<_> = links.into_iter().map(subject).collect();
-        async move {
-            if subjects.is_empty() { Ok(Vec::new()) } else { self.session.totals(subjects).await }
-        }
+    /// The clicks of all time, in order. No call fails for the lack of one.
+    pub(super) async fn totals(&self, subjects: Vec<Subject>) -> Vec<Option<u64>> {
+        self.session.totals(subjects).await.into_iter().map(Result::ok).collect()
     }
 
-    pub(super) async fn clicks(&self, stored: &Stored) -> Result<u64, Cause> {
-        Ok(self.totals([stored]).await?.into_iter().sum())
+    pub(super) async fn clicks(&self, stored: &Stored) -> Option<u64> {
+        self.totals(vec![stored.subject()]).await.pop().flatten()
     }
 
-    pub(super) fn show(&self, stored: &Stored, clicks: u64) -> api::Link {
+    pub(super) fn show(&self, stored: &Stored, clicks: Option<u64>) -> api::Link {
         let mut link = self.describe(|it| it.link(&stored.key, &stored.link, stored.visits_left()));
         link.clicks = clicks;
         link
@@ -69,23 +62,30 @@ impl Agent<'_> {
         ranked: &[(Key, u64)],
         limit: usize,
     ) -> Result<Vec<TopLink>, LinkError> {
-        let read = async |(key, clicks): &(Key, u64)| {
-            let found = self.find_if_any(key.clone()).await?.filter(|it| it.link.owner == owner);
-            let describe = |it: Stored| self.describe(|to| to.top_link(key, &it.link, *clicks));
-            Ok::<_, LinkError>(found.map(describe))
-        };
         let (mut links, (first, rest)) = (Vec::new(), ranked.split_at(limit.min(ranked.len())));
         for part in [first, rest] {
             if links.len() < limit {
-                let reads: Vec<_> = part.iter().map(&read).collect();
+                let reads: Vec<_> = part.iter().map(|it| self.top_link(owner, it)).collect();
                 links.extend(try_join_all(reads).await?.into_iter().flatten());
             }
         }
         links.truncate(limit);
         Ok(links)
     }
+
+    /// An admin may have given a deleted alias to another owner.
+    async fn top_link(
+        &self,
+        owner: OwnerId,
+        (key, clicks): &(Key, u64),
+    ) -> Result<Option<TopLink>, LinkError> {
+        let found = self.find_if_any(key.clone()).await?.filter(|it| it.link.owner == owner);
+        Ok(found.map(|it| self.describe(|describe| describe.top_link(key, &it.link, *clicks))))
+    }
 }
 
-fn subject(stored: &Stored) -> Subject {
-    Subject::Link(stored.key.clone(), stored.life)
+impl Stored {
+    pub(super) fn subject(&self) -> Subject {
+        Subject::Link(self.key.clone(), self.life)
+    }
 }

@@ -28,7 +28,10 @@ fn kept() -> Retention {
 /// An empty text leaves that end open.
 fn window(from: &str, to: &str, by: Period) -> Result<Window, FieldError> {
     let end = |text: &str| (!text.is_empty()).then(|| text.parse().unwrap());
-    Window::new(&StatsQuery { from: end(from), to: end(to), by: Some(by), ..StatsQuery::default() })
+    Window::new(
+        &StatsQuery { from: end(from), to: end(to), by: Some(by), ..StatsQuery::default() },
+        at(NOW),
+    )
 }
 
 /// What a range that holds the history would say.
@@ -57,7 +60,7 @@ fn figures(window: &Window) -> Figures {
 
 fn ask(from: &str, to: &str, by: Period) -> Stats {
     let window = window(from, to, by).unwrap();
-    window.answer(figures(&window), None, at(NOW)).0
+    window.answer(figures(&window), None).0
 }
 
 fn covered(stats: &Stats) -> String {
@@ -83,7 +86,7 @@ fn all_time_has_the_archive_and_a_series_from_the_first_click_to_today() {
 #[test]
 fn a_links_series_starts_at_its_creation_as_far_as_that_is_kept() {
     let window = window("", "", Period::Day).unwrap();
-    let days = |created, figures| window.answer(figures, created, at(NOW)).0.series.len();
+    let days = |created, figures| window.answer(figures, created).0.series.len();
     assert_eq!(days(Some(at("2030-01-03T23:00:00Z")), figures(&window)), 8);
     assert_eq!(days(Some(at("2001-01-01T00:00:00Z")), figures(&window)), 9);
     // A clock was behind, or the link was made anew by an import.
@@ -129,11 +132,21 @@ fn by_hour_the_lists_are_still_of_whole_days() {
 #[test]
 fn a_long_series_keeps_its_latest_points() {
     for by in [Period::Hour, Period::Day] {
-        let window = window("1970-01-01", "9999-12-31", by).unwrap();
+        let window = window("", "9999-12-31", by).unwrap();
         let figures = Figures { kept: Retention::default(), ..figures(&window) };
-        let stats = window.answer(figures, None, at(NOW)).0;
+        let stats = window.answer(figures, Some(at("2001-01-01T00:00:00Z"))).0;
         assert_eq!(stats.series.len(), MAX_POINTS as usize);
         assert_eq!(stats.series.last().unwrap().time.strftime("%F").to_string(), "2030-01-10");
+    }
+}
+
+#[test]
+fn too_many_hours_are_refused_and_those_to_come_do_not_count() {
+    assert!(window("2029-01-01", "2029-04-10", Period::Hour).is_ok());
+    assert!(window("2030-01-01", "9999-12-31", Period::Hour).is_ok());
+    for to in ["2029-04-11T00:00:01Z", ""] {
+        let error = window("2029-01-01", to, Period::Hour).unwrap_err().to_string();
+        assert_eq!(error, "by: hour is for at most 100 days; ask for fewer, or by day");
     }
 }
 
@@ -144,7 +157,8 @@ fn a_refusal_names_its_field() {
         assert_eq!(error.to_string(), "to: must be later than from");
     }
     for limit in [0, MAX_PAGE + 1] {
-        let error = Window::new(&StatsQuery { limit: Some(limit), ..StatsQuery::default() });
+        let error =
+            Window::new(&StatsQuery { limit: Some(limit), ..StatsQuery::default() }, at(NOW));
         assert_eq!(error.unwrap_err().to_string(), "limit: must be from 1 to 1000");
     }
 }

@@ -18,7 +18,8 @@ const KEYLESS: usize = 4 << 20;
 /// Half a dozen pages from three nodes, each counted as if all its links were of the largest.
 const PAGES: usize = 32 << 20;
 
-/// Pages, statistics and drawings that one owner may have under way. Owners share a queue if there are more.
+/// Pages, statistics and drawings that one owner may have under way. Owners share a queue if there
+/// are more.
 const OWNER_TURNS: usize = 2;
 const OWNER_QUEUES: usize = 64;
 

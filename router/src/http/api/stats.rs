@@ -26,7 +26,8 @@ struct Spanned {
     /// A time, which is rounded up, or a date, whose day is included.
     #[param(nullable = false, example = "2030-01-31")]
     to: Option<String>,
-    /// `day` unless given. With `hour`, `visitors` and the lists are of the whole days touched.
+    /// `day` unless given. With `hour`, `from` may be at most 100 days before the end, and
+    /// `visitors` and the lists are of the whole days touched.
     #[param(inline, nullable = false)]
     by: Option<Period>,
     /// The most names in each top list, besides `other`.
