@@ -40,9 +40,13 @@ impl Agent<'_> {
         Ok(stats)
     }
 
-    /// The clicks of all time, in order. No call fails for the lack of one.
+    /// The clicks of all time, in order. No call fails for the lack of them.
     pub(super) async fn totals(&self, subjects: Vec<Subject>) -> Vec<Option<u64>> {
-        self.session.totals(subjects).await.into_iter().map(Result::ok).collect()
+        let count = subjects.len();
+        match self.session.totals(subjects).await {
+            Ok(totals) => totals.into_iter().map(Some).collect(),
+            Err(_) => vec![None; count],
+        }
     }
 
     pub(super) async fn clicks(&self, stored: &Stored) -> Option<u64> {
