@@ -301,7 +301,7 @@ fn clicks(key: &Key) -> Vec<String> {
     let chunk = Chunk { within: Cell(44).interval(), hour, entries: entries.into() };
     let (batch, place) = (Batch { router, number: 45, chunks: vec![chunk.clone()] }, chunk.within);
     let (now, period) = (WallTime(46), std::time::Duration::from_secs(47));
- let schedule = Schedule { now, period, pile_bytes: 1, pile_chunks: 2, fold_bytes: 3 };
+    let schedule = Schedule { now, period, pile_bytes: 1, pile_chunks: 2, fold_bytes: 3 };
     let heads = subjects.iter().map(|it| keys::head(it.position(), Name(&it.name())));
     let others = [
         keys::day(&keys::head(key.position(), Name(&name)), hour.day()),

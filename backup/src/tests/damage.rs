@@ -68,8 +68,10 @@ async fn a_manifest_must_agree_with_its_parts() {
         assert!(matches!(flaw, Flaw::Outside(_)), "{name}");
     }
     let repeat_a_part = |it: &mut Value| {
+        let parts = it["parts"].as_array_mut().unwrap();
+        let full = parts.iter().position(|part| part["items"] != 0).unwrap();
         for field in ["file", "bytes", "sha256", "items"] {
-            it["parts"][1][field] = it["parts"][0][field].clone();
+            parts[full + 1][field] = parts[full][field].clone();
         }
     };
     assert!(matches!(flaw_with(repeat_a_part).await, Flaw::Misplaced(_)));

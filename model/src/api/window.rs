@@ -88,7 +88,8 @@ impl Window {
         let is_covered = |point: &&clicks::Point| {
             from.is_none_or(|from| from <= point.start) && to.is_none_or(|to| point.start < to)
         };
-        let (within, beyond): (Vec<_>, Vec<_>) = figures.series.iter().partition(is_covered);
+        let (within, beyond): (Vec<&clicks::Point>, Vec<_>) =
+            figures.series.iter().partition(is_covered);
         let first_click = within.first().map(|point| point.start);
         let start = from.or(created.map(Hour::of).into_iter().chain(first_click).min());
         // Another router's clock may be ahead.

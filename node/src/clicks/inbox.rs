@@ -40,7 +40,13 @@ pub(crate) struct Schedule {
 
 impl Schedule {
     pub fn new(now: WallTime, period: Duration) -> Self {
-        Self { now, period, pile_bytes: PILE_BYTES, pile_chunks: PILE_CHUNKS, fold_bytes: FOLD_BYTES }
+        Self {
+            now,
+            period,
+            pile_bytes: PILE_BYTES,
+            pile_chunks: PILE_CHUNKS,
+            fold_bytes: FOLD_BYTES,
+        }
     }
 
     /// Each cell has its own moment in the period, and neighbours' are far apart, so that every
@@ -71,7 +77,9 @@ impl Piles {
 
     /// The cells that one command should fold, and whether they are all that are due.
     pub fn due(&self, schedule: Schedule) -> (Vec<Cell>, bool) {
-        let is_full = |pile: &Pile| pile.bytes >= schedule.pile_bytes.into() || pile.chunks >= schedule.pile_chunks;
+        let is_full = |pile: &Pile| {
+            pile.bytes >= schedule.pile_bytes.into() || pile.chunks >= schedule.pile_chunks
+        };
         let full = self.0.iter().filter(|(_, pile)| is_full(pile));
         let old =
             self.0.iter().filter(|(cell, it)| !is_full(it) && schedule.is_due(**cell, it.since));
@@ -177,7 +185,9 @@ impl<'a, 'b> Inbox<'a, 'b> {
         let mark = Mark { number: clicks.number, index, hour };
         let key = keys::mark(self.summary.interval, clicks.router);
         match self.batch.get::<Mark>(&key)? {
-            Some(seen) if seen.number >= mark.number => return Ok(planted::is_on("clicks-counted-twice")),
+            Some(seen) if seen.number >= mark.number => {
+                return Ok(planted::is_on("clicks-counted-twice"));
+            }
             Some(_) => {}
             None => {
                 let marks = marks(self.batch, self.summary.interval)?;

@@ -13,7 +13,10 @@ pub(crate) mod upkeep;
 
 use std::time::Duration;
 
-use terse_model::{WallTime, clicks::{Malformed, Retention}};
+use terse_model::{
+    WallTime,
+    clicks::{Malformed, Retention},
+};
 use terse_raft::Error;
 
 use crate::janitor::wall_clock;

@@ -191,9 +191,14 @@ impl<'a, 'b> History<'a, 'b> {
 
     fn leave_hottest(&mut self) -> Result<(), Error> {
         let name = keys::name_of(&self.head)?;
-        let key = keys::hottest(keys::place(self.summary.interval, name.position().map_err(damaged)?));
-        let (list, mut others): (Bytes, _) = (self.batch.get(&key)?.unwrap_or_default(), Vec::new());
-        Entries::of(&list).flatten().filter(|it| it.name != name).for_each(|it| it.write(&mut others));
+        let key =
+            keys::hottest(keys::place(self.summary.interval, name.position().map_err(damaged)?));
+        let (list, mut others): (Bytes, _) =
+            (self.batch.get(&key)?.unwrap_or_default(), Vec::new());
+        Entries::of(&list)
+            .flatten()
+            .filter(|it| it.name != name)
+            .for_each(|it| it.write(&mut others));
         if others.len() < list.len() {
             self.batch.put(key, &Bytes::from(others));
         }

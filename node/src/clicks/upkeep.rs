@@ -17,7 +17,11 @@ use terse_raft::{Error, Span, State, blocking};
 use terse_wire::codec;
 use tokio::time::sleep;
 
-use super::{damaged, inbox::{self, Piles}, keys, rollups};
+use super::{
+    damaged,
+    inbox::{self, Piles},
+    keys, rollups,
+};
 use crate::{janitor::wall_clock, member::Member, range::Range};
 
 /// Between rounds: a twentieth of the period, within these.

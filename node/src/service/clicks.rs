@@ -21,35 +21,49 @@ impl Service {
         read: impl FnOnce() -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Refusal> {
         let _place = self.lists.try_acquire().map_err(|_| Refusal::Busy)?;
-        let _turn = timeout(LIST_PATIENCE, self.listers.acquire()).await.map_err(|_| Refusal::Busy)?;
+        let _turn =
+            timeout(LIST_PATIENCE, self.listers.acquire()).await.map_err(|_| Refusal::Busy)?;
         blocking(read).await.map_err(|error| self.fail(error))
     }
 
-    pub(super) async fn figures(&self, range: GroupId, inquiry: Inquiry) -> Result<Figures, Refusal> {
+    pub(super) async fn figures(
+        &self,
+        range: GroupId,
+        inquiry: Inquiry,
+    ) -> Result<Figures, Refusal> {
         let range = self.member.range(range)?;
         range.read_barrier().await?;
         let kept = self.member.settings.clicks.retention(wall_clock());
         let position = inquiry.subject.position();
-        let look =
-            move || range.machine.look(position, |view, held| read::figures(view, held, &inquiry, kept));
+        let look = move || {
+            range.machine.look(position, |view, held| read::figures(view, held, &inquiry, kept))
+        };
         self.in_turn(look).await?
     }
 
-    pub(super) async fn totals(&self, subjects: Vec<(GroupId, Subject)>) -> Vec<Result<u64, Refusal>> {
+    pub(super) async fn totals(
+        &self,
+        subjects: Vec<(GroupId, Subject)>,
+    ) -> Vec<Result<u64, Refusal>> {
         let (member, count) = (self.member.clone(), subjects.len());
         let total = move |(range, subject): (_, Subject)| match member.range(range) {
-            Ok(range) => {
-                range.machine.look(subject.position(), |view, held| read::total(view, held, &subject))
-            }
+            Ok(range) => range
+                .machine
+                .look(subject.position(), |view, held| read::total(view, held, &subject)),
             Err(refusal) => Ok(Err(refusal)),
         };
         let totals = self.in_turn(move || subjects.into_iter().map(total).collect()).await;
         totals.unwrap_or_else(|refusal| vec![Err(refusal); count])
     }
 
-    pub(super) async fn hottest(&self, range: GroupId, limit: u32) -> Result<Vec<(u64, Key)>, Refusal> {
+    pub(super) async fn hottest(
+        &self,
+        range: GroupId,
+        limit: u32,
+    ) -> Result<Vec<(u64, Key)>, Refusal> {
         let machine = self.member.range(range)?.machine.clone();
         let (first, limit) = (machine.summary().interval.first, limit.min(MAX_HOTTEST) as usize);
-        self.in_turn(move || machine.look(first, |view, held| read::hottest(view, held, limit))).await?
+        self.in_turn(move || machine.look(first, |view, held| read::hottest(view, held, limit)))
+            .await?
     }
 }

@@ -42,11 +42,7 @@ impl Agent<'_> {
 
     /// The clicks of all time, in order. No call fails for the lack of them.
     pub(super) async fn totals(&self, subjects: Vec<Subject>) -> Vec<Option<u64>> {
-        let count = subjects.len();
-        match self.session.totals(subjects).await {
-            Ok(totals) => totals.into_iter().map(Some).collect(),
-            Err(_) => vec![None; count],
-        }
+        self.session.totals(subjects).await.into_iter().map(Result::ok).collect()
     }
 
     pub(super) async fn clicks(&self, stored: &Stored) -> Option<u64> {

@@ -25,10 +25,16 @@ use fold::Folder;
 pub(crate) use fold::VisitorKey;
 use futures_util::future::OptionFuture;
 use send::Sender;
-use tokio::{task::yield_now, time::{MissedTickBehavior, interval, timeout}};
+use tokio::{
+    task::yield_now,
+    time::{MissedTickBehavior, interval, timeout},
+};
 pub(crate) use warm::warm_cache;
 
-use crate::{cluster::{Cluster, Nodes}, router::Shared};
+use crate::{
+    cluster::{Cluster, Nodes},
+    router::Shared,
+};
 
 /// How long a router that stops tries to hand in its last clicks: several elections' time.
 const STOP_PATIENCE: Duration = Duration::from_secs(10);
@@ -48,7 +54,11 @@ pub(crate) struct Counter {
 
 impl Counter {
     pub fn new(shared: Arc<Shared>, counting: Counting) -> io::Result<Self> {
-        Ok(Self { shared, flush_every: counting.flush_every, events: Events::open(counting.events)? })
+        Ok(Self {
+            shared,
+            flush_every: counting.flush_every,
+            events: Events::open(counting.events)?,
+        })
     }
 
     /// Counts until `workers_ended`, and then hands in what is left.

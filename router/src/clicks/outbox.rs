@@ -176,7 +176,9 @@ impl Outbox {
     pub fn depart(&mut self, starts: &[Position], now: Moment) -> Vec<Flight> {
         let ends = starts.iter().skip(1).map(|next| Position(next.0 - 1));
         let ranges = starts.iter().zip(ends.chain([Interval::RING.last]));
-        ranges.filter_map(|(first, last)| self.board(Interval { first: *first, last }, now)).collect()
+        ranges
+            .filter_map(|(first, last)| self.board(Interval { first: *first, last }, now))
+            .collect()
     }
 
     fn board(&mut self, interval: Interval, now: Moment) -> Option<Flight> {

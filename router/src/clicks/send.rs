@@ -58,9 +58,12 @@ impl<'a> Sender<'a> {
                 () = self.sealed.notified() => {}
                 Some(interval) = flights.next() => self.outbox.lock().land(interval),
             }
-            let starts: Vec<_> = self.nodes.cluster.ranges.all().iter().map(|it| it.first).collect();
+            let starts: Vec<_> =
+                self.nodes.cluster.ranges.all().iter().map(|it| it.first).collect();
             let mut outbox = self.outbox.lock();
-            flights.extend(outbox.depart(&starts, clock::now()).into_iter().map(|it| self.deliver(it)));
+            flights.extend(
+                outbox.depart(&starts, clock::now()).into_iter().map(|it| self.deliver(it)),
+            );
             self.buffers.set_unsent(outbox.clicks());
             self.landed.notify_one();
         }
@@ -73,7 +76,8 @@ impl<'a> Sender<'a> {
             let (range, chunks) = (cluster.ranges.get(first), flight.chunks.clone());
             let batch = Batch { router: cluster.router, number: flight.number, chunks };
             let request = Request::Clicks { range: range.id, batch };
-            if let Ok(held) = self.nodes.ask_leader(&range, &request, clock::now() + PATIENCE).await {
+            if let Ok(held) = self.nodes.ask_leader(&range, &request, clock::now() + PATIENCE).await
+            {
                 if flight.confirm(held.answer) {
                     continue;
                 }

@@ -93,7 +93,13 @@ fn a_buffer_that_is_not_taken_stops_growing_and_counts_what_it_drops() {
             buffers.add(0, key("a"), Credit::default(), seen(n, b"", &referrer), WallTime(0));
         }
         let lost = buffers.lost(Loss::Buffer) as usize;
-        buffers.add(0, key("usual"), Credit::default(), seen(0, b"", &vec![0; referrer.len()]), WallTime(0));
+        buffers.add(
+            0,
+            key("usual"),
+            Credit::default(),
+            seen(0, b"", &vec![0; referrer.len()]),
+            WallTime(0),
+        );
         assert!(buffers.exchange(0, &mut buffer, Buffer::is_filling));
         // A flood of texts leaves room for clicks that bring no new one.
         let usual = buffer.clicks.pop_if(|last| last.key == key("usual"));

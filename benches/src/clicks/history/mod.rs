@@ -84,7 +84,10 @@ async fn measure(cluster: &mut Cluster, args: &HistoryArgs) -> Result<Vec<Row>> 
         let series = stats::await_exactly(&api, by_day, *count).await?.series;
         let each_day = count.clicks / u64::from(args.days);
         let days = series.iter().filter(|day| day.clicks == each_day).count();
-        ensure!(days == args.days.into(), "{days} days have the clicks of {people_a_day:?} people");
+        ensure!(
+            days == usize::from(args.days),
+            "{days} days have the clicks of {people_a_day:?} people"
+        );
     }
     eprintln!("Folding all clicks into rollups…");
     restart_nodes(cluster, AT_ONCE).await?;
