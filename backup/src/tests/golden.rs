@@ -81,18 +81,3 @@ async fn format_1_restores() {
     expected.ledger.borrow_mut().counters.skip(1005);
     assert_eq!(target.ledger, expected.ledger);
 }
-
-#[tokio::test]
-async fn regenerate() {
-    let site = Site::of(&contents()).await;
-    site.restore_at(Margin::Exactly(1000), Timestamp::now()).await;
-    assert!(
-        std::process::Command::new("cp")
-            .arg("-r")
-            .arg(&site.folder)
-            .arg("/tmp/golden1")
-            .status()
-            .unwrap()
-            .success()
-    );
-}

@@ -120,7 +120,9 @@ fn a_visitor_is_an_address_and_an_agent_under_the_clusters_key() {
     let others = others.into_iter().chain([(1, "192.0.2.1", b"b"), (1, "2001:db8::1", b"a")]);
     let all: Vec<_> = others.map(|(key, address, agent)| visitor(key, address, agent)).collect();
     // Were the hash to change, everybody would count as a new visitor.
-    assert_eq!(format!("{all:?}"), "GOLDEN");
+    let expected =
+        "[Visitor(223105), Visitor(205505), Visitor(814530), Visitor(777345), Visitor(901889)]";
+    assert_eq!(format!("{all:?}"), expected);
 }
 
 fn add(outbox: &mut Outbox, code: &str) {

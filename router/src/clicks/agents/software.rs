@@ -109,7 +109,7 @@ impl Rules {
     }
 }
 
-fn by_family<'a>(table: Table, family: &'a str) -> &'a str {
+fn by_family(table: Table, family: &str) -> &str {
     table.iter().find(|(_, families)| families.contains(&family)).map_or(family, |row| row.0)
 }
 
