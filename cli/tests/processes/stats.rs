@@ -255,10 +255,10 @@ async fn the_command_draws_bots_and_people() -> Result<()> {
         …20… 20…
         LINKS
         https://sho.example/sale 1 Spring sale
-        COUNTRIES REFERRERS BROWSERS
-        unknown 1 100% news.example 1 100% Firefox 1 100%
-        SYSTEMS DEVICES
-        Windows 1 100% desktop 1 100%
+        COUNTRIES REFERRERS BROWSERS SYSTEMS
+        unknown 1 100% news.example 1 100% Firefox 1 100% Windows 1 100%
+        DEVICES
+        desktop 1 100%
         $ terse stats sale --json
         {"clicks":1,"bots":1,"visitors":1,"from":null,"to":null,"by":"day","series":[…],"countries":…}
         $ terse get sale | grep Clicks
