@@ -51,8 +51,7 @@ impl Connection {
         self.exchange().await
     }
 
-    /// A visit with more headers, whose lines `headers` appends. To `HEAD`, only a redirect is
-    /// understood, since it declares no body.
+    /// A visit with more headers, whose lines `headers` appends.
     pub async fn visit_with(
         &mut self,
         method: &str,
@@ -92,7 +91,7 @@ impl Connection {
         self.received.clear();
         let head = loop {
             self.receive().await?;
-            if let Some(head) = Head::parse(&self.received)? {
+            if let Some(head) = Head::parse(&self.received, !self.request.starts_with(b"HEAD "))? {
                 break head;
             }
         };
@@ -136,7 +135,7 @@ struct Head {
 
 impl Head {
     /// `None` until the whole head is there.
-    fn parse(bytes: &[u8]) -> Result<Option<Self>> {
+    fn parse(bytes: &[u8], may_have_body: bool) -> Result<Option<Self>> {
         let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
         let mut response = httparse::Response::new(&mut headers);
         let parsed = response.parse(bytes).context("an answer is not HTTP/1.1")?;
@@ -144,12 +143,12 @@ impl Head {
             return Ok(None);
         };
         let (mut location, mut retry_after, mut closing) = (None, false, false);
-        let mut length = (status == 204).then_some(0);
+        let mut length = (status == 204 || !may_have_body).then_some(0);
         for &mut httparse::Header { name, value } in response.headers {
             if name.eq_ignore_ascii_case("location") {
                 let start = value.as_ptr().addr() - bytes.as_ptr().addr();
                 location = Some(start..start + value.len());
-            } else if name.eq_ignore_ascii_case("content-length") {
+            } else if name.eq_ignore_ascii_case("content-length") && may_have_body {
                 length = str::from_utf8(value).ok().and_then(|digits| digits.parse().ok());
             } else if name.eq_ignore_ascii_case("connection") {
                 closing = value.eq_ignore_ascii_case(b"close");
@@ -177,9 +176,9 @@ mod tests {
     fn a_head_is_parsed_only_once_it_is_whole() {
         let bytes = b"HTTP/1.1 302 Found\r\nLOCATION: /to\r\nContent-Length: 5\r\n\r\n";
         for cut in 0..bytes.len() {
-            assert!(Head::parse(&bytes[..cut]).unwrap().is_none());
+            assert!(Head::parse(&bytes[..cut], true).unwrap().is_none());
         }
-        let head = Head::parse(bytes).unwrap().unwrap();
+        let head = Head::parse(bytes, true).unwrap().unwrap();
         assert_eq!(&bytes[head.location.unwrap()], b"/to");
         assert_eq!((head.status, head.body), (302, bytes.len()..bytes.len() + 5));
     }
