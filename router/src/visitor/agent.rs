@@ -77,7 +77,8 @@ pub(super) fn is_ahead_of_time(purpose: &HeaderValue) -> bool {
     PURPOSES.iter().any(|known| purpose.contains(known))
 }
 
-fn is_bot(agent: &str) -> bool {
+/// Whether an agent, in lower case, is of a program that shows or indexes links.
+pub(crate) fn is_bot(agent: &str) -> bool {
     // Cubot makes phones.
     let is_bot_word = |word: &str| (word.ends_with("bot") && word != "cubot") || word == "robots";
     agent.split(|c: char| !c.is_ascii_alphabetic()).any(is_bot_word)

@@ -5,7 +5,7 @@ mod country;
 mod glimpse;
 mod language;
 
-pub(crate) use agent::{devices, is_onlooker};
+pub(crate) use agent::{devices, is_bot, is_onlooker};
 pub use country::{Countries, GeoIp, GeoIpError};
 pub(crate) use glimpse::Glimpse;
 pub(crate) use language::languages;

@@ -4,6 +4,8 @@
 //! `iscrawl::is_crawler` is not used. It caches by a text's address, length and ends, and so can
 //! answer for an earlier text that was in the same place.
 
+use crate::visitor;
+
 /// Every browser has one of these in its agent. Libraries, tools and apps' own requests have none.
 const BROWSER_WORDS: &[&str] = &[
     "gecko",
@@ -22,8 +24,8 @@ const BROWSER_WORDS: &[&str] = &[
     "w3m/",
 ];
 
-/// These catch crawlers that no list has yet. Most give the URL of a page about themselves.
-const BOT_WORDS: &[&str] = &["bot", "crawl", "spider", "http"];
+/// With [`visitor::is_bot`], these catch crawlers that no list has yet. Most give a URL.
+const BOT_WORDS: &[&str] = &["crawl", "http"];
 
 /// After these, apps describe the phone and its carrier, whose names may be anything.
 const APP_DETAILS: &[&str] = &["[FB", " Instagram ", " Snapchat/", " Telegram-Android/"];
@@ -38,9 +40,9 @@ pub(super) fn sent(agent: &str) -> bool {
         return true;
     }
     let agent = without_device(agent);
-    // Some browsers name the phone in places of their own, and Cubot makes phones.
-    let lower = agent.to_ascii_lowercase().replace("cubot", "");
-    BOT_WORDS.iter().any(|word| lower.contains(word))
+    let lower = agent.to_ascii_lowercase();
+    visitor::is_bot(&lower)
+        || BOT_WORDS.iter().any(|word| lower.contains(word))
         || iscrawl::crawler_info(&agent).is_some_and(|bot| !AMBIGUOUS.contains(&&*bot.pattern))
 }
 

@@ -158,7 +158,8 @@ fn tools_previews_and_crawlers_are_bots() {
         // Only the list knows these.
         (format!("Mozilla/5.0 (X11; Linux x86_64) {BLINK} HeadlessChrome/143.0.0.0"), "bot"),
         (chrome("Linux; Android 11; moto g", "Mobile Safari/537.36 Chrome-Lighthouse"), "bot"),
-        // And no list knows these.
+        // And it knows none of these.
+        (chrome("X11; Linux x86_64", "Safari/537.36 GoogleMessages/20.2"), "bot"),
         (chrome(WINDOWS, "Safari/537.36 QuuxBOT/1"), "bot"),
         (chrome("Linux; Android 10; K", "Safari/537.36 (+https://quux.example)"), "bot"),
     ]);
