@@ -60,14 +60,14 @@ pub fn note(stats: &Stats, now: Timestamp) -> Option<&'static str> {
 /// Whole days are named as they are asked for, with the last one included.
 fn span(stats: &Stats) -> String {
     let is_midnight = |time: &Timestamp| time.as_second() % 86_400 == 0;
-    let in_days = stats.from != stats.to
-        && (stats.by == Period::Day || stats.from.iter().chain(&stats.to).all(is_midnight));
+    let in_days = stats.by == Period::Day || stats.from.iter().chain(&stats.to).all(is_midnight);
     let show = |time: Timestamp, back: i64| match Timestamp::from_second(time.as_second() - back) {
         Ok(within) if in_days => within.strftime("%F").to_string(),
         _ => time.strftime("%F %H:%M").to_string(),
     };
     match (stats.from.map(|from| show(from, 0)), stats.to.map(|to| show(to, 1))) {
         (None, None) => "all time (UTC)".to_owned(),
+        _ if stats.from == stats.to => "none that is kept".to_owned(),
         (Some(from), None) => format!("from {from} (UTC)"),
         (None, Some(to)) => format!("up to {to} (UTC)"),
         (Some(from), Some(to)) if from == to => format!("{from} (UTC)"),

@@ -221,6 +221,9 @@ async fn the_command_draws_bots_and_people() -> Result<()> {
         $ terse stats --from noon
         ! error: invalid value 'noon' for '--from <WHEN>': must be a date such as 2030-01-31, …
         [exit status: 2]
+        $ terse stats sale --from 2001-01-01 --to 2001-01-31 | head -1
+        Span      none that is kept
+        ! Days that long ago are no longer kept apart. Only all time includes them.
         $ terse stats absent
         ! error: …(404 …)
         [exit status: 1]

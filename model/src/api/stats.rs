@@ -35,7 +35,7 @@ impl FromStr for TimeOrDate {
             text.parse().ok().filter(|it: &Date| it.year() >= 1970 && it.to_string() == text);
         time.map(Self::Time).or(date.map(Self::Date)).ok_or(
             "must be a date such as 2030-01-31, or an RFC 3339 time with its offset such as \
-             2030-01-31T12:00:00Z, from 1970 on",
+             2030-01-31T12:00:00Z, from 1970 to 9998",
         )
     }
 }
