@@ -1,5 +1,5 @@
 -- The pages that sent people to one link. Statistics keep only their hosts.
-SELECT cutQueryStringAndFragment(referrer) AS page, count() AS clicks
+SELECT cutQueryString(cutFragment(referrer)) AS page, count() AS clicks
 FROM terse_clicks FINAL
 WHERE domain = '' AND code = 'spring' AND NOT bot AND referrer != ''
 GROUP BY page
