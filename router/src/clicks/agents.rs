@@ -1,7 +1,7 @@
 //! Reading `User-Agent`: whether a bot or a person sent it, and with what software.
 //!
-//! Telling a [`bot`] is cheap. Naming a person's [`software`] is not, so answers are cached, and
-//! naming has a budget of time. Past it, clicks are still counted, with unknown software.
+//! Telling a [`bot`] and naming a person's [`software`] take microseconds, so answers are cached,
+//! and reading has a budget of time. Past it, bots are told at a glance and software is unknown.
 
 mod bot;
 mod software;
@@ -13,13 +13,13 @@ use terse_model::clicks::Software;
 
 use self::software::Rules;
 
-/// About 2 MiB. The cache keeps agents that recur, however many others pass through it.
+/// The cache keeps agents that recur, however many others pass through it.
 const CACHED_AGENTS: usize = 50_000;
-/// Naming takes at most one part in this many of the thread's time.
+/// Reading takes at most one part in this many of the thread's time.
 const SHARE: u32 = 20;
 /// The budget of this long can be saved up, so that a new router fills its cache at once.
 const SAVED: Duration = Duration::from_secs(10);
-/// No agent takes longer. If one seems to, the thread was not running.
+/// No agent takes longer. If one seems to, the thread was loading rules or not running.
 const LONGEST: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,18 +51,13 @@ impl Agents {
             return *kind;
         }
         let agent = ascii(text);
-        let kind = if bot::sent(&agent) {
-            Kind::Bot
-        } else {
-            let rules = Rules::get();
-            let start = clock();
-            if self.paid_at > start + SAVED {
-                return Kind::Person(Software::default());
-            }
-            let software = rules.read(&agent);
-            self.paid_at = self.paid_at.max(start) + (clock() - start).min(LONGEST) * SHARE;
-            Kind::Person(software)
-        };
+        let start = clock();
+        if self.paid_at > start + SAVED {
+            return if bot::likely(&agent) { Kind::Bot } else { Kind::Person(Software::default()) };
+        }
+        let kind =
+            if bot::sent(&agent) { Kind::Bot } else { Kind::Person(Rules::get().read(&agent)) };
+        self.paid_at = self.paid_at.max(start) + (clock() - start).min(LONGEST) * SHARE;
         self.known.insert(hash, kind);
         kind
     }

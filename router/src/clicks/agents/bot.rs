@@ -46,6 +46,12 @@ pub(super) fn sent(agent: &str) -> bool {
         || iscrawl::crawler_info(&agent).is_some_and(|bot| !AMBIGUOUS.contains(&&*bot.pattern))
 }
 
+/// A rough answer, for when there is no time for [`sent`].
+pub(super) fn likely(agent: &str) -> bool {
+    let is_browser = agent.starts_with("Mozilla/") || agent.starts_with("Opera/");
+    !is_browser || agent.contains("compatible;") || agent.contains("http")
+}
+
 /// Leaves out the phone's model, as in `(Linux; Android 9; MODEL Build/1)`, and an app's details.
 fn without_device(agent: &str) -> String {
     let details = APP_DETAILS.iter().filter_map(|start| agent.find(start)).min();

@@ -174,7 +174,7 @@ fn any_bytes_are_read() {
     let whole = android_app("Téléphone", "Instagram 408.0.0.51.78 [FBAN/FB4A;FBAV/540.0;]");
     let pieces: Vec<_> = whole.as_bytes().split_inclusive(|byte| b" ;(".contains(byte)).collect();
     let (mut agents, mut rng) = (Agents::default(), StdRng::seed_from_u64(1));
-    let mut people = 0;
+    let (mut people, now) = (0, Instant::now());
     for hash in 0..2000 {
         let mut text = Vec::new();
         for _ in 0..rng.random_range(0..80) {
@@ -182,21 +182,21 @@ fn any_bytes_are_read() {
             text.extend(rng.random_bool(0.1).then(|| rng.random::<u8>()));
         }
         text.truncate(512);
-        people += usize::from(agents.kind(hash, &text) != Kind::Bot);
+        people += usize::from(agents.kind_by(|| now, hash, &text) != Kind::Bot);
     }
     assert!((1000..2000).contains(&people), "{people}");
 }
 
 #[test]
 fn a_flood_of_bots_neither_grows_the_cache_nor_empties_it() {
-    let mut agents = Agents::default();
+    let (mut agents, now) = (Agents::default(), Instant::now());
     let person = agents.kind(0, firefox(WINDOWS).as_bytes());
     for hash in 1..3 * CACHED_AGENTS as u64 {
         if hash % 10_000 == 1 {
             // With this text, only the cache can give that answer.
             assert_eq!(agents.kind(0, b""), person);
         }
-        assert_eq!(agents.kind(hash, b""), Kind::Bot);
+        assert_eq!(agents.kind_by(|| now, hash, b""), Kind::Bot);
     }
     assert!(agents.known.len() <= CACHED_AGENTS);
 }
@@ -218,7 +218,8 @@ fn a_flood_of_people_is_named_only_within_the_budget() {
     assert_eq!((1000..2000).filter(|hash| ask(1, *hash, &agent) == NAMED).count(), 10);
 
     assert_eq!(ask(1, 0, &agent), NAMED);
-    assert_eq!(ask(1, 2000, &chrome(WINDOWS, "Chrome-Lighthouse")), "bot");
+    assert_eq!(ask(1, 3000, "curl/8.14.1"), "bot");
+    assert_eq!(ask(1, 3001, &chrome(WINDOWS, "(+https://quux.example)")), "bot");
     assert_eq!(ask(1, 2001, &agent), "unknown, unknown, unknown");
     assert_eq!(ask(2, 2001, &agent), NAMED);
 }
