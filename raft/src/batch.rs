@@ -129,6 +129,14 @@ impl Look for Batch<'_> {
         Batch::get(self, key)
     }
 
+    fn get_many<T: DeserializeOwned>(&self, keys: &[Vec<u8>]) -> Result<Vec<Option<T>>, Error> {
+        let latest = |(key, stored): (&Vec<u8>, Result<Option<Vec<u8>>, rocksdb::Error>)| {
+            let stored = stored?;
+            Ok(self.writes.get(key).unwrap_or(&stored).as_deref().map(codec::decode).transpose()?)
+        };
+        keys.iter().zip(self.state.db().multi_get(keys)).map(latest).collect()
+    }
+
     fn scan(
         &self,
         span: Span,

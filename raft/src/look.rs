@@ -12,6 +12,9 @@ use crate::{Error, Span, State, state::scan_options};
 pub trait Look {
     fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>, Error>;
 
+    /// Costs less than a [`Self::get`] of each, the more so the nearer the keys lie.
+    fn get_many<T: DeserializeOwned>(&self, keys: &[Vec<u8>]) -> Result<Vec<Option<T>>, Error>;
+
     /// In order. It is for short spans, whose blocks are worth caching.
     fn scan(
         &self,
@@ -43,6 +46,15 @@ impl View<'_> {
 impl Look for View<'_> {
     fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>, Error> {
         Ok(self.0.get_pinned(key)?.map(|value| codec::decode(&value)).transpose()?)
+    }
+
+    fn get_many<T: DeserializeOwned>(&self, keys: &[Vec<u8>]) -> Result<Vec<Option<T>>, Error> {
+        let decode = |value: Vec<u8>| codec::decode(&value);
+        self.0
+            .multi_get(keys)
+            .into_iter()
+            .map(|value| Ok(value?.map(decode).transpose()?))
+            .collect()
     }
 
     fn scan(

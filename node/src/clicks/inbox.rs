@@ -15,7 +15,7 @@ use super::{keys, rollups};
 use crate::range::Summary;
 
 /// A cell with this much is folded early, since reading a link's clicks passes over it all.
-const PILE_BYTES: u32 = 128 << 10;
+const PILE_BYTES: u32 = 256 << 10;
 const PILE_CHUNKS: u32 = 256;
 
 /// One command folds this much, give or take a cell, so that writes never wait long behind it. It

@@ -16,6 +16,9 @@ use crate::range::{Summary, stored_bytes};
 /// Of each cell, which makes 131,072 in all. Replicas must agree on it, so it is part of the format.
 const HOTTEST_LINKS: usize = 32;
 
+/// Enough to share most lookups in RocksDB's indexes, in little memory.
+const READS_AT_ONCE: usize = 128;
+
 /// To stop at a router's mistake would stop every replica, again at each start.
 pub(super) fn skip(error: &Malformed) {
     tracing::error!("skipped some of a router's clicks: {error}");
@@ -37,31 +40,25 @@ pub(crate) fn fold(
     wanted: Interval,
     tally: &mut Tally,
 ) -> Result<Folded, Error> {
-    let (mut entries, mut order) = (Vec::new(), Vec::new());
-    for (hour, bytes) in chunks {
-        for entry in Entries::of(bytes) {
-            match entry.and_then(|entry| Ok((entry.name.position()?, entry))) {
-                Ok((position, entry)) if wanted.contains(position) => {
-                    order.push((position, entries.len()));
-                    entries.push((*hour, entry));
-                }
-                Ok(_) => {}
-                Err(error) => skip(&error),
-            }
-        }
-    }
-    order.sort_unstable();
-
-    let (mut folded, mut links, mut run) = (Folded::default(), Vec::new(), Vec::new());
-    for at_position in order.chunk_by(|a, b| a.0 == b.0) {
-        run.clear();
-        run.extend(at_position.iter().map(|(_, place)| entries[*place]));
-        run.sort_by_key(|(hour, entry)| (entry.name, hour.day()));
-        for own in run.chunk_by(|a, b| a.1.name == b.1.name) {
-            let (name, clicks) = (own[0].1.name, own.iter().map(|it| it.1.clicks).sum::<u64>());
-            // One click says little of whether another will follow.
-            if folded.add(state, at_position[0].0, own, tally)? && clicks > 1 && name.is_link() {
-                links.push((Reverse(clicks), name));
+    let entries = in_order(chunks, wanted);
+    let subjects: Vec<_> = entries.chunk_by(|a, b| a.entry.name == b.entry.name).collect();
+    let (mut folded, mut links) = (Folded::default(), Vec::new());
+    for subjects in subjects.chunks(READS_AT_ONCE) {
+        let head_keys: Vec<_> =
+            subjects.iter().map(|own| keys::head(own[0].position, own[0].entry.name)).collect();
+        let heads: Vec<Option<Rollup>> = state.get_many(&head_keys)?;
+        // A delete takes the head with it, so only a first click needs its link read.
+        let firsts = subjects.iter().zip(&heads).filter(|(_, head)| head.is_none());
+        let mut exist = exist(state, firsts.map(|(own, _)| own[0].entry.name))?.into_iter();
+        for ((own, key), head) in subjects.iter().zip(head_keys).zip(heads) {
+            if head.is_some() || exist.next() == Some(true) {
+                folded.add(state, key, head, own, tally)?;
+                let (name, clicks) =
+                    (own[0].entry.name, own.iter().map(|it| it.entry.clicks).sum());
+                // One click says little of whether another will follow.
+                links.extend(
+                    (clicks > 1 && name.is_link()).then_some((Reverse::<u64>(clicks), name)),
+                );
             }
         }
     }
@@ -73,28 +70,49 @@ pub(crate) fn fold(
     Ok(Folded { hottest: hottest.into(), ..folded })
 }
 
+#[derive(Clone, Copy)]
+struct Placed<'a> {
+    position: Position,
+    hour: Hour,
+    entry: Entry<'a>,
+}
+
+/// By subject, and then by day.
+fn in_order(chunks: &[Waiting], wanted: Interval) -> Vec<Placed<'_>> {
+    let mut entries = Vec::new();
+    for (hour, bytes) in chunks {
+        for entry in Entries::of(bytes) {
+            match entry.and_then(|entry| Ok((entry.name.position()?, entry))) {
+                Ok((position, entry)) if wanted.contains(position) => {
+                    entries.push(Placed { position, hour: *hour, entry });
+                }
+                Ok(_) => {}
+                Err(error) => skip(&error),
+            }
+        }
+    }
+    // Comparing positions is much the cheaper, and nearly always enough.
+    entries.sort_by_cached_key(|it| it.position);
+    for alike in entries.chunk_by_mut(|a, b| a.position == b.position) {
+        alike.sort_by_key(|it| (it.entry.name, it.hour.day()));
+    }
+    entries
+}
+
 impl Folded {
-    /// Adds one subject's entries, which are in the order of their days. Returns false if it is a
-    /// link that has been deleted.
+    /// Adds one subject's entries, which are in the order of their days.
     fn add(
         &mut self,
         state: &impl Look,
-        position: Position,
-        entries: &[(Hour, Entry<'_>)],
+        head_key: Vec<u8>,
+        mut head: Option<Rollup>,
+        entries: &[Placed<'_>],
         tally: &mut Tally,
-    ) -> Result<bool, Error> {
-        let name = entries[0].1.name;
-        let head_key = keys::head(position, name);
-        let mut head: Option<Rollup> = state.get(&head_key)?;
-        match &head {
-            Some(head) => self.replaced_bytes += stored_bytes(&head_key, head),
-            // A delete takes the head with it, so only a first click needs this read.
-            None if !exists(state, name)? => return Ok(false),
-            None => {}
-        }
+    ) -> Result<(), Error> {
+        self.replaced_bytes += head.as_ref().map_or(0, |head| stored_bytes(&head_key, head));
         let mut total = head.as_ref().and_then(|head| head.total).unwrap_or(0);
-        for of_day in entries.chunk_by(|a, b| a.0.day() == b.0.day()) {
-            let day = of_day[0].0.day();
+        for of_day in entries.chunk_by(|a, b| a.hour.day() == b.hour.day()) {
+            let day = of_day[0].hour.day();
             let day_key =
                 head.as_ref().filter(|head| day < head.day).map(|_| keys::day(&head_key, day));
             let former = match &day_key {
@@ -105,7 +123,7 @@ impl Folded {
             };
             former.map_or(Ok(()), |former| tally.absorb(&former.tally)).map_err(damaged)?;
             let before = tally.clicks;
-            for (hour, entry) in of_day {
+            for Placed { hour, entry, .. } in of_day {
                 tally.add_entry(*hour, entry).unwrap_or_else(|error| skip(&error));
             }
             total = total.saturating_add(tally.clicks - before);
@@ -117,18 +135,24 @@ impl Folded {
             self.rollups.extend(earlier.map(|(key, old)| (key, Rollup { total: None, ..old })));
         }
         self.rollups.extend(head.map(|head| (head_key, Rollup { total: Some(total), ..head })));
-        Ok(true)
+        Ok(())
     }
 }
 
-fn exists(state: &impl Look, name: Name<'_>) -> Result<bool, Error> {
-    Ok(match name.subject().inspect_err(skip) {
-        Ok(Subject::Link(key, life)) => {
-            let record: Option<Record> = state.get(&crate::keys::link(key.position(), &key))?;
-            record.is_some_and(|record| record.link().is_some() && Life::of(&record) == life)
-        }
-        other => other.is_ok(),
-    })
+/// For each, whether it is an owner, a tag, or a link that has not been deleted.
+fn exist<'a>(state: &impl Look, names: impl Iterator<Item = Name<'a>>) -> Result<Vec<bool>, Error> {
+    let subjects: Vec<_> = names.map(|name| name.subject().inspect_err(skip).ok()).collect();
+    let links = subjects.iter().filter_map(|subject| match subject {
+        Some(Subject::Link(key, _)) => Some(crate::keys::link(key.position(), key)),
+        _ => None,
+    });
+    let mut records = state.get_many::<Record>(&Vec::from_iter(links))?.into_iter();
+    let exists = |subject: &Option<Subject>| match subject {
+        Some(Subject::Link(_, life)) => (records.next().flatten())
+            .is_some_and(|record| record.link().is_some() && Life::of(&record) == *life),
+        other => other.is_some(),
+    };
+    Ok(subjects.iter().map(exists).collect())
 }
 
 /// Whether a rollup holds anything that is past retention.

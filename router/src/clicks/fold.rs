@@ -1,6 +1,6 @@
 //! Reads a buffer's clicks, and makes of them an entry for each link, owner and tag.
 
-use std::{cmp::Reverse, net::IpAddr, ops::Range};
+use std::{cmp::Reverse, hint::black_box, net::IpAddr, ops::Range};
 
 use ring::hmac;
 use siphasher::sip::SipHasher13;
@@ -20,6 +20,10 @@ use crate::{address::ClientAddress, visitor::Countries};
 
 /// The low bits of a position, which in sorting give way to a click's place in its buffer.
 const PLACE: u64 = MAX_CLICKS as u64 - 1;
+
+/// In this order nearly every click misses the core's caches. A tight loop over this many first has
+/// those misses overlap.
+const TOUCHED: usize = 64;
 
 /// The keyed hash that tells visitors apart. All routers of a cluster have the same, for ever.
 #[derive(Clone, Copy)]
@@ -84,7 +88,14 @@ impl<'a> Folder<'a> {
         order.sort_unstable();
 
         let (mut people, mut runs) = (Vec::with_capacity(order.len()), Vec::<Run<'_>>::new());
-        for click in order.into_iter().map(|place| &buffer.clicks[(place & PLACE) as usize]) {
+        let at = |place: &u64| &buffer.clicks[(place & PLACE) as usize];
+        let touch = |some: &&[u64]| {
+            let read = |click: &Raw| {
+                click.at.0 as usize + buffer.tags(click).len() + click.key.code.as_str().len()
+            };
+            black_box(some.iter().map(at).map(read).fold(0, usize::wrapping_add));
+        };
+        for click in order.chunks(TOUCHED).inspect(touch).flatten().map(at) {
             let hour = Hour::of(click.at);
             let goes_on = |Run { first, hour: began, .. }: &Run<'_>| {
                 (&first.key, first.life, first.owner, *began)
