@@ -20,7 +20,6 @@ pub use clickhouse::{ClickHouse, ClickHouseError};
 pub use files::EventFiles;
 use futures_util::future::join_all;
 pub use line::EventAddress;
-use line::Scribe;
 use queue::{Lines, Queue};
 use terse_model::{Country, Tag, WallTime};
 
@@ -60,7 +59,7 @@ pub(crate) struct Event<'a> {
 }
 
 pub(crate) struct Events {
-    scribe: Scribe,
+    address: EventAddress,
     lines: Vec<u8>,
     count: u64,
     queues: Vec<Queue>,
@@ -69,8 +68,7 @@ pub(crate) struct Events {
 impl Events {
     /// Returns `None` without a sink.
     pub fn open(sinks: EventSinks) -> io::Result<Option<Self>> {
-        let scribe = Scribe::new(rand::random(), sinks.address);
-        let mut queues = Vec::new();
+        let (address, mut queues) = (sinks.address, Vec::new());
         if let Some(clickhouse) = sinks.clickhouse {
             let server = clickhouse.connect()?;
             let work = |backlog| clickhouse::run(server, backlog);
@@ -80,11 +78,11 @@ impl Events {
             let writer = files.open()?;
             queues.push(Queue::start("files", sinks.queue_size, |backlog| writer.run(backlog))?);
         }
-        Ok((!queues.is_empty()).then_some(Self { scribe, lines: Vec::new(), count: 0, queues }))
+        Ok((!queues.is_empty()).then_some(Self { address, lines: Vec::new(), count: 0, queues }))
     }
 
     pub fn record(&mut self, event: &Event<'_>) {
-        self.scribe.write(event, &mut self.lines);
+        line::write(event, rand::random(), self.address, &mut self.lines);
         self.count += 1;
         if self.lines.len() >= HAND_OVER_BYTES {
             self.flush();

@@ -60,47 +60,36 @@ struct Line<'a> {
     address: Option<IpAddr>,
 }
 
-pub(super) struct Scribe {
-    /// A UUID of version 8: 74 random bits for this process, then 48 that count its events.
-    next_id: u128,
-    address: EventAddress,
-}
-
-impl Scribe {
-    pub fn new(random: u128, address: EventAddress) -> Self {
-        const RANDOM_BITS: u128 = 0xffffffff_ffff_0fff_3fff_000000000000;
-        const VERSION_AND_VARIANT: u128 = 0x00000000_0000_8000_8000_000000000000;
-        Self { next_id: random & RANDOM_BITS | VERSION_AND_VARIANT, address }
-    }
-
-    pub fn write(&mut self, event: &Event<'_>, out: &mut Vec<u8>) {
-        let [browser, system, device] = match event.kind {
-            Kind::Person(uses) => [uses.browser.as_str(), uses.system.as_str(), uses.form.as_str()],
-            Kind::Bot => [""; 3],
-        };
-        let line = Line {
-            v: VERSION,
-            id: self.next_id,
-            time: event.at.0.div_euclid(1000),
-            ms: event.at.0.rem_euclid(1000),
-            domain: event.domain,
-            code: event.code,
-            owner: event.owner,
-            tags: event.tags,
-            referrer: &String::from_utf8_lossy(event.referrer),
-            agent: &String::from_utf8_lossy(event.agent),
-            bot: event.kind == Kind::Bot,
-            browser,
-            system,
-            device,
-            country: event.country.as_ref().map_or("", Country::as_str),
-            address: self.address.of(event.address),
-        };
-        line.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, Inert))
-            .expect("strings and numbers can be written to memory");
-        out.push(b'\n');
-        self.next_id += 1;
-    }
+/// The ID is a UUID of version 4. A counter would compress better, but ClickHouse 18.16 hashes only
+/// half of a UUID, and takes quadratic time to tell apart those that share it.
+pub(super) fn write(event: &Event<'_>, random: u128, address: EventAddress, out: &mut Vec<u8>) {
+    const RANDOM_BITS: u128 = 0xffffffff_ffff_0fff_3fff_ffffffffffff;
+    const VERSION_AND_VARIANT: u128 = 0x00000000_0000_4000_8000_000000000000;
+    let [browser, system, device] = match event.kind {
+        Kind::Person(uses) => [uses.browser.as_str(), uses.system.as_str(), uses.form.as_str()],
+        Kind::Bot => [""; 3],
+    };
+    let line = Line {
+        v: VERSION,
+        id: random & RANDOM_BITS | VERSION_AND_VARIANT,
+        time: event.at.0.div_euclid(1000),
+        ms: event.at.0.rem_euclid(1000),
+        domain: event.domain,
+        code: event.code,
+        owner: event.owner,
+        tags: event.tags,
+        referrer: &String::from_utf8_lossy(event.referrer),
+        agent: &String::from_utf8_lossy(event.agent),
+        bot: event.kind == Kind::Bot,
+        browser,
+        system,
+        device,
+        country: event.country.as_ref().map_or("", Country::as_str),
+        address: address.of(event.address),
+    };
+    line.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, Inert))
+        .expect("strings and numbers can be written to memory");
+    out.push(b'\n');
 }
 
 fn as_uuid<S: Serializer>(id: &u128, serializer: S) -> Result<S::Ok, S::Error> {
@@ -165,16 +154,16 @@ mod tests {
     }
 
     fn written(address: EventAddress, events: &[Event<'_>]) -> String {
-        let mut scribe = Scribe::new(0x5f0c91d2_7be4_4a36_dc1e_0d4f8a7b3e62, address);
+        let random = 0x5f0c91d2_7be4_ba36_dc1e_0d4f8a7b3e62;
         let mut out = Vec::new();
-        events.iter().for_each(|event| scribe.write(event, &mut out));
+        events.iter().for_each(|event| write(event, random, address, &mut out));
         String::from_utf8(out).unwrap()
     }
 
     #[test]
     fn the_format_is_pinned_and_the_manual_shows_it() {
-        const PERSON: &str = r#"{"v":1,"id":"5f0c91d2-7be4-8a36-9c1e-000000000000","time":1896091200,"ms":7,"domain":"go.example.com","code":"spring","owner":"ada","tags":["sale"],"referrer":"https://news.example/today","agent":"Mozilla/5.0 (Android 15; Mobile; rv:140.0) Gecko/140.0 Firefox/140.0","bot":false,"browser":"Firefox","system":"Android","device":"mobile","country":"DE","address":"203.0.113.0"}"#;
-        const BOT: &str = r#"{"v":1,"id":"5f0c91d2-7be4-8a36-9c1e-000000000001","time":1896091200,"ms":7,"domain":"","code":"spring","owner":"ada","tags":[],"referrer":"","agent":"","bot":true,"browser":"","system":"","device":"","country":"","address":"203.0.113.0"}"#;
+        const PERSON: &str = r#"{"v":1,"id":"5f0c91d2-7be4-4a36-9c1e-0d4f8a7b3e62","time":1896091200,"ms":7,"domain":"go.example.com","code":"spring","owner":"ada","tags":["sale"],"referrer":"https://news.example/today","agent":"Mozilla/5.0 (Android 15; Mobile; rv:140.0) Gecko/140.0 Firefox/140.0","bot":false,"browser":"Firefox","system":"Android","device":"mobile","country":"DE","address":"203.0.113.0"}"#;
+        const BOT: &str = r#"{"v":1,"id":"5f0c91d2-7be4-4a36-9c1e-0d4f8a7b3e62","time":1896091200,"ms":7,"domain":"","code":"spring","owner":"ada","tags":[],"referrer":"","agent":"","bot":true,"browser":"","system":"","device":"","country":"","address":"203.0.113.0"}"#;
         let person = Event {
             domain: "go.example.com",
             tags: &[Tag::parse("sale").unwrap()],
