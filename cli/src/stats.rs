@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use jiff::Timestamp;
+use jiff::{Timestamp, tz::TimeZone};
 use terse_client::{Group, Period, StatsQuery, TimeOrDate};
 use terse_model::api::parse_duration;
 
@@ -105,7 +105,11 @@ fn ago(now: Timestamp, span: Duration) -> Timestamp {
 
 /// Whether it starts at a time of day, and whole days would cover much more than was asked for.
 fn is_short(from: Option<TimeOrDate>, to: Option<TimeOrDate>, now: Timestamp) -> bool {
-    let end = if let Some(TimeOrDate::Time(to)) = to { to } else { now };
+    let end = match to {
+        Some(TimeOrDate::Time(to)) => to,
+        Some(TimeOrDate::Date(to)) => to.to_zoned(TimeZone::UTC).map_or(now, |it| it.timestamp()),
+        None => now,
+    };
     let earliest = ago(end, Duration::from_hours(24 * FEW_DAYS as u64));
     matches!(from, Some(TimeOrDate::Time(from)) if from >= earliest)
 }

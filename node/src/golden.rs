@@ -286,7 +286,8 @@ fn clicks(key: &Key) -> Vec<String> {
     let single = Entry::of_clicks(Name(&name), &clicks, 3, &mut room);
     single.write(&mut entries);
     tally.add_entry(hour, &single).unwrap();
-    tally.add_link(key, 2);
+    tally.add_link(key, Life::FIRST, 2);
+    tally.add_link(key, Life(8), 1);
     let point = Point { start: hour, clicks: 2, bots: 3 };
     let kept = Retention { hours: Day(41), days: Day(42) };
     let figures = Figures { series: vec![point], kept, ..tally.figures() };

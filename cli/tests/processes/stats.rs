@@ -161,9 +161,9 @@ async fn an_owner_and_a_tag_have_only_their_own_links() -> Result<()> {
         assert_eq!(ranking(&counted(caller, path, clicks, 0).await["links"], "code"), links);
     }
 
-    // Her clicks stay, and say nothing of the link that somebody else now has by that name.
+    // Her clicks stay, and say nothing of the link that now has that name.
     ann.delete("/links/poster").await.expect(204);
-    create(&admin, "poster", &[]).await;
+    create(&ann, "poster", &[]).await;
     let group = Group { owner: Some("ann".into()), ..Group::default() };
     let query = StatsQuery { limit: Some(1), ..StatsQuery::default() };
     let stats = bed.client(1).stats(&group, &query).await?;
@@ -245,7 +245,7 @@ async fn the_command_draws_bots_and_people() -> Result<()> {
     counted(&admin, "/stats?tag=spring", 1, 1).await;
     counted(&admin, "/links/sale/stats", 1, 1).await;
     let transcript = r#"
-        $ terse stats --tag spring --last 7d | grep -v '[│└]' | tr -s ' '
+        $ terse stats --tag spring --last 7d | grep -v -e │ -e └ | tr -s ' '
         Span from 20… (UTC)
         Clicks 1
         Visitors 1

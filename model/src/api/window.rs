@@ -8,7 +8,7 @@ use jiff::civil::{Date, date};
 use super::{FieldError, MAX_PAGE, Period, Point, Stats, StatsQuery, TimeOrDate, shares::Shares};
 use crate::{
     Country, Key, WallTime,
-    clicks::{self, Day, Figures, Hour, Inquiry, Retention, Subject},
+    clicks::{self, Day, Figures, Hour, Inquiry, Life, Retention, Subject},
 };
 
 /// Of a top list: as many as are taken in at a glance.
@@ -79,7 +79,7 @@ impl Window {
         &self,
         mut figures: Figures,
         created: Option<WallTime>,
-    ) -> (Stats, Vec<(Key, u64)>) {
+    ) -> (Stats, Vec<(Key, Life, u64)>) {
         let (mut from, to) = self.cover(figures.kept);
         // The archive cannot be divided, so nothing is known of a span that ends within it.
         if to.is_some_and(|to| to < figures.kept.days.first_hour() || Some(to) <= from) {

@@ -71,7 +71,7 @@ pub struct Figures {
     /// The largest only. Once there have been too many, a count may be too low.
     pub referrers: Vec<(String, u64)>,
     /// Of an owner or a tag, and like `referrers`. Some may have been deleted since.
-    pub links: Vec<(Key, u64)>,
+    pub links: Vec<(Key, Life, u64)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -9,7 +9,7 @@ use std::{cmp::Reverse, ops::Range};
 use smol_str::format_smolstr;
 
 use super::{
-    Browser, Click, Day, Entry, Figures, Form, Hour, Point, System,
+    Browser, Click, Day, Entry, Figures, Form, Hour, Life, Point, System,
     click::{COUNTRIES, country_number, numbered_country},
     pack::{Malformed, Reader, push_number},
     sketch::Sketch,
@@ -100,8 +100,12 @@ impl Tally {
     }
 
     /// Says which link had some of the clicks.
-    pub fn add_link(&mut self, key: &Key, clicks: u64) {
-        self.links.add(&format_smolstr!("{}/{}", key.domain, key.code), clicks);
+    pub fn add_link(&mut self, key: &Key, life: Life, clicks: u64) {
+        let name = match life {
+            Life::FIRST => format_smolstr!("{}/{}", key.domain, key.code),
+            Life(life) => format_smolstr!("{}/{}/{life}", key.domain, key.code),
+        };
+        self.links.add(&name, clicks);
     }
 
     pub fn add_entry(&mut self, hour: Hour, entry: &Entry<'_>) -> Result<(), Malformed> {
@@ -180,9 +184,11 @@ impl Tally {
 
     /// All but the series.
     pub fn figures(&self) -> Figures {
-        let key = |name: &str| {
-            let (domain, code) = name.split_once('/')?;
-            Some(Key { domain: DomainId(domain.parse().ok()?), code: Code::from_stored(code) })
+        let link = |(name, clicks): (&str, u64)| {
+            let mut parts = name.split('/');
+            let domain = DomainId(parts.next()?.parse().ok()?);
+            let key = Key { domain, code: Code::from_stored(parts.next()?) };
+            Some((key, Life(parts.next().map_or(Ok(0), str::parse).ok()?), clicks))
         };
         let (referrers, links) = (self.referrers.ranked(), self.links.ranked());
         Figures {
@@ -195,7 +201,7 @@ impl Tally {
             forms: self.ranked(FORMS..SYSTEMS, |n| Form(n as u8)),
             direct: self.counts[DIRECT],
             referrers: referrers.into_iter().map(|(host, n)| (host.to_owned(), n)).collect(),
-            links: links.into_iter().filter_map(|(name, n)| Some((key(name)?, n))).collect(),
+            links: links.into_iter().filter_map(link).collect(),
             ..Figures::default()
         }
     }

@@ -48,7 +48,7 @@ fn a_flood_neither_grows_a_tally_nor_hides_a_referrer_that_comes_late() {
             click.country = Country::from_letters([0; 2].map(|_| random.random_range(b'A'..=b'Z')));
             click.software.browser = Browser(random.random());
             tally.add(&click);
-            tally.add_link(&key(&format!("code{round}x{n}")), 1);
+            tally.add_link(&key(&format!("code{round}x{n}")), Life(round), 1);
         }
         assert!(stored.insert(tally.take()).len() <= 16 << 10);
     }

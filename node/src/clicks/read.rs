@@ -47,7 +47,7 @@ pub(crate) fn figures(
     view: &View<'_>,
     range: Interval,
     Inquiry { subject, first, last, hourly }: &Inquiry,
-    kept: Retention,
+    mut kept: Retention,
 ) -> Result<Figures, Error> {
     // What is past retention counts as archived, whether or not it has been pruned yet.
     let days = if *first == Day::ARCHIVE { *first } else { kept.days.max(*first) }..=*last;
@@ -61,6 +61,10 @@ pub(crate) fn figures(
     };
     let mut add = |rollup: Rollup| {
         let points = Tally::points(&rollup.tally, rollup.day, *hourly).map_err(damaged)?;
+        // It lost its hours under a shorter retention than today's.
+        if points.is_empty() && rollup.day != Day::ARCHIVE {
+            kept.hours = kept.hours.max(Day(rollup.day.0.saturating_add(1)));
+        }
         points.into_iter().for_each(&mut plot);
         tally.absorb(&rollup.tally).map_err(damaged).map(ControlFlow::Continue)
     };
@@ -81,6 +85,7 @@ pub(crate) fn figures(
             plot(Point { start, clicks: entry.clicks, bots: entry.bots });
         }
     }
+    series.retain(|start, _| !hourly || start.day() >= kept.hours);
     Ok(Figures { series: series.into_values().collect(), kept, ..tally.figures() })
 }
 

@@ -210,6 +210,28 @@ fn a_full_cell_is_folded_early_and_a_malformed_chunk_stops_nothing() {
     assert_eq!(hottest(1), [(510, key("abc"))]);
 }
 
+#[test]
+fn no_one_clock_brings_pruning_forward() {
+    let (mut range, now) = (Range::with(&["abc"]), hour(3, 0).start());
+    let agreed = |range: &Range| upkeep::agreed_time(&range.state, Interval::RING, now).unwrap();
+    assert_eq!(agreed(&range), None);
+    range.click(&link("abc"), hour(5, 0), 1);
+    assert_eq!(agreed(&range), Some(hour(5, 0).start()));
+    range.click(&link("abc"), hour(0, 0), 1);
+    assert_eq!(agreed(&range), Some(now));
+}
+
+#[test]
+fn a_longer_retention_does_not_claim_hours_that_are_gone() {
+    let (mut range, subject) = (Range::with(&["abc"]), link("abc"));
+    range.click(&subject, hour(5, 7), 2);
+    range.click(&subject, hour(1, 7), 3);
+    range.fold();
+    assert_eq!(range.prune(Retention { hours: Day(TODAY - 2), days: Day(1) }), 1);
+    let Figures { clicks, kept, series, .. } = range.all_time(&subject);
+    assert_eq!((clicks, kept.hours, series.len()), (5, Day(TODAY - 4), 1));
+}
+
 #[derive(Clone, Debug)]
 enum Step {
     Click { subject: usize, days_ago: u16, hour: u32, clicks: u64 },

@@ -10,7 +10,7 @@ use std::{
 
 use rand::seq::SliceRandom;
 use terse_model::{
-    GroupId,
+    GroupId, Interval, WallTime,
     clicks::{Day, Retention, Rollup, Subject},
 };
 use terse_raft::{Error, Span, State, blocking};
@@ -82,12 +82,9 @@ async fn keep_pruned(member: &Member) -> Result<(), Error> {
         led.shuffle(&mut rand::rng());
         passed.retain(|id, _| member.range(*id).is_ok());
         for (id, range) in led {
-            // Pruning cannot be undone, so a router's clock must agree that it is time. That also
-            // keeps it from a restore, whose rollups arrive in any order, and may arrive twice.
             let (state, held) = (member.storage.state.clone(), range.machine.summary().interval);
-            let marks = blocking(move || inbox::marks(&state.view(), held)).await?;
-            let Some(latest) = marks.iter().map(|(_, mark)| mark.hour).max() else { continue };
-            let kept = settings.retention(wall_clock().min(latest.start()));
+            let now = blocking(move || agreed_time(&state, held, wall_clock())).await?;
+            let Some(kept) = now.map(|now| settings.retention(now)) else { continue };
             let since = |last: &Day| u64::from(last.0.abs_diff(kept.hours.0));
             let is_due = passed.get(&id).is_none_or(|last| since(last) >= days_between.max(1));
             if is_due && pass(&member.storage.state, &range, kept).await? {
@@ -95,6 +92,17 @@ async fn keep_pruned(member: &Member) -> Result<(), Error> {
             }
         }
     }
+}
+
+/// Pruning cannot be undone, so a router's clock must agree that it is time. That also keeps it from
+/// a restore, whose rollups arrive in any order, and may arrive twice.
+pub(super) fn agreed_time(
+    state: &State,
+    range: Interval,
+    now: WallTime,
+) -> Result<Option<WallTime>, Error> {
+    let marks = inbox::marks(&state.view(), range)?;
+    Ok(marks.iter().map(|(_, mark)| mark.hour.start().min(now)).max())
 }
 
 /// Returns whether it came to the end.

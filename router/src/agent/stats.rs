@@ -4,7 +4,7 @@ use futures_util::future::try_join_all;
 use terse_model::{
     Key, OwnerId, Tag,
     api::{self, FieldError, Group, Stats, StatsQuery, TopLink, Window},
-    clicks::Subject,
+    clicks::{Life, Subject},
 };
 
 use super::{Action, Address, Agent, Refusal};
@@ -59,7 +59,7 @@ impl Agent<'_> {
     async fn top_links(
         &self,
         owner: OwnerId,
-        ranked: &[(Key, u64)],
+        ranked: &[(Key, Life, u64)],
         limit: usize,
     ) -> Result<Vec<TopLink>, LinkError> {
         let (mut links, (first, rest)) = (Vec::new(), ranked.split_at(limit.min(ranked.len())));
@@ -73,13 +73,16 @@ impl Agent<'_> {
         Ok(links)
     }
 
-    /// An admin may have given a deleted alias to another owner.
+    /// `None` if it has been deleted, even if its alias has been used again.
     async fn top_link(
         &self,
         owner: OwnerId,
-        (key, clicks): &(Key, u64),
+        (key, life, clicks): &(Key, Life, u64),
     ) -> Result<Option<TopLink>, LinkError> {
-        let found = self.find_if_any(key.clone()).await?.filter(|it| it.link.owner == owner);
+        let found = self
+            .find_if_any(key.clone())
+            .await?
+            .filter(|it| it.life == *life && it.link.owner == owner);
         Ok(found.map(|it| self.describe(|describe| describe.top_link(key, &it.link, *clicks))))
     }
 }

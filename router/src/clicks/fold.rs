@@ -79,7 +79,8 @@ impl<'a> Folder<'a> {
         Self { countries, key, agents: Agents::default(), tally: Tally::default() }
     }
 
-    pub fn fold(&mut self, buffer: &Buffer, outbox: &mut Outbox) {
+    /// Returns what each of the buffer's agents was taken for.
+    pub fn fold(&mut self, buffer: &Buffer, outbox: &mut Outbox) -> Vec<Kind> {
         let read = |(hash, text)| (self.agents.kind(hash, text), self.key.agent(text));
         let agents: Vec<_> = buffer.agents.iter().map(read).collect();
         let hosts: Vec<_> = buffer.referrers.iter().map(|(_, it)| referrer::host(it)).collect();
@@ -125,6 +126,7 @@ impl<'a> Folder<'a> {
         let bots = buffer.clicks.len() - people.len();
         metrics::counter!("terse_clicks_total", "kind" => "person").increment(people.len() as u64);
         metrics::counter!("terse_clicks_total", "kind" => "bot").increment(bots as u64);
+        agents.into_iter().map(|(kind, _)| kind).collect()
     }
 
     fn write_links(&mut self, runs: &[Run<'_>], people: &[Click<'_>], outbox: &mut Outbox) {
@@ -166,7 +168,7 @@ impl<'a> Folder<'a> {
             let top = Tally::MAX_LINKS.min(members.len());
             members.select_nth_unstable_by_key(top - 1, |(_, run)| Reverse(run.people.len()));
             for (_, run) in members[..top].iter().filter(|(_, run)| !run.people.is_empty()) {
-                self.tally.add_link(&run.first.key, run.people.len() as u64);
+                self.tally.add_link(&run.first.key, run.first.life, run.people.len() as u64);
             }
             let (owner, tag, hour) = members[0].0;
             let subject = tag.map_or(Subject::Owner(owner), |tag| Subject::Tag(owner, tag.clone()));
@@ -177,9 +179,7 @@ impl<'a> Folder<'a> {
     }
 
     /// Makes an event of each click, in their order.
-    pub fn tell(&mut self, buffer: &Buffer, registry: &Registry, events: &mut Events) {
-        let kinds = buffer.agents.iter().map(|(hash, text)| self.agents.kind(hash, text));
-        let kinds: Vec<_> = kinds.collect();
+    pub fn tell(&self, buffer: &Buffer, kinds: &[Kind], registry: &Registry, events: &mut Events) {
         for click in &buffer.clicks {
             let host = registry.domain(click.key.domain).and_then(|domain| domain.host.as_ref());
             events.record(&Event {

@@ -105,9 +105,9 @@ impl Counter {
             };
             for worker in 0..buffers.count() {
                 if buffers.exchange(worker, &mut spare, |it| is_due || it.is_filling()) {
-                    folder.fold(&spare, &mut sender.outbox.lock());
+                    let kinds = folder.fold(&spare, &mut sender.outbox.lock());
                     if let Some(events) = &mut self.events {
-                        folder.tell(&spare, &cluster.registry.load_full(), events);
+                        folder.tell(&spare, &kinds, &cluster.registry.load_full(), events);
                     }
                     spare.clear();
                     // Batches and their replies need this thread too, however many clicks come.

@@ -76,7 +76,7 @@ fn a_click_counts_for_its_link_and_for_the_owner_and_tags_that_it_had() {
     assert_eq!(counts(Subject::Link(key("quiet"), Life(9))), [1, 0, 1, 1]);
     assert_eq!(counts(Subject::Owner(owner)), [101, 1, 11, 1]);
     let of_tag = figures(&chunks, Subject::Tag(owner, sale));
-    assert_eq!(of_tag.links, [(key("viral"), 60), (key("quiet"), 1)]);
+    assert_eq!(of_tag.links, [(key("viral"), Life::FIRST, 60), (key("quiet"), Life::FIRST, 1)]);
     assert_eq!(of_tag.referrers, [("news.example".into(), 60)]);
     assert_eq!(of_tag.countries, [(Country::parse("NO"), 61)]);
     let earlier: Vec<_> = chunks.iter().filter(|it| it.hour < Hour::of(at)).cloned().collect();
