@@ -62,7 +62,9 @@ pub(crate) fn figures(
     let mut add = |rollup: Rollup| {
         let points = Tally::points(&rollup.tally, rollup.day, *hourly).map_err(damaged)?;
         // It lost its hours under a shorter retention than today's.
-        if points.is_empty() && rollup.day != Day::ARCHIVE {
+        let sum = |points: &[Point]| points.iter().map(|it| it.clicks + it.bots).sum::<u64>();
+        let whole = Tally::points(&rollup.tally, rollup.day, false).map_err(damaged)?;
+        if sum(&points) < sum(&whole) && rollup.day != Day::ARCHIVE {
             kept.hours = kept.hours.max(Day(rollup.day.0.saturating_add(1)));
         }
         points.into_iter().for_each(&mut plot);
