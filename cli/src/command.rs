@@ -5,6 +5,7 @@ use clap::{Parser, Subcommand};
 use crate::session::SessionArgs;
 use crate::{
     backup, cluster, completions, dev, domains, keys, links, reports, rules, server, stats,
+    transfer,
 };
 
 const VERSION: &str = match terse_wire::planted::BUILT {
@@ -45,7 +46,7 @@ pub enum Command {
     Backup(backup::take::Args),
     /// Make a cluster of waiting nodes from a backup, in place of init
     Restore(backup::restore::Args),
-    /// Make a short link for each URL
+    /// Make a short link for each URL, or for each row of a table
     Shorten(links::shorten::Args),
     /// Show a link
     Get(links::GetArgs),
@@ -63,6 +64,10 @@ pub enum Command {
     Enable(links::bulk::Args),
     /// Delete links, or all those of a tag or an owner
     Delete(links::bulk::Args),
+    /// Bring in links from another shortener or a spreadsheet, keeping their codes
+    Import(transfer::import::Args),
+    /// Write links with all their fields as CSV or JSON Lines
+    Export(transfer::export::Args),
     /// Make, list and revoke API keys
     #[command(subcommand)]
     Keys(keys::Command),

@@ -2,8 +2,8 @@
 //!
 //! No rule about links or replication lives here. `settings` turns flags, variables and a file
 //! into one [`Command`]. `server` and `dev` run the node and router crates as a process, `cluster`
-//! talks to nodes with the secret, and `links`, `stats`, `keys`, `domains`, `rules` and `reports`
-//! talk to a router through a `session`.
+//! talks to nodes with the secret, and `links`, `stats`, `transfer`, `keys`, `domains`, `rules` and
+//! `reports` talk to a router through a `session`.
 //!
 //! Results go to standard output and all else to standard error. The exit status is 0 when done,
 //! 1 when the work failed in whole or part, and 2 for a wrong call.
@@ -25,6 +25,7 @@ mod server;
 mod session;
 mod settings;
 mod stats;
+mod transfer;
 
 use std::process::ExitCode;
 
@@ -74,6 +75,8 @@ fn run(cli: Cli, format: LogFormat) -> Result<()> {
             Command::Disable(args) => links::bulk::run(BulkAction::Disable, args, output).await,
             Command::Enable(args) => links::bulk::run(BulkAction::Enable, args, output).await,
             Command::Delete(args) => links::bulk::run(BulkAction::Delete, args, output).await,
+            Command::Import(args) => transfer::import::run(args, output).await,
+            Command::Export(args) => transfer::export::run(args, output).await,
             Command::Keys(command) => keys::run(command, output).await,
             Command::Whoami(session) => keys::whoami(session, output).await,
             Command::Domains(command) => domains::run(command, output).await,

@@ -39,6 +39,7 @@ pub struct SessionArgs {
 pub struct Session {
     pub client: Client,
     pub url: String,
+    retries: bool,
 }
 
 impl SessionArgs {
@@ -83,7 +84,7 @@ impl SessionArgs {
         })?;
         let retry =
             if self.no_retry { Retry::NEVER } else { Retry::default().observe(explain_wait) };
-        Ok(Session { client: client.with_retry(retry), url })
+        Ok(Session { client: client.with_retry(retry), url, retries: !self.no_retry })
     }
 }
 
@@ -120,6 +121,13 @@ fn advice(cause: &str) -> &'static str {
 }
 
 impl Session {
+    /// For work of hours, which should outlast a router's restart or a node's stall.
+    pub fn patient(self) -> Session {
+        let retry = Retry::attempts(if self.retries { 25 } else { 1 });
+        let retry = retry.within(Duration::from_secs(120)).observe(explain_wait);
+        Session { client: self.client.with_retry(retry), ..self }
+    }
+
     pub async fn read<T>(&self, call: impl Future<Output = Result<T, Error>>) -> Result<T> {
         call.await.map_err(|error| self.read_failed(&error))
     }

@@ -1,4 +1,4 @@
-//! The handle, and how it sends a request. The calls are in `create`, `links`, `stats` and `admin`.
+//! The handle, and how it sends a request. The calls are in `create`, `links`, `stats`, `transfer` and `admin`.
 
 use std::time::Duration;
 

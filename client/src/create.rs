@@ -98,7 +98,7 @@ fn failure(result: &BatchResult) -> Option<&Problem> {
     }
 }
 
-fn is_passing(problem: &Problem) -> bool {
+pub(crate) fn is_passing(problem: &Problem) -> bool {
     matches!(problem.status, 429 | 503)
 }
 

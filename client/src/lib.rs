@@ -26,7 +26,7 @@
 //!
 //! | Call | Is repeated |
 //! |---|---|
-//! | A read, a create or batch (under one `Idempotency-Key`), a bulk step | Whatever became of the attempt before |
+//! | A read, a create or batch (under one `Idempotency-Key`), an import, a bulk step | Whatever became of the attempt before |
 //! | Any other change | Only if the attempt before certainly changed nothing |
 //! | A visit | Never, since it may be counted |
 //!
@@ -48,6 +48,7 @@ mod retry;
 mod stats;
 #[cfg(test)]
 mod tests;
+mod transfer;
 
 pub use answer::{Created, ETag, Versioned, Visit};
 pub use builder::Builder;
@@ -57,8 +58,9 @@ pub use links::{LinkRef, QrFormat};
 pub use pages::Pages;
 pub use retry::Retry;
 pub use terse_model::api::{
-    BatchResult, Bulk, BulkAction, BulkStep, DEFAULT_DOMAIN, Domain, DomainPatch, Group, IssuedKey,
-    Key, Link, LinkPatch, LinkQuery, MAX_BATCH, MAX_PAGE, MAX_RULES, Me, NewDomain, NewKey,
-    NewLink, NewReport, Period, Point, Problem, Report, Reuse, Role, Rule, RuleAction, RulesSet,
-    Share, Stats, StatsQuery, Target, TimeOrDate, TopLink, Verdict,
+    BatchResult, Bulk, BulkAction, BulkStep, DEFAULT_DOMAIN, Domain, DomainPatch, Group,
+    ImportOptions, ImportOutcome, ImportResult, Imported, IssuedKey, Key, Link, LinkPatch,
+    LinkQuery, MAX_BATCH, MAX_PAGE, MAX_PASSWORDS, MAX_RULES, Me, NewDomain, NewKey, NewLink,
+    NewReport, Period, Point, PortableLink, Problem, Report, Reuse, Role, Rule, RuleAction,
+    RulesSet, Share, Stats, StatsQuery, Target, TimeOrDate, TopLink, Verdict,
 };

@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 
 use reqwest::Method;
-use terse_model::api::LinkPage;
+use terse_model::api::{ExportPage, LinkPage};
 
 use crate::answer::Answer;
 use crate::retry::Repeat;
-use crate::{Bulk, BulkStep, Client, Error, Link, LinkQuery, MAX_PAGE};
+use crate::{Bulk, BulkStep, Client, Error, Link, LinkQuery, MAX_PAGE, PortableLink};
 
 /// Reads a page's items, and the cursor of the next.
 type Reader<T> = fn(&Answer) -> Result<(Vec<T>, Option<String>), Error>;
@@ -35,11 +35,17 @@ enum Source {
 
 impl Pages<Link> {
     pub(crate) fn of_links(client: &Client, query: &LinkQuery) -> Pages<Link> {
-        let source = Source::List("links", query.clone());
         let read: Reader<Link> =
             |answer| answer.json().map(|LinkPage { links, next, .. }| (links, next));
-        let pages = Pages::new(client, source, read).resume(query.cursor.clone());
-        pages.page_size(query.limit.unwrap_or(MAX_PAGE))
+        Pages::of_query(client, "links", query, read)
+    }
+}
+
+impl Pages<PortableLink> {
+    pub(crate) fn of_export(client: &Client, query: &LinkQuery) -> Pages<PortableLink> {
+        let read: Reader<PortableLink> =
+            |answer| answer.json().map(|ExportPage { links, next, .. }| (links, next));
+        Pages::of_query(client, "export", query, read)
     }
 }
 
@@ -54,6 +60,16 @@ impl Pages<BulkStep> {
 impl<T> Pages<T> {
     pub(crate) fn of(client: &Client, route: &'static str, read: Reader<T>) -> Pages<T> {
         Pages::new(client, Source::List(route, LinkQuery::default()), read)
+    }
+
+    fn of_query(
+        client: &Client,
+        route: &'static str,
+        query: &LinkQuery,
+        read: Reader<T>,
+    ) -> Pages<T> {
+        let pages = Pages::new(client, Source::List(route, query.clone()), read);
+        pages.resume(query.cursor.clone()).page_size(query.limit.unwrap_or(MAX_PAGE))
     }
 
     fn new(client: &Client, source: Source, read: Reader<T>) -> Pages<T> {

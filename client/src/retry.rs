@@ -115,11 +115,16 @@ impl<'a> Attempts<'a> {
                 Err(error) => error,
             };
             if !self.pause_after(&error, asked).await {
-                let hides_doubt = self.in_doubt && !error.outcome_unknown();
-                return Err(if hides_doubt { Error::AfterUnknown(Box::new(error)) } else { error });
+                return Err(self.given_up(error));
             }
             self.in_doubt |= self.repeat != Repeat::Read && error.outcome_unknown();
         }
+    }
+
+    /// The last attempt's error, as that of the call.
+    pub(crate) fn given_up(&self, error: Error) -> Error {
+        let hides_doubt = self.in_doubt && !error.outcome_unknown();
+        if hides_doubt { Error::AfterUnknown(Box::new(error)) } else { error }
     }
 
     /// Waits for the next attempt, or returns false if there is to be none.

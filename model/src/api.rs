@@ -17,6 +17,7 @@ mod link;
 mod list;
 mod new_link;
 mod patch;
+mod portable;
 mod problem;
 mod qr;
 mod report;
@@ -37,11 +38,14 @@ pub use link::Link;
 pub use list::{Bulk, BulkAction, BulkStep, DEFAULT_PAGE, LinkPage, LinkQuery, MAX_PAGE};
 pub use new_link::{NewLink, Reuse};
 pub use patch::LinkPatch;
+pub use portable::{
+    ExportPage, ImportOptions, ImportOutcome, ImportResult, ImportResults, Imported, PortableLink,
+};
 pub use problem::Problem;
 pub use qr::QrFormat;
 pub use report::{NewReport, Report, ReportPage, Resolution, Verdict};
 pub use rule::{MAX_RULES, NewRules, Rule, RuleAction, RulePage, RulesSet};
-pub use schema::{Batch, OneOrMoreRules};
+pub use schema::{Batch, Import, OneOrMoreRules};
 pub use stats::{Group, Period, Point, Share, Stats, StatsQuery, TimeOrDate, TopLink};
 pub use target::Target;
 pub use window::Window;
@@ -55,3 +59,6 @@ pub struct More(());
 /// The most links in one batch: enough to share the cost of a request and an fsync, and few enough
 /// that the body of one is a few megabytes at worst.
 pub const MAX_BATCH: usize = 1000;
+
+/// The most links of a batch or an import that may have a `password`. Hashing them takes about a second.
+pub const MAX_PASSWORDS: usize = 32;

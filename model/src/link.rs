@@ -38,6 +38,9 @@ pub struct Options {
     pub targets: Vec<Target>,
     /// By a scanner or an admin. Its owner cannot lift it.
     pub blocked: bool,
+    /// The total that it brought from another service. It is stored with the link, and not with the
+    /// clicks counted here, so that no repeat of an import can add it twice.
+    pub imported_clicks: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -54,6 +57,7 @@ enum Setting {
     Fallback(Destination),
     Targets(Vec<Target>),
     Blocked,
+    ImportedClicks(u64),
 }
 
 impl From<Vec<Setting>> for Options {
@@ -73,6 +77,7 @@ impl From<Vec<Setting>> for Options {
                 Setting::Fallback(destination) => options.fallback = Some(destination),
                 Setting::Targets(targets) => options.targets = targets,
                 Setting::Blocked => options.blocked = true,
+                Setting::ImportedClicks(clicks) => options.imported_clicks = clicks,
             }
         }
         options
@@ -94,6 +99,7 @@ impl From<Options> for Vec<Setting> {
             fallback,
             targets,
             blocked,
+            imported_clicks,
         } = options;
         let settings = [
             disabled.then_some(Setting::Disabled),
@@ -108,6 +114,7 @@ impl From<Options> for Vec<Setting> {
             fallback.map(Setting::Fallback),
             (!targets.is_empty()).then_some(Setting::Targets(targets)),
             blocked.then_some(Setting::Blocked),
+            (imported_clicks > 0).then_some(Setting::ImportedClicks(imported_clicks)),
         ];
         settings.into_iter().flatten().collect()
     }

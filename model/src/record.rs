@@ -70,6 +70,8 @@ impl Item {
 pub enum Origin {
     Generated,
     Alias,
+    /// Chosen, like an alias. But another service may have generated it, so no misspelling leads to it.
+    Imported,
 }
 
 impl Origin {
@@ -121,7 +123,9 @@ impl Op {
         match self {
             Self::Write(Write { action, .. }) => !matches!(
                 action,
-                Action::Create { origin: Origin::Generated, .. } | Action::Visit { .. }
+                Action::Create { origin: Origin::Generated, .. }
+                    | Action::Import { origin: Origin::Generated, over: None, .. }
+                    | Action::Visit { .. }
             ),
             Self::Swap(_) => false,
         }
@@ -138,9 +142,9 @@ impl Op {
         const OVERHEAD: usize = 64;
         let content = match self {
             Self::Write(write) => match &write.action {
-                Action::Create { link, .. } | Action::Replace { body: Body::Link(link), .. } => {
-                    link.weight()
-                }
+                Action::Create { link, .. }
+                | Action::Import { link, .. }
+                | Action::Replace { body: Body::Link(link), .. } => link.weight(),
                 _ => 0,
             },
             Self::Swap(swap) => swap.note.as_ref().map_or(0, Note::weight),
@@ -170,6 +174,8 @@ pub enum Action {
     Confirm,
     /// Uses one of a limited link's visits, if it has one left and is still at this version.
     Visit { expected: Version },
+    /// A `Create`, or with `over` a `Replace`, after which at least `spent` visits are used.
+    Import { origin: Origin, over: Option<Version>, link: Link, spent: u64 },
 }
 
 /// The result of an [`Op`], the same on every replica.
@@ -234,6 +240,18 @@ impl Action {
                 if found.version == expected && found.visits_left() > Some(0) =>
             {
                 Effect::Spend(Record { spent: found.spent + 1, ..found })
+            }
+            (Self::Import { origin, over, link, spent }, found) => {
+                let plain = match over {
+                    None => Self::Create { origin, link },
+                    Some(expected) => Self::Replace { expected, body: Body::Link(link) },
+                };
+                match plain.effect(request, found) {
+                    Effect::Store(new) => {
+                        Effect::Store(Record { spent: new.spent.max(spent), ..new })
+                    }
+                    other => other,
+                }
             }
             (_, found) => conflict(found),
         }
@@ -310,6 +328,26 @@ mod tests {
         let mut stored = None;
         for ((action, expected), step) in script.into_iter().zip(1..) {
             assert_eq!(attempt(&mut stored, step, action).1, expected, "step {step}");
+        }
+    }
+
+    #[test]
+    fn an_import_brings_used_visits_and_gives_none_back() {
+        let import = |over: Option<u64>, spent| Action::Import {
+            origin: Origin::Imported,
+            over: over.map(Version),
+            link: link(),
+            spent,
+        };
+        let mut stored = None;
+        for (request, action, spent) in [
+            (1, import(None, 3), 3),
+            (2, import(None, 9), 3),
+            (3, import(Some(1), 1), 3),
+            (4, import(Some(2), 5), 5),
+        ] {
+            attempt(&mut stored, request, action);
+            assert_eq!(stored.as_ref().unwrap().spent, spent, "request {request}");
         }
     }
 

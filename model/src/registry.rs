@@ -142,6 +142,8 @@ pub enum Amendment {
         from: Box<Domain>,
         to: Box<Domain>,
     },
+    /// For imported links whose owner has no key here yet.
+    AddOwner(OwnerName),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -282,18 +284,15 @@ impl Registry {
         Ok(match amendment {
             Amendment::AddKey { hash, .. } if self.keys.contains_key(&hash) => Vec::new(),
             Amendment::AddKey { hash, owner: owner_name, role, name, now } => {
-                let known = self.owner_named(&owner_name);
-                if known.is_none() && self.owners.len() >= MAX_OWNERS {
-                    return Err(AmendError::TooManyOwners);
-                }
+                let (owner, new) = self.find_or_make(owner_name)?;
                 if self.keys.len() >= MAX_KEYS {
                     return Err(AmendError::TooManyKeys);
                 }
-                let (id, owner) = (self.unused.1, known.unwrap_or(self.unused.0));
+                let id = self.unused.1;
                 let key = Enrolment::Key(ApiKey { id, hash, owner, role, name, created_at: now });
-                let owner = known.is_none().then_some(Enrolment::Owner(owner, owner_name));
-                owner.into_iter().chain([key]).collect()
+                new.into_iter().chain([key]).collect()
             }
+            Amendment::AddOwner(name) => Vec::from_iter(self.find_or_make(name)?.1),
             Amendment::RevokeKey(id) => {
                 let key = self.keys().find(|key| key.id == id).ok_or(AmendError::NoSuchKey)?;
                 if !self.keys().any(|other| other.id != id && other.role == Role::Admin) {
@@ -313,6 +312,14 @@ impl Registry {
                 self.place(*to)?
             }
         })
+    }
+
+    fn find_or_make(&self, name: OwnerName) -> Result<(OwnerId, Option<Enrolment>), AmendError> {
+        match self.owner_named(&name) {
+            Some(known) => Ok((known, None)),
+            None if self.owners.len() >= MAX_OWNERS => Err(AmendError::TooManyOwners),
+            None => Ok((self.unused.0, Some(Enrolment::Owner(self.unused.0, name)))),
+        }
     }
 
     fn place(&self, domain: Domain) -> Result<Vec<Enrolment>, AmendError> {

@@ -66,6 +66,7 @@ fn every_option() -> Options {
         fallback: Some(url()),
         targets: vec![target],
         blocked: true,
+        imported_clicks: 0,
     }
 }
 
@@ -338,6 +339,14 @@ fn clicks(key: &Key) -> Vec<String> {
     ]
 }
 
+fn imports() -> Vec<String> {
+    let mut link = Link::new(url(), OwnerId(5), WallTime(6));
+    link.options.imported_clicks = 53;
+    let import =
+        Action::Import { origin: Origin::Imported, over: Some(Version(54)), link, spent: 55 };
+    vec![line("import", (import, Amendment::AddOwner(OwnerName::ADMIN)))]
+}
+
 #[test]
 fn formats_are_unchanged() {
     let key = Key { domain: DomainId(300), code: Code::parse("café").unwrap() };
@@ -465,6 +474,8 @@ fn formats_are_unchanged() {
         line("digest", (Request::Digest(range), Digest { index, hash: 28 })),
     ];
     let actual =
-        [lines.into(), placement().into(), platform(&key, &edited), clicks(&key)].concat().concat();
+        [lines.into(), placement().into(), platform(&key, &edited), clicks(&key), imports()]
+            .concat()
+            .concat();
     assert!(actual == include_str!("golden.txt"), "the bytes are now:\n{actual}");
 }

@@ -3,7 +3,7 @@
 
 use std::{sync::Arc, thread};
 
-use argon2::{Argon2, PasswordHasher, PasswordVerifier};
+use argon2::{ARGON2ID_IDENT, Argon2, Params, PasswordHasher, PasswordVerifier};
 use terse_model::PasswordHash;
 use tokio::{sync::Semaphore, task::spawn_blocking};
 
@@ -67,6 +67,17 @@ impl Passwords {
     }
 }
 
+/// A hash from elsewhere, unless checking a password against it would cost more than against ours.
+pub(crate) fn adopt(text: &str) -> Option<PasswordHash> {
+    let parsed = argon2::PasswordHash::new(text).ok()?;
+    let (given, ours) = (Params::try_from(&parsed).ok()?, Params::DEFAULT);
+    let is_cheap = given.m_cost() <= ours.m_cost()
+        && given.t_cost() <= ours.t_cost()
+        && given.p_cost() <= ours.p_cost();
+    let is_whole = parsed.algorithm == ARGON2ID_IDENT && parsed.hash.is_some();
+    (is_cheap && is_whole).then(|| PasswordHash(text.to_owned()))
+}
+
 /// Keyboards differ in whether they compose an accent with its letter.
 fn normal(password: &str) -> String {
     unicode_normalization::UnicodeNormalization::nfc(password).collect()
@@ -84,5 +95,12 @@ mod tests {
         assert_eq!(passwords.verify(&hash, "cafe\u{301}").await, Ok(true));
         assert_eq!(passwords.verify(&hash, "cafe").await, Ok(false));
         assert_eq!(passwords.verify(&PasswordHash(String::new()), "").await, Ok(false));
+
+        assert_eq!(adopt(&hash.0).as_ref(), Some(&hash));
+        for (ours, theirs) in
+            [("m=19456", "m=4000000"), ("t=2", "t=99"), ("2id", "2d"), ("$argon", "")]
+        {
+            assert_eq!(adopt(&hash.0.replace(ours, theirs)), None, "{theirs}");
+        }
     }
 }

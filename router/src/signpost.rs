@@ -20,7 +20,7 @@ pub(crate) struct Signpost {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Details {
-    /// Without the tags, so that a link with no other option is plain.
+    /// Without the tags and imported clicks, so that a link with no other option is plain.
     pub options: Options,
     pub version: Version,
     /// If this is true it holds for the version. If not, only the range's log can tell.
@@ -44,8 +44,11 @@ impl From<Record> for Signpost {
     /// It is yet to be screened.
     fn from(record: Record) -> Self {
         let (version, used_up) = (record.version, record.visits_left() == Some(0));
-        let options =
-            record.link().map(|link| Options { tags: Vec::new(), ..link.options.clone() });
+        let options = record.link().map(|link| Options {
+            tags: Vec::new(),
+            imported_clicks: 0,
+            ..link.options.clone()
+        });
         let options = options.filter(|options| *options != Options::default());
         Self {
             location: record.link().map(|link| location(&link.destination)),

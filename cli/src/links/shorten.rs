@@ -1,5 +1,9 @@
 //! `terse shorten`.
 
+mod table;
+
+use std::path::PathBuf;
+
 use anyhow::{Result, anyhow, ensure};
 use terse_client::{BatchResult, Error, MAX_BATCH, NewLink, Reuse};
 use terse_model::api::parse_duration;
@@ -8,6 +12,7 @@ use super::options::{Options, length};
 use crate::output::{self, Output};
 use crate::session::{Session, SessionArgs};
 use crate::settings::WrongCall;
+use crate::transfer::ReadingArgs;
 
 /// Enough of a refused URL to know it by.
 const QUOTED_CHARS: usize = 80;
@@ -18,8 +23,16 @@ const MAX_PROTECTED: usize = 16;
 #[derive(clap::Args)]
 pub struct Args {
     /// Where the links lead
-    #[arg(required = true, value_name = "URL")]
+    #[arg(required_unless_present = "file", conflicts_with = "reading", value_name = "URL")]
     urls: Vec<String>,
+
+    /// A table or a list of URLs, which comes back with a short_url column; `-` is standard input
+    #[arg(long, conflicts_with_all = ["urls", "alias", "anonymous"])]
+    file: Option<PathBuf>,
+
+    /// Where that table goes, which may be the file itself [default: standard output]
+    #[arg(long, short, value_name = "FILE", requires = "file", conflicts_with = "urls")]
+    output: Option<PathBuf>,
 
     /// The code to use in place of a generated one
     #[arg(long)]
@@ -48,6 +61,9 @@ pub struct Args {
     /// Send no API key, to a router that lets anyone make a plain link
     #[arg(long, conflicts_with = "idempotency_key")]
     anonymous: bool,
+
+    #[command(flatten)]
+    reading: ReadingArgs,
 
     #[command(flatten)]
     session: SessionArgs,
@@ -83,6 +99,10 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
         ..NewLink::default()
     };
     let session = if args.anonymous { args.session.open_anonymous() } else { args.session.open() }?;
+    if let Some(file) = args.file {
+        let job = table::Job { session, model, key: args.idempotency_key };
+        return job.run(args.reading, &file, args.output.as_deref(), output).await;
+    }
 
     let mut failures = 0;
     let at_once = match model.password {
@@ -94,10 +114,7 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
     for (call, part) in urls.chunks(at_once).enumerate() {
         let links: Vec<_> =
             part.iter().map(|url| NewLink { url: url.clone(), ..model.clone() }).collect();
-        let key = args.idempotency_key.as_ref().map(|key| match call {
-            0 => key.clone(),
-            _ => format!("{key}/{call}"),
-        });
+        let key = key_of_call(args.idempotency_key.as_deref(), call);
         for (url, result) in part.iter().zip(create(&session, &links, key.as_deref()).await?) {
             match &result {
                 BatchResult::Link(link) => output.result(link, &link.short_url)?,
@@ -115,6 +132,10 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
     }
     ensure!(failures == 0, "{failures} of {} URLs failed", urls.len());
     Ok(())
+}
+
+fn key_of_call(key: Option<&str>, call: usize) -> Option<String> {
+    key.map(|key| if call == 0 { key.to_owned() } else { format!("{key}/{call}") })
 }
 
 /// Fails as a whole if the fault is not with one link.

@@ -14,7 +14,7 @@ const LOW_CHART_HEIGHT: usize = 2;
 pub fn stats(stats: &Stats, width: usize) -> String {
     let totals = [
         ("Span", span(stats)),
-        ("Clicks", stats.clicks.to_string()),
+        ("Clicks", clicks(stats)),
         ("Visitors", stats.visitors.to_string()),
         ("Bots", stats.bots.to_string()),
     ];
@@ -35,6 +35,14 @@ pub fn stats(stats: &Stats, width: usize) -> String {
     ];
     parts.extend(lists::shares(&shares, width));
     parts.join("\n\n")
+}
+
+fn clicks(Stats { clicks, imported, .. }: &Stats) -> String {
+    if *imported == 0 {
+        clicks.to_string()
+    } else {
+        format!("{clicks}, of which {imported} were imported")
+    }
 }
 
 /// How many clicks and bots its series has.

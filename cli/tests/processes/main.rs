@@ -35,4 +35,5 @@ mod stats;
 mod stop_delay;
 mod tls;
 mod transcript;
+mod transfer;
 mod visits;

@@ -263,7 +263,7 @@ async fn the_command_draws_bots_and_people() -> Result<()> {
         DEVICES
         desktop 1 100%
         $ terse stats sale --json
-        {"clicks":1,"bots":1,"visitors":1,"from":null,"to":null,"by":"day","series":[…],"countries":…}
+        {"clicks":1,"imported":0,"bots":1,"visitors":1,"from":null,"to":null,"by":"day","series":[…],"countries":…}
         $ terse get sale | grep Clicks
         Clicks     1
     "#;

@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 
-use super::{DEFAULT_DOMAIN, Domain, Key, Link, Me, Report, Role, RuleAction, Target, TopLink};
+use super::{
+    DEFAULT_DOMAIN, Domain, Key, Link, Me, PortableLink, Report, Role, RuleAction, Target, TopLink,
+};
 use crate::{
-    ApiKey, BaseUrl, Destination, DomainId, DomainSettings, HostName, KeyId, OwnerId, Registry,
-    Ruling, WallTime,
+    ApiKey, BaseUrl, Destination, DomainId, DomainSettings, HostName, KeyId, Origin, OwnerId,
+    Registry, Ruling, WallTime,
 };
 
 /// What it takes to put names to IDs.
@@ -42,6 +44,41 @@ impl Describer<'_> {
             clicks: None,
             created_at: link.created_at.timestamp(),
             updated_at: link.changed_at().timestamp(),
+        }
+    }
+
+    /// Without its clicks and its password's hash.
+    pub fn portable(
+        &self,
+        key: &crate::Key,
+        link: &crate::Link,
+        origin: Origin,
+        spent: u64,
+    ) -> PortableLink {
+        let shown = self.link(key, link, None);
+        let if_set = |flag: bool| flag.then_some(true);
+        PortableLink {
+            code: Some(shown.code),
+            short_url: Some(shown.short_url),
+            domain: shown.domain,
+            owner: Some(shown.owner),
+            title: shown.title,
+            tags: shown.tags,
+            created_at: Some(shown.created_at),
+            updated_at: link.updated_at.map(WallTime::timestamp),
+            disabled: Some(shown.disabled),
+            blocked: if_set(shown.blocked),
+            is_alias: if_set(origin == Origin::Alias),
+            starts_at: shown.starts_at,
+            expires_at: shown.expires_at,
+            max_visits: shown.max_visits,
+            visits_used: (spent > 0).then_some(spent),
+            protected: if_set(shown.protected),
+            redirect: Some(shown.redirect),
+            forward_query: if_set(shown.forward_query),
+            fallback_url: shown.fallback_url,
+            targets: shown.targets,
+            ..PortableLink::new(shown.url)
         }
     }
 

@@ -250,8 +250,10 @@ pub(super) fn debug_without_password(
     f: &mut fmt::Formatter<'_>,
 ) -> fmt::Result {
     let mut json = serde_json::to_value(request).map_err(|_| fmt::Error)?;
-    if let Some(Value::String(password)) = json.get_mut("password") {
-        "(hidden)".clone_into(password);
+    for field in ["password", "password_hash"] {
+        if let Some(Value::String(secret)) = json.get_mut(field) {
+            "(hidden)".clone_into(secret);
+        }
     }
     write!(f, "{name} {json}")
 }

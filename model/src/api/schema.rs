@@ -8,7 +8,7 @@ use utoipa::{
     openapi::{ObjectBuilder, RefOr, Schema, Type},
 };
 
-use super::{NewLink, NewRules, RuleAction};
+use super::{NewLink, NewRules, PortableLink, RuleAction};
 
 /// Links to create.
 #[derive(Serialize, ToSchema)]
@@ -16,6 +16,14 @@ use super::{NewLink, NewRules, RuleAction};
 pub struct Batch {
     #[schema(max_items = 1000)]
     links: Vec<NewLink>,
+}
+
+/// Links to import.
+#[derive(Serialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Import {
+    #[schema(max_items = 1000)]
+    links: Vec<PortableLink>,
 }
 
 #[derive(Serialize, ToSchema)]

@@ -91,6 +91,9 @@ pub struct Group {
 pub struct Stats {
     /// By people. Bots are only in `bots`.
     pub clicks: u64,
+    /// Those of `clicks` that a link brought along when it was imported. They count only in all
+    /// time, and are in no series or list.
+    pub imported: u64,
     pub bots: u64,
     /// An estimate of how many different people clicked.
     pub visitors: u64,

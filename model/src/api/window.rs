@@ -103,6 +103,7 @@ impl Window {
         let stats = Stats {
             clicks: figures.clicks.saturating_sub(beyond.iter().map(|it| it.clicks).sum()),
             bots: figures.bots.saturating_sub(beyond.iter().map(|it| it.bots).sum()),
+            imported: 0,
             visitors: figures.visitors,
             from: from.map(|hour| hour.start().timestamp()),
             to: to.map(|hour| hour.start().timestamp()),

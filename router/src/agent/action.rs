@@ -63,6 +63,8 @@ actions! {
     DeleteLink    "delete_link"     Editor,
     ListLinks     "list_links"      AnyKey,
     ChangeLinks   "change_links"    Editor,
+    ImportLinks   "import_links"    Editor,
+    ExportLinks   "export_links"    AnyKey,
     DrawQr        "draw_qr"         AnyKey,
     ReadLinkStats "read_link_stats" AnyKey,
     ReadStats     "read_stats"      AnyKey,

@@ -20,6 +20,17 @@ impl Agent<'_> {
 
     pub async fn list_links(&self, query: LinkQuery) -> Result<LinkPage, Refusal> {
         self.permit(Action::ListLinks)?;
+        let (links, next) = self.page(query).await?;
+        let totals = self.totals(links.iter().map(Stored::subject).collect()).await;
+        let links = links.iter().zip(totals).map(|(it, clicks)| self.show(it, clicks)).collect();
+        Ok(LinkPage::new(links, next))
+    }
+
+    /// With the cursor of the next.
+    pub(super) async fn page(
+        &self,
+        query: LinkQuery,
+    ) -> Result<(Vec<Stored>, Option<String>), Refusal> {
         let words = Words::parse(query.q.as_deref().unwrap_or_default()).ok_or_else(|| {
             FieldError::new("q", format_args!("is longer than {} bytes", Words::MAX_BYTES))
         })?;
@@ -28,9 +39,7 @@ impl Agent<'_> {
         let paging = Paging { limit: query.limit, cursor: query.cursor };
         let (after, limit) = (place(paging.cursor.as_deref())?, paging.limit()?);
         let (links, next) = self.session.list(self.caller(), selection, after, limit).await?;
-        let totals = self.totals(links.iter().map(Stored::subject).collect()).await;
-        let links = links.iter().zip(totals).map(|(it, clicks)| self.show(it, clicks)).collect();
-        Ok(LinkPage::new(links, cursor(next)))
+        Ok((links, cursor(next)))
     }
 
     /// One step. Making it again does no harm.

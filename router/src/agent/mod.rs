@@ -17,6 +17,7 @@ mod reports;
 mod rules;
 mod stats;
 mod subject;
+mod transfer;
 
 use std::{sync::Arc, time::Duration};
 

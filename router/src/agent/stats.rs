@@ -23,7 +23,12 @@ impl Agent<'_> {
         let window = Window::new(query, clock::wall())?;
         let stored = self.find(address).await?;
         let figures = self.session.figures(window.inquiry(stored.subject())).await?;
-        Ok(window.answer(figures, Some(stored.link.created_at)).0)
+        let mut stats = window.answer(figures, Some(stored.link.created_at)).0;
+        if query.from.is_none() && query.to.is_none() {
+            (stats.imported, stats.clicks) =
+                (stored.link.options.imported_clicks, stored.with_imported(stats.clicks));
+        }
+        Ok(stats)
     }
 
     pub async fn group_stats(&self, group: &Group, query: &StatsQuery) -> Result<Stats, Refusal> {
@@ -40,7 +45,7 @@ impl Agent<'_> {
         Ok(stats)
     }
 
-    /// The clicks of all time, in order. No call fails for the lack of them.
+    /// The clicks that were counted here, in order. No call fails for the lack of them.
     pub(super) async fn totals(&self, subjects: Vec<Subject>) -> Vec<Option<u64>> {
         self.session.totals(subjects).await.into_iter().map(Result::ok).collect()
     }
@@ -51,7 +56,7 @@ impl Agent<'_> {
 
     pub(super) fn show(&self, stored: &Stored, clicks: Option<u64>) -> api::Link {
         let mut link = self.describe(|it| it.link(&stored.key, &stored.link, stored.visits_left()));
-        link.clicks = clicks;
+        link.clicks = clicks.map(|counted| stored.with_imported(counted));
         link
     }
 
@@ -88,6 +93,10 @@ impl Agent<'_> {
 }
 
 impl Stored {
+    pub(super) fn with_imported(&self, counted: u64) -> u64 {
+        counted.saturating_add(self.link.options.imported_clicks)
+    }
+
     pub(super) fn subject(&self) -> Subject {
         Subject::Link(self.key.clone(), self.life)
     }

@@ -57,6 +57,12 @@ pub(super) fn of_key(owner: OwnerId, key: &str, item: Option<usize>) -> NoteId {
     NoteId::of_claim(u128::from_be_bytes(fingerprint(&("idempotency", owner, key, item))))
 }
 
+/// For an imported link without a code.
+pub(super) fn of_row(link: &Link, domain: DomainId, key: &str) -> NoteId {
+    let row = ("import", link.owner, domain, &link.destination, key);
+    NoteId::of_claim(u128::from_be_bytes(fingerprint(&row)))
+}
+
 impl Courier<'_> {
     /// Stores `claim` if the one with the stamp `over` stands, or none. Returns what stands then.
     async fn stake(
@@ -84,7 +90,38 @@ impl Courier<'_> {
         offer: Option<&Promise>,
         failed: &[RequestId],
     ) -> Result<Option<Promise>, LinkError> {
-        let (mut over, until) = (None, Some(clock::wall() + KEYS_KEPT_FOR));
+        self.claim(id, fingerprint, offer, failed, Some(clock::wall() + KEYS_KEPT_FOR)).await
+    }
+
+    /// As [`Self::claim_key`], and for ever: an import may be run again at any time.
+    pub async fn claim_row(
+        &self,
+        id: NoteId,
+        offer: &Promise,
+        failed: &[RequestId],
+    ) -> Result<Promise, LinkError> {
+        let promise = self.claim(id, Fingerprint::default(), Some(offer), failed, None).await?;
+        promise.ok_or(LinkError::KeyReused)
+    }
+
+    /// Changes nothing, since no note has the stamp that it expects.
+    pub async fn promised(&self, id: NoteId) -> Result<Option<Promise>, Cause> {
+        let standing = self.swap(id, Some(self.session.next_request()), None).await;
+        Ok(match standing.map_err(|failure| failure.cause)? {
+            Some(Note { body: NoteBody::Claim(claim), .. }) => claim.promise,
+            _ => None,
+        })
+    }
+
+    async fn claim(
+        &self,
+        id: NoteId,
+        fingerprint: Fingerprint,
+        offer: Option<&Promise>,
+        failed: &[RequestId],
+        until: Option<WallTime>,
+    ) -> Result<Option<Promise>, LinkError> {
+        let mut over = None;
         loop {
             over = match self
                 .stake(id, over, Claim { fingerprint, promise: offer.cloned() }, until)
@@ -154,5 +191,6 @@ mod tests {
         assert_eq!(hex(of_batch(&[Ok(NewLink::new("u"))])), "885660c3c451858977a0541b971e3561");
         let id = of_key(OwnerId(5), "order-17", Some(3));
         assert_eq!(format!("{}{:016x}", id.position, id.rest), "30cef219d879ecdabdec914e2a279ae4");
+        assert_eq!(of_row(&link, DomainId(2), "row").rest, 13_959_438_814_514_966_404);
     }
 }

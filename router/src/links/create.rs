@@ -2,8 +2,8 @@
 
 use futures_util::future::join_all;
 use terse_model::{
-    Body, Id, Key, Length, NoteId, Origin, Promise, Record, RequestId, Role, Version, Write,
-    api::{FieldError, NewLink},
+    DomainId, Id, Key, Length, NoteId, Origin, Promise, Record, RequestId, Version, Write,
+    api::{FieldError, MAX_PASSWORDS, NewLink},
     clicks::Life,
 };
 
@@ -13,9 +13,6 @@ use super::{
     draft::{Draft, Naming},
 };
 use crate::{blocks::NoId, clock, cluster::Unavailable, worker::Session};
-
-/// In one batch. Hashing them takes about a second.
-const MAX_PASSWORDS: usize = 32;
 
 pub(crate) struct Created {
     pub stored: Stored,
@@ -47,15 +44,10 @@ impl Session {
         caller.check_may_write()?;
         let whole =
             key.map(|key| (claim::of_key(caller.owner, key, None), claim::of_batch(&links)));
-        let (mut drafts, mut passwords) = (Vec::with_capacity(links.len()), 0);
+        let (mut drafts, mut passwords) =
+            (Vec::with_capacity(links.len()), PasswordBudget::default());
         for new in links {
-            let is_protected = new.as_ref().is_ok_and(|new| new.password.is_some());
-            passwords += usize::from(is_protected);
-            let draft = match new {
-                Ok(_) if is_protected && passwords > MAX_PASSWORDS => {
-                    let cause = format!("can be set on at most {MAX_PASSWORDS} links of a batch");
-                    Err(FieldError::new("password", cause).into())
-                }
+            let draft = match new.and_then(|new| passwords.take(&new.password).map(|()| new)) {
                 Ok(new) => self.draft(caller, new, key.is_some()).await,
                 Err(error) => Err(error.into()),
             };
@@ -89,7 +81,7 @@ impl Courier<'_> {
             self.check_time()?;
             let (offer, id) = match &adopted {
                 Some(promise) => (promise.clone(), None),
-                None => self.offer(draft, tombstone).await?,
+                None => self.offer(draft.domain, &draft.naming, tombstone).await?,
             };
             // Boxed, so that the future of each plain link of a batch stays small.
             let (promise, made) = match (draft.reuse, key) {
@@ -108,8 +100,14 @@ impl Courier<'_> {
             let found = match self.write(write).await? {
                 Ok(version) => {
                     let life = promise.tombstone.map_or(Life::FIRST, |_| Life::begun_by(request));
-                    let as_made =
-                        Stored { key: promise.key.clone(), version, link: link(), spent: 0, life };
+                    let as_made = Stored {
+                        key: promise.key.clone(),
+                        version,
+                        link: link(),
+                        origin: promise.origin,
+                        spent: 0,
+                        life,
+                    };
                     return created(if is_new {
                         as_made
                     } else {
@@ -120,7 +118,7 @@ impl Courier<'_> {
             };
             failed.push(request);
             // A generated code that a chosen one has taken is no loss: the next ID is as good.
-            if let Some(found) = found.filter(|_| promise.origin == Origin::Alias) {
+            if let Some(found) = found.filter(|_| promise.origin.is_chosen()) {
                 match found.link() {
                     // It was made without `reuse`, and is what was asked for all the same.
                     Some(link) if adopted.is_none() && draft.is_met_by(link, &found) => {
@@ -138,13 +136,14 @@ impl Courier<'_> {
     }
 
     /// A promise of this router's own, with the ID that it took.
-    async fn offer(
+    pub async fn offer(
         &self,
-        draft: &Draft,
+        domain: DomainId,
+        naming: &Naming,
         tombstone: Option<Version>,
     ) -> Result<(Promise, Option<(Length, Id)>), LinkError> {
         let cluster = self.session.cluster();
-        let (code, origin, id) = match draft.naming {
+        let (code, origin, id) = match *naming {
             Naming::Alias(ref code) => (code.clone(), Origin::Alias, None),
             Naming::Generated(length) => match cluster.blocks.take(length, self.deadline).await {
                 Ok(id) => (cluster.cipher.code(length, id), Origin::Generated, Some((length, id))),
@@ -152,7 +151,7 @@ impl Courier<'_> {
                 Err(NoId::Unavailable(cause)) => return Err(cause.into()),
             },
         };
-        let (key, request) = (Key { domain: draft.domain, code }, self.session.next_request());
+        let (key, request) = (Key { domain, code }, self.session.next_request());
         Ok((Promise { key, origin, request, made_at: clock::wall(), tombstone }, id))
     }
 
@@ -191,12 +190,22 @@ impl Courier<'_> {
     }
 }
 
-/// Whether an alias may take the place of `tombstone`. A generated code is never issued twice, not
-/// even as an alias. Nor does a retry bring back a link which it may itself have made.
+/// Whether an alias may take the place of `tombstone`. A retry does not bring back a link which it
+/// may itself have made.
 fn may_revive(caller: Caller<'_>, failed: &Promise, tombstone: &Record, is_own: bool) -> bool {
     let may_have_been_kept = !is_own && failed.tombstone.is_some();
-    let is_blocked = matches!(tombstone.body, Body::Tombstone { blocked: true, .. });
-    let is_entitled =
-        caller.role == Role::Admin || (caller.owner == tombstone.owner() && !is_blocked);
-    tombstone.origin == Origin::Alias && is_entitled && !may_have_been_kept
+    caller.may_revive(tombstone) && !may_have_been_kept
+}
+
+/// Counts the passwords of a batch.
+#[derive(Default)]
+pub(super) struct PasswordBudget(usize);
+
+impl PasswordBudget {
+    pub fn take(&mut self, password: &Option<String>) -> Result<(), FieldError> {
+        self.0 += usize::from(password.is_some());
+        let cause = || format!("can be set on at most {MAX_PASSWORDS} links of a batch");
+        let is_over = password.is_some() && self.0 > MAX_PASSWORDS;
+        if is_over { Err(FieldError::new("password", cause())) } else { Ok(()) }
+    }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use terse_model::{
-    Code, DomainId, Length, Link, NoteId, OwnerId, Record, WallTime,
+    Code, Domain, DomainId, Length, Link, NoteId, OwnerId, Record, WallTime,
     api::{FieldError, LinkPatch, NewLink, Reuse},
 };
 
@@ -58,6 +58,21 @@ impl Draft {
 }
 
 impl Session {
+    /// A domain that takes new links, with the length and the lifetime that it gives them.
+    pub(super) fn open_domain(
+        &self,
+        caller: Caller<'_>,
+        name: Option<&str>,
+    ) -> Result<(DomainId, Length, Option<Duration>), FieldError> {
+        let id = self.domain_named(caller, name)?;
+        match self.cluster().registry.load().domain(id) {
+            Some(Domain { retired: false, settings, .. }) => {
+                Ok((id, settings.length.unwrap_or(Length::DEFAULT), settings.lifetime))
+            }
+            _ => Err(FieldError::new("domain", "has been deleted")),
+        }
+    }
+
     pub(super) async fn draft(
         &self,
         caller: Caller<'_>,
@@ -68,12 +83,8 @@ impl Session {
             return Err(LinkError::Forbidden("without a key, a link may have only a url"));
         }
         let destination = self.destination(caller, "url", &new.url)?;
-        let domain = self.domain_named(caller, new.domain.as_deref())?;
-        let (default_length, default_lifetime) = match self.cluster().registry.load().domain(domain)
-        {
-            Some(known) if !known.retired => (known.settings.length, known.settings.lifetime),
-            _ => return Err(FieldError::new("domain", "has been deleted").into()),
-        };
+        let (domain, default_length, default_lifetime) =
+            self.open_domain(caller, new.domain.as_deref())?;
         let alias = new.alias.as_deref().map(Code::alias).transpose();
         let alias = alias.map_err(|error| FieldError::new("alias", error))?;
         let length = new.length.map(Length::new).transpose();
@@ -108,7 +119,7 @@ impl Session {
             link.options.expires_at.get_or_insert(start + span);
         }
         options::check_whole(&link)?;
-        let length = length.or(default_length).unwrap_or(Length::DEFAULT);
+        let length = length.unwrap_or(default_length);
         Ok(Draft {
             link,
             lifetime,

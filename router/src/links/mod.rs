@@ -1,10 +1,12 @@
 //! What can be done to links, and who may do it, whatever the caller's protocol.
 
+mod arrival;
 mod change;
 mod claim;
 mod courier;
 mod create;
 mod draft;
+mod import;
 mod list;
 mod meta;
 mod options;
@@ -15,9 +17,10 @@ use std::time::Duration;
 
 pub(crate) use change::{Bulk, Spent, Step};
 pub(crate) use create::Created;
+pub(crate) use import::{Arrived, Clash};
 use terse_model::{
-    AmendError, BaseUrl, Body, Key, Length, Link, OwnerId, Record, Role, TooManyRules, Version,
-    api::FieldError, clicks::Life,
+    AmendError, BaseUrl, Body, Key, Length, Link, Origin, OwnerId, Record, Role, TooManyRules,
+    Version, api::FieldError, clicks::Life,
 };
 
 use crate::{
@@ -47,6 +50,7 @@ pub(crate) struct Stored {
     pub key: Key,
     pub version: Version,
     pub link: Link,
+    pub origin: Origin,
     pub spent: u64,
     pub life: Life,
 }
@@ -59,6 +63,7 @@ pub(crate) enum LinkError {
     NotFound,
     Deleted,
     AliasTaken,
+    Clash(Clash),
     /// The link is not at a version that the caller named.
     Outdated,
     LengthUsedUp(Length),
@@ -109,6 +114,15 @@ impl Caller<'_> {
         }
     }
 
+    /// Whether it may put a link in the place of `tombstone`. A generated code is never issued twice,
+    /// not even as an alias.
+    fn may_revive(&self, tombstone: &Record) -> bool {
+        let is_blocked = matches!(tombstone.body, Body::Tombstone { blocked: true, .. });
+        let is_entitled =
+            self.role == Role::Admin || (self.owner == tombstone.owner() && !is_blocked);
+        tombstone.origin.is_chosen() && is_entitled
+    }
+
     /// The link, as far as this caller may know of it.
     fn see(&self, key: &Key, record: Option<Record>) -> Result<Stored, LinkError> {
         Stored::of(key.clone(), record.filter(|record| self.may_see(record.owner())))
@@ -120,8 +134,8 @@ impl Stored {
         let record = record.ok_or(LinkError::NotFound)?;
         let life = Life::of(&record);
         match record {
-            Record { body: Body::Link(link), version, spent, .. } => {
-                Ok(Self { key, version, link, spent, life })
+            Record { body: Body::Link(link), version, origin, spent, .. } => {
+                Ok(Self { key, version, link, origin, spent, life })
             }
             Record { body: Body::Tombstone { .. }, .. } => Err(LinkError::Deleted),
         }

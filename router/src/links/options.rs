@@ -1,4 +1,4 @@
-//! The one judge of what a link may hold, for creates and edits alike.
+//! The one judge of what a link may hold, for creates, edits and imports alike.
 
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ const MAX_CONDITIONS: usize = 256;
 const MAX_WEIGHT: u32 = 1_000_000;
 
 /// The largest whole number that every JSON reader keeps exact.
-const MAX_VISITS: u64 = (1 << 53) - 1;
+pub(super) const MAX_COUNT: u64 = (1 << 53) - 1;
 
 /// Values that have been checked, for the fields that are to be set. An inner `None` clears one.
 pub(super) struct Changes {
@@ -225,8 +225,8 @@ fn tags(texts: Vec<String>) -> Result<Vec<Tag>, FieldError> {
 }
 
 fn max_visits(limit: u64) -> Result<u64, FieldError> {
-    let refusal = || FieldError::new("max_visits", format!("must be from 1 to {MAX_VISITS}"));
-    (1..=MAX_VISITS).contains(&limit).then_some(limit).ok_or_else(refusal)
+    let refusal = || FieldError::new("max_visits", format!("must be from 1 to {MAX_COUNT}"));
+    (1..=MAX_COUNT).contains(&limit).then_some(limit).ok_or_else(refusal)
 }
 
 fn password(text: String) -> Result<String, FieldError> {

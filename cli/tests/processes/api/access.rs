@@ -20,11 +20,11 @@ fn case(operation: &str) -> (&'static str, Value, [u16; 3]) {
     let none = Value::Null;
     match operation {
         "create_link" => ("", json!({"url": PAGE, "alias": "hers"}), [401, 403, 409]),
-        "create_batch" => ("", json!({"links": []}), [401, 403, 200]),
+        "create_batch" | "import_links" => ("", json!({"links": []}), [401, 403, 200]),
         "read_link" | "draw_qr" | "read_link_stats" => ("", none, [401, 200, 404]),
         "edit_link" => ("", json!({"disabled": true}), [401, 403, 404]),
         "delete_link" => ("", none, [401, 403, 404]),
-        "list_links" | "read_stats" => ("?owner=ann", none, [401, 200, 403]),
+        "list_links" | "export_links" | "read_stats" => ("?owner=ann", none, [401, 200, 403]),
         "change_links" => ("", json!({"action": "delete", "owner": "ann"}), [401, 403, 403]),
         "read_me" | "list_domains" | "read_domain" => ("", none, FOR_ANY_KEY),
         "create_key" => ("", json!({"owner": "bob", "role": "admin"}), FOR_ADMINS),
@@ -95,7 +95,7 @@ async fn every_route_lets_in_only_those_whom_it_should() {
             operations += 1;
         }
     }
-    assert!(operations >= 26, "{operations}");
+    assert!(operations >= 28, "{operations}");
     assert_eq!(state().await, before);
 
     a_tag_reaches_only_the_callers_own_links(&ann, &bob, &admin).await;

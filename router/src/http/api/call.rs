@@ -97,11 +97,11 @@ pub(super) fn answer_empty(status: StatusCode) -> Answer {
 pub(super) fn max_body(action: Action) -> Option<usize> {
     use Action::*;
     match action {
-        CreateBatch | SetRules => Some(body::MAX_BATCH_BYTES),
+        CreateBatch | ImportLinks | SetRules => Some(body::MAX_BATCH_BYTES),
         CreateLink | EditLink | ChangeLinks | CreateKey | CreateDomain | EditDomain
         | CreateReport | ResolveReport => Some(body::MAX_ITEM_BYTES),
-        ReadLink | DeleteLink | ListLinks | DrawQr | ReadLinkStats | ReadStats | ReadMe
-        | ListKeys | RevokeKey | ListDomains | ReadDomain | DeleteDomain | ListRules
+        ReadLink | DeleteLink | ListLinks | ExportLinks | DrawQr | ReadLinkStats | ReadStats
+        | ReadMe | ListKeys | RevokeKey | ListDomains | ReadDomain | DeleteDomain | ListRules
         | DeleteRule | ListReports => None,
     }
 }

@@ -56,7 +56,7 @@ pub(super) async fn create_batch(State(api): Api, request: Request) -> Answer {
         let new = item.and_then(NewLink::from_json);
         let new =
             new.and_then(|mut new| query::join_domain(&mut new.domain, &domain).map(|()| new));
-        call.room.grow(new.as_ref().map_or(0, room::for_lists_of))?;
+        call.room.grow(new.as_ref().map_or(0, |new| room::for_lists(&new.tags, &new.targets)))?;
         links.push(new);
     }
     drop(body);

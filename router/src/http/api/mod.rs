@@ -17,6 +17,7 @@ mod reports;
 mod room;
 mod rules;
 mod stats;
+mod transfer;
 
 use std::sync::Arc;
 
@@ -48,6 +49,8 @@ fn described() -> OpenApiRouter<Arc<Context>> {
         .routes(routes!(links::read, links::edit, links::delete))
         .routes(routes!(qr::draw))
         .routes(routes!(lists::change))
+        .routes(routes!(transfer::import))
+        .routes(routes!(transfer::export))
         .routes(routes!(stats::of_link))
         .routes(routes!(stats::of_group))
         .routes(routes!(keys::me))

@@ -30,6 +30,12 @@ pub(super) fn number(name: &str, value: Option<String>) -> Result<Option<usize>,
     Ok(Some(digits.parse().unwrap_or(usize::MAX)))
 }
 
+pub(super) fn flag(name: &str, value: Option<String>) -> Result<bool, FieldError> {
+    value.map_or(Ok(false), |it| {
+        it.parse().map_err(|_| FieldError::new(name, "must be true or false"))
+    })
+}
+
 /// An empty cursor is the start, as a loop's first turn or a form sends it.
 pub(super) fn paging([limit, cursor]: [Option<String>; 2]) -> Result<Paging, FieldError> {
     Ok(Paging { limit: number("limit", limit)?, cursor: cursor.filter(|it| !it.is_empty()) })

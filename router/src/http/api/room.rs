@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use terse_model::{Link, OwnerId, api::NewLink};
+use terse_model::{Link, OwnerId, api::Target};
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit},
     time::timeout,
@@ -44,11 +44,11 @@ pub(super) fn for_batch(links: usize, body: usize) -> usize {
 }
 
 /// What the lists of a link take, whose items may be far larger than their JSON.
-pub(super) fn for_lists_of(link: &NewLink) -> usize {
+pub(super) fn for_lists(tags: &[String], targets: &[Target]) -> usize {
     const TEXT: usize = 2 * size_of::<String>();
     let conditions =
-        link.targets.iter().map(|it| it.device.len() + it.country.len() + it.language.len());
-    TEXT * (link.tags.len() + 8 * link.targets.len() + conditions.sum::<usize>())
+        targets.iter().map(|it| it.device.len() + it.country.len() + it.language.len());
+    TEXT * (tags.len() + 8 * targets.len() + conditions.sum::<usize>())
 }
 
 /// What rules take besides their body: the rule, its pattern, and its line of the audit log.

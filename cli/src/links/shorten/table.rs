@@ -1,0 +1,163 @@
+//! `terse shorten --file`.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde_json::json;
+use terse_client::{BatchResult, NewLink, PortableLink};
+use terse_sheets::{Content, Entry, Landing, Purpose, Sheet, Shortened};
+
+use super::{MAX_PROTECTED, create, key_of_call};
+use crate::output::{self, Meter, Output, count};
+use crate::session::Session;
+use crate::transfer::{Batches, OutFile, ReadingArgs};
+
+pub struct Job {
+    pub session: Session,
+    /// What the flags say of every link.
+    pub model: NewLink,
+    pub key: Option<String>,
+}
+
+/// What becomes of a row.
+enum Fate {
+    /// It is blank, or has its short link already.
+    Kept,
+    Shortened(String),
+    Failed(String),
+}
+
+#[derive(Default)]
+struct Tally {
+    shortened: u64,
+    failed: u64,
+}
+
+impl Job {
+    pub async fn run(
+        self,
+        reading: ReadingArgs,
+        file: &Path,
+        to: Option<&Path>,
+        output: Output,
+    ) -> Result<()> {
+        let survey = Arc::new(reading.open(file, Purpose::Shorten)?.survey(Landing::default())?);
+        let mut out = OutFile::create(to, 0o666)?;
+        // With --json, standard output has a line for each row in place of the table.
+        let is_hidden = output.is_json() && matches!(out, OutFile::Standard);
+        let sink: Box<dyn Write> =
+            if is_hidden { Box::new(io::sink()) } else { Box::new(&mut out) };
+        let mut table = Shortened::new(&survey.sheet, sink)?;
+        let mut batches =
+            Batches::read(Arc::clone(&survey), MAX_PROTECTED, self.model.password.is_some());
+
+        let (mut tally, mut meter, mut stopped) = (Tally::default(), Meter::new(), None);
+        for call in 0.. {
+            let Some(batch) = batches.next().await.transpose()? else { break };
+            if call > 0 && stopped.is_none() {
+                meter.show(format_args!(
+                    "{} of {} rows",
+                    tally.shortened + tally.failed,
+                    survey.rows
+                ));
+            }
+            // The rest is still written, so that the table is whole and can be shortened again.
+            let fates = match stopped {
+                None => self
+                    .shorten(&survey.sheet, &batch, call)
+                    .await
+                    .map_err(|it| stopped = Some(it))
+                    .ok(),
+                Some(_) => None,
+            };
+            let fates = fates.into_iter().flatten().chain(std::iter::repeat_with(|| Fate::Kept));
+            for (Entry { row, .. }, fate) in batch.iter().zip(fates) {
+                let short_url = tally.add(row.line, &fate, &meter, output)?;
+                table.write(row, short_url).context("cannot write the table")?;
+            }
+            table.flush().context("cannot write the table")?;
+        }
+        table.finish().context("cannot write the table")?;
+        out.finish()?;
+        drop(meter);
+
+        let Tally { shortened, failed } = tally;
+        output::tell(format_args!("Shortened {}.", count(shortened, "row")));
+        let again = "shorten the table that came out to try those again";
+        if let Some(error) = stopped {
+            return Err(anyhow!("{error}; the other rows have no short_url, so {again}"));
+        }
+        ensure!(failed == 0, "{} failed, with an empty short_url; {again}", count(failed, "row"));
+        Ok(())
+    }
+
+    async fn shorten(&self, sheet: &Sheet, batch: &[Entry], call: usize) -> Result<Vec<Fate>> {
+        let wanted = |entry: &Entry| match &entry.content {
+            _ if sheet.short_url(&entry.row).is_some() => Err(Fate::Kept),
+            Content::Links { links, .. } => {
+                links.first().map(|it| self.request(it)).ok_or(Fate::Kept)
+            }
+            Content::Fault(cause) => Err(Fate::Failed(cause.clone())),
+            Content::Nothing => Err(Fate::Kept),
+        };
+        let wanted = Vec::from_iter(batch.iter().map(wanted));
+        let links = Vec::from_iter(wanted.iter().flatten().cloned());
+        let key = key_of_call(self.key.as_deref(), call);
+        let mut results = match links.is_empty() {
+            true => Vec::new().into_iter(),
+            false => create(&self.session, &links, key.as_deref()).await?.into_iter(),
+        };
+        let fate = |wanted: Result<NewLink, Fate>| match wanted.map(|_| results.next()) {
+            Ok(Some(BatchResult::Link(link))) => Fate::Shortened(link.short_url),
+            Ok(Some(BatchResult::Error(problem))) => Fate::Failed(problem.detail),
+            Ok(None) => unreachable!("the client has checked that each link has a result"),
+            Err(fate) => fate,
+        };
+        Ok(wanted.into_iter().map(fate).collect())
+    }
+
+    /// A cell outranks a flag, but tags add up.
+    fn request(&self, row: &PortableLink) -> NewLink {
+        let (row, model) = (row.clone(), self.model.clone());
+        NewLink {
+            url: row.url,
+            length: model.length.filter(|_| row.code.is_none()),
+            alias: row.code,
+            title: row.title.or(model.title),
+            tags: [row.tags, model.tags].concat(),
+            starts_at: row.starts_at.or(model.starts_at),
+            expires_in: model.expires_in.filter(|_| row.expires_at.is_none()),
+            expires_at: row.expires_at.or(model.expires_at),
+            max_visits: row.max_visits.or(model.max_visits),
+            ..model
+        }
+    }
+}
+
+impl Tally {
+    /// Returns the row's new short link.
+    fn add<'a>(
+        &mut self,
+        line: u64,
+        fate: &'a Fate,
+        meter: &Meter,
+        output: Output,
+    ) -> Result<Option<&'a str>> {
+        match fate {
+            Fate::Kept => {}
+            Fate::Shortened(short_url) => {
+                self.shortened += 1;
+                output.json_only(&json!({"line": line, "short_url": short_url}))?;
+                return Ok(Some(short_url));
+            }
+            Fate::Failed(cause) => {
+                self.failed += 1;
+                output.json_only(&json!({"line": line, "error": cause}))?;
+                meter.aside(|| output::tell(format_args!("line {line}: {cause}")));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,12 @@
+//! The commands that read and write files of links. The formats are in `terse-sheets`.
+
+mod batches;
+pub mod export;
+pub mod import;
+mod outfile;
+mod reading;
+mod refused;
+
+pub use self::batches::Batches;
+pub use self::outfile::OutFile;
+pub use self::reading::ReadingArgs;

@@ -1,0 +1,257 @@
+//! Import, export and `shorten --file`, through the command and real clusters.
+
+mod commands;
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+use terse_client::{
+    Client, ImportOptions, ImportResult, LinkPatch, LinkQuery, NewDomain, NewKey, NewLink,
+    PortableLink, Role, Target,
+};
+use terse_rig::{Launch, Yard, until};
+
+use crate::bed::{self, Bed, create_links, new_url, redirects};
+use crate::dev::{Dev, terse};
+
+const FLAGS: [&str; 4] = ["--base-url", "https://sho.example", "--rate-limits", "off"];
+
+fn against(yard: &Yard, url: &str, key: &str) -> Launch {
+    terse(yard).env("TERSE_URL", url).env("TERSE_KEY", key)
+}
+
+/// Runs a command that must succeed, and returns its output.
+async fn run(yard: &Yard, launch: Launch) -> Result<String> {
+    let output = yard.run(&launch).await?;
+    ensure!(output.status.success(), "{launch}: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+async fn import(yard: &Yard, terse: &Launch, file: &Path) -> Result<Value> {
+    let tally = run(yard, terse.clone().args(["import", "--json"]).args([file])).await?;
+    Ok(serde_json::from_str(&tally)?)
+}
+
+async fn everything(client: &Client) -> Result<Vec<PortableLink>> {
+    let mut links = client.export(&LinkQuery::default()).all().await?;
+    links.sort_by(|a, b| a.short_url.cmp(&b.short_url));
+    Ok(links)
+}
+
+#[tokio::test]
+async fn every_sample_gives_its_expected_links() -> Result<()> {
+    let yard = Yard::new()?;
+    let dev = Dev::start(&yard, &FLAGS).await?;
+    let (client, terse) = (dev.client(), against(&yard, &dev.url, &dev.key));
+    let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../sheets/samples");
+    let expected: Value = serde_json::from_slice(&fs::read(samples.join("expected.json"))?)?;
+    assert_eq!(expected.as_object().unwrap().len() + 1, fs::read_dir(&samples)?.count());
+
+    for (name, links) in expected.as_object().unwrap() {
+        let links = links.as_array().unwrap();
+        assert_eq!(
+            import(&yard, &terse, &samples.join(name)).await?["created"],
+            links.len(),
+            "{name}"
+        );
+        assert_eq!(
+            import(&yard, &terse, &samples.join(name)).await?["unchanged"],
+            links.len(),
+            "{name}"
+        );
+        for link in links {
+            let code = link["code"].as_str().unwrap();
+            let stored = serde_json::to_value(client.get(code).await?.link)?;
+            for (field, mut value) in link.as_object().unwrap().clone() {
+                // A link's tags are a set.
+                value
+                    .as_array_mut()
+                    .into_iter()
+                    .for_each(|tags| tags.sort_by_key(Value::to_string));
+                assert_eq!(stored[&field], value, "{name}: {field} of {code}");
+            }
+            let visit = client.visit(code).await?;
+            let leads_to = link["url"].as_str().filter(|_| link["disabled"] != true);
+            assert_eq!(visit.location.as_deref(), leads_to, "{name}: {code}");
+        }
+    }
+    assert_eq!(client.get("autumn-menu").await?.link.clicks, Some(0));
+    // A capital falls back to an alias, never to an imported code.
+    assert_eq!(client.visit("Docs").await?.status, 404);
+    Ok(())
+}
+
+async fn fill(dev: &Dev) -> Result<()> {
+    let admin = dev.client();
+    let key = admin.create_key(&NewKey::new("ann", Role::Editor)).await?.key;
+    let (ann, plain) = (bed::client_of(&dev.url, &key), || NewLink::new(new_url()));
+    let named = |alias: &str| NewLink { alias: Some(alias.into()), ..plain() };
+    create_links(&ann, 1100).await;
+    ann.create(&NewLink { password: Some("open sesame".into()), ..named("secret") }).await?;
+    ann.create(&NewLink { max_visits: Some(2), ..named("twice") }).await?;
+    admin
+        .create(&NewLink {
+            domain: Some("go.example".into()),
+            title: Some("=HYPERLINK(\"x\", 'é')".into()),
+            tags: vec!["a,b".into(), "+1".into()],
+            starts_at: Some("2001-01-01T00:00:00Z".parse()?),
+            expires_at: Some("2002-01-01T00:00:00Z".parse()?),
+            redirect: Some(308),
+            forward_query: Some(true),
+            fallback_url: Some(new_url()),
+            targets: vec![Target {
+                country: vec!["DE".into()],
+                weight: Some(3),
+                ..Target::new(new_url())
+            }],
+            ..named("-größe")
+        })
+        .await?;
+    ann.create(&named("bad")).await?;
+    admin
+        .edit(
+            "bad",
+            &LinkPatch { blocked: Some(true), disabled: Some(true), ..LinkPatch::default() },
+            None,
+        )
+        .await?;
+    let old =
+        PortableLink { code: Some("1".into()), clicks: Some(40), ..PortableLink::new(new_url()) };
+    admin.import(&[old], ImportOptions::default()).await?;
+
+    let browser = reqwest::Client::builder()
+        .user_agent("Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0");
+    let browser = browser.redirect(reqwest::redirect::Policy::none()).build()?;
+    for code in ["twice", "1"] {
+        assert_eq!(browser.get(format!("{}/{code}", dev.url)).send().await?.status(), 302);
+    }
+    until("the clicks to be counted", async || {
+        let clicks = [admin.get("1").await?.link.clicks, admin.get("twice").await?.link.clicks];
+        ensure!(clicks == [Some(41), Some(1)], "{clicks:?}");
+        Ok(())
+    })
+    .await
+}
+
+#[tokio::test]
+async fn an_export_gives_an_empty_cluster_the_same_links() -> Result<()> {
+    let start = async |yard| {
+        let dev = Dev::start(yard, &FLAGS).await?;
+        dev.client().create_domain(&NewDomain::new("go.example")).await?;
+        anyhow::Ok(dev)
+    };
+    let yards = [Yard::new()?, Yard::new()?, Yard::new()?];
+    let old = start(&yards[0]).await?;
+    fill(&old).await?;
+    let original = everything(&old.client()).await?;
+    assert_eq!(original.len(), 1105);
+    assert!(original.iter().any(|link| link.password_hash.is_some()));
+
+    for (yard, format) in yards[1..].iter().zip(["jsonl", "csv"]) {
+        let (new, file) = (start(yard).await?, yard.folder().join("links"));
+        run(
+            yard,
+            against(yard, &old.url, &old.key)
+                .args(["export", "--format", format, "-o"])
+                .args([&file]),
+        )
+        .await?;
+        let tally = import(yard, &against(yard, &new.url, &new.key), &file).await?;
+        assert_eq!(tally["created"], original.len());
+        let client = new.client();
+        assert_eq!(everything(&client).await?, original, "{format}");
+        for code in ["secret", "twice", "bad", "1"] {
+            assert_eq!(client.get(code).await?.link, old.client().get(code).await?.link);
+        }
+
+        let visits = [client.visit("twice").await?.status, client.visit("twice").await?.status];
+        assert_eq!(visits, [302, 410]);
+        let form =
+            reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build()?;
+        let form = form
+            .post(format!("{}/secret", new.url))
+            .header("content-type", "application/x-www-form-urlencoded");
+        let opened = form.body("password=open+sesame").send().await?;
+        assert_eq!(opened.headers()["location"], client.get("secret").await?.link.url);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn generated_codes_go_round_imported_ones() -> Result<()> {
+    const IMPORTED: usize = 200;
+    let yard = Yard::new()?;
+    let (data, twin) = (yard.folder().join("data"), yard.folder().join("twin"));
+    let start = async |data: &Path| {
+        let yard = Yard::new()?;
+        let dev =
+            Dev::start(&yard, &[&FLAGS[..], &["--data", data.to_str().unwrap()]].concat()).await?;
+        anyhow::Ok((dev, yard))
+    };
+    start(&data).await?.0.process.terminate().await?;
+    run(&yard, Launch::new("cp").args(["-a"]).args([&data, &twin])).await?;
+
+    // A copy of the cluster has its key and its counters, and so foretells its codes.
+    let generate = async |client: &Client, count| create_links(client, count).await;
+    let foretold = generate(&start(&twin).await?.0.client(), IMPORTED).await;
+    let (dev, _yard) = start(&data).await?;
+    let client = dev.client();
+    let portable = |link: &terse_client::Link| PortableLink {
+        code: Some(link.code.clone()),
+        ..PortableLink::new(&link.url)
+    };
+    let (taken, free) = foretold.split_at(IMPORTED - 1);
+    let results = client
+        .import(&Vec::from_iter(taken.iter().map(portable)), ImportOptions::default())
+        .await?;
+    assert!(results.iter().all(|result| matches!(result, ImportResult::Link(_))));
+
+    let later = generate(&client, 2 * IMPORTED).await;
+    assert!(later.iter().any(|link| link.code == free[0].code), "the codes were not foretold");
+    bed::visit_all(&client, taken).await;
+    bed::visit_all(&client, &later).await;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_killed_import_is_finished_by_a_second_with_nothing_doubled() -> Result<()> {
+    const ROWS: usize = 6000;
+    let bed = Bed::start(bed::spec()).await;
+    let (client, file) = (bed.client(1), bed.yard.folder().join("links.csv"));
+    bed.await_filters(1).await;
+    // Every other row has no code, and each of those is there 30 times.
+    let row = |n: usize| match n % 2 {
+        0 => format!("c{n},https://example.com/{n},5\n"),
+        _ => format!(",https://example.com/shared/{},5\n", n % 200),
+    };
+    fs::write(&file, format!("code,url,clicks\n{}", String::from_iter((0..ROWS).map(row))))?;
+    let through =
+        |router: usize| against(&bed.yard, &bed.routers[router].url(), &bed.spec.admin_key);
+
+    let mut first =
+        bed.yard.spawn("import", through(0).args(["import", "--parallel", "1"]).args([&file]))?;
+    until("the second batch to begin", async || Ok(client.get("c1000").await?)).await?;
+    first.kill()?;
+    let tally = import(&bed.yard, &through(1), &file).await?;
+    let [created, unchanged] =
+        ["created", "unchanged"].map(|it| tally[it].as_u64().unwrap() as usize);
+    assert!(created > 0 && unchanged > 0 && created + unchanged == ROWS, "{tally}");
+
+    let links = everything(&client).await?;
+    assert_eq!(
+        HashSet::<&Option<String>>::from_iter(links.iter().map(|link| &link.code)).len(),
+        ROWS
+    );
+    assert_eq!(links.iter().filter(|link| link.url.ends_with("shared/1")).count(), 30);
+    assert!(links.len() == ROWS && links.iter().all(|link| link.clicks == Some(5)));
+    // Each router's filter has learnt of what went through the other.
+    for (router, n) in [(1, 0), (0, ROWS - 2)] {
+        let visit = bed.client(router).visit(&format!("c{n}")).await?;
+        assert!(redirects(&visit, &format!("https://example.com/{n}")), "{visit:?}");
+    }
+    assert_eq!(import(&bed.yard, &through(0), &file).await?["created"], json!(0));
+    Ok(())
+}

@@ -1,0 +1,202 @@
+//! Links as they are imported and exported.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::{
+    More, Problem, Target,
+    fields::{self, FieldError, Fields, clash},
+};
+
+/// A link with every stored field. What an export leaves out is not set.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct PortableLink {
+    #[schema(example = "https://example.com/page")]
+    pub url: String,
+    /// Without one, a code is generated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<String>,
+    /// An import ignores it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub short_url: Option<String>,
+    /// The host of a short domain, unless that is the default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub domain: Option<String>,
+    /// Only an admin may name another. One that is not known is made, without a key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub created_at: Option<Timestamp>,
+    /// Unless it has never been edited.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub updated_at: Option<Timestamp>,
+    /// By people, in all time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clicks: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disabled: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocked: Option<bool>,
+    /// Whether a person chose the code, so that a visit which capitalises it still finds it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub is_alias: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub starts_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_visits: Option<u64>,
+    /// Of `max_visits`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub visits_used: Option<u64>,
+    /// An import refuses a protected link that has neither `password` nor `password_hash`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protected: Option<bool>,
+    /// argon2id, as a PHC string. Only an admin is given it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub password_hash: Option<String>,
+    /// Never exported.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub password: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub redirect: Option<u16>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forward_query: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fallback_url: Option<String>,
+    /// Tells apart links without a code that have one owner, domain and `url`. Each key gets one link,
+    /// however often it is imported. Never exported.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub import_key: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<Target>,
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub _more: More,
+}
+
+impl PortableLink {
+    pub fn new(url: impl Into<String>) -> Self {
+        Self { url: url.into(), ..Self::default() }
+    }
+
+    /// Reads an item of an import. A field that is `null` counts as absent.
+    pub fn from_json(json: Value) -> Result<Self, FieldError> {
+        let mut object = Fields::of("link", json)?;
+        let url = object.optional("url", fields::string)?;
+        let mut link = Self {
+            url: String::new(),
+            code: object.optional("code", fields::string)?,
+            short_url: object.optional("short_url", fields::string)?,
+            domain: object.optional("domain", fields::string)?,
+            owner: object.optional("owner", fields::string)?,
+            title: object.optional("title", fields::string)?,
+            created_at: object.optional("created_at", fields::timestamp)?,
+            updated_at: object.optional("updated_at", fields::timestamp)?,
+            clicks: object.optional("clicks", fields::whole_number)?,
+            disabled: object.optional("disabled", fields::boolean)?,
+            blocked: object.optional("blocked", fields::boolean)?,
+            is_alias: object.optional("is_alias", fields::boolean)?,
+            starts_at: object.optional("starts_at", fields::timestamp)?,
+            expires_at: object.optional("expires_at", fields::timestamp)?,
+            max_visits: object.optional("max_visits", fields::whole_number)?,
+            visits_used: object.optional("visits_used", fields::whole_number)?,
+            protected: object.optional("protected", fields::boolean)?,
+            password_hash: object.optional("password_hash", fields::secret)?,
+            password: object.optional("password", fields::secret)?,
+            redirect: object.optional("redirect", fields::whole_number)?,
+            forward_query: object.optional("forward_query", fields::boolean)?,
+            fallback_url: object.optional("fallback_url", fields::string)?,
+            import_key: object.optional("import_key", fields::string)?,
+            tags: object.optional("tags", fields::strings)?.unwrap_or_default(),
+            targets: object.objects("targets", Target::from_json)?.unwrap_or_default(),
+            _more: More(()),
+        };
+        object.finish()?;
+        link.url = fields::required("url", url)?;
+        if link.password.is_some() && link.password_hash.is_some() {
+            return Err(clash("password", "password_hash"));
+        }
+        Ok(link)
+    }
+}
+
+impl fmt::Debug for PortableLink {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fields::debug_without_password("PortableLink", self, f)
+    }
+}
+
+/// The query string of an import.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct ImportOptions {
+    /// A link that exists takes the fields that are given, and one that was deleted comes back.
+    pub overwrite: bool,
+    /// Says what would happen, and changes nothing.
+    pub dry_run: bool,
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub _more: More,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ImportOutcome {
+    Created,
+    /// It was there already.
+    Unchanged,
+    Overwritten,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Imported {
+    /// `null` if a dry run would have generated it.
+    #[schema(required)]
+    pub code: Option<String>,
+    pub outcome: ImportOutcome,
+}
+
+impl Imported {
+    pub fn new(code: Option<String>, outcome: ImportOutcome) -> Self {
+        Self { code, outcome }
+    }
+}
+
+/// What became of one item of an import. A conflict has the status 409.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ImportResult {
+    Link(Imported),
+    Error(Problem),
+}
+
+/// In the order of the items.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct ImportResults {
+    pub results: Vec<ImportResult>,
+}
+
+/// Links, newest first. A page may be short, or empty, and yet not be the last.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct ExportPage {
+    pub links: Vec<PortableLink>,
+    /// The `cursor` of the next page, or `null` after the last.
+    #[schema(required)]
+    pub next: Option<String>,
+}
+
+impl ExportPage {
+    pub fn new(links: Vec<PortableLink>, next: Option<String>) -> Self {
+        Self { links, next }
+    }
+}

@@ -1,0 +1,113 @@
+//! Imports and exports.
+
+use std::collections::HashMap;
+
+use http::StatusCode;
+use terse_model::{
+    Amendment, OwnerId, OwnerName, Role,
+    api::{
+        ExportPage, FieldError, ImportOptions, ImportOutcome, Imported, LinkQuery, PortableLink,
+    },
+};
+
+use super::{Action, Agent, Ending, Refusal, subject::Subject};
+use crate::{
+    cluster::Cause,
+    links::{Arrived, LinkError, Stored},
+};
+
+/// Stands in a dry run for an owner that a real one would make.
+const OWNER_TO_BE: OwnerId = OwnerId(u32::MAX);
+
+impl Agent<'_> {
+    /// A result for each link, in order.
+    pub async fn import_links(
+        &self,
+        links: Vec<Result<PortableLink, FieldError>>,
+        options: ImportOptions,
+    ) -> Result<Vec<Result<Imported, Refusal>>, Refusal> {
+        self.permit(Action::ImportLinks)?;
+        let count = links.iter().flatten().count();
+        self.shared.limits.create(self.key, self.client, count.try_into().unwrap_or(u32::MAX))?;
+        if !options.dry_run {
+            self.audit.begin([Subject::Count { count }]);
+        }
+        let (mut owned, mut owners) = (Vec::with_capacity(links.len()), HashMap::new());
+        for link in links {
+            let with_owner = async {
+                let mut link = link?;
+                let Some(name) = link.owner.take() else { return Ok((link, None)) };
+                let owner = match owners.get(&name) {
+                    Some(known) => *known,
+                    None => self.owner_of_import(&name, options).await?,
+                };
+                owners.insert(name, owner);
+                Ok((link, Some(owner)))
+            };
+            match with_owner.await {
+                // Each of the other items would wait as long.
+                Err(LinkError::Unavailable(failure)) => return Err(Refusal::Unavailable(failure)),
+                item => owned.push(item),
+            }
+        }
+        let results = self.session.import(self.caller(), owned, options).await?;
+
+        let (mut made, mut overwritten) = (Vec::new(), Vec::new());
+        let result = |(item, result)| match result {
+            Ok(Arrived { key, outcome }) => {
+                let names = key.iter().filter(|_| !options.dry_run).map(|key| self.name(key));
+                match outcome {
+                    ImportOutcome::Created => made.extend(names),
+                    ImportOutcome::Overwritten => overwritten.extend(names),
+                    ImportOutcome::Unchanged => {}
+                }
+                Ok(Imported::new(key.map(|key| key.code.to_string()), outcome))
+            }
+            Err(error) => {
+                let refusal = Refusal::from(error);
+                self.audit.settle([Subject::Item { item }], &refusal.ending());
+                Err(refusal)
+            }
+        };
+        let results = results.into_iter().enumerate().map(result).collect();
+        self.audit.settle(Subject::links("import", made), &Ending::of(StatusCode::CREATED));
+        self.audit.settle(Subject::links("overwrite", overwritten), &Ending::of(StatusCode::OK));
+        self.audit.leave_to_parts();
+        Ok(results)
+    }
+
+    async fn owner_of_import(
+        &self,
+        name: &str,
+        options: ImportOptions,
+    ) -> Result<OwnerId, LinkError> {
+        let name = OwnerName::parse(name).map_err(|error| FieldError::new("owner", error))?;
+        let known = || self.with_registry(|registry| registry.owner_named(&name));
+        match known() {
+            Some(owner) if owner == self.owner || self.role == Role::Admin => Ok(owner),
+            None if self.role == Role::Admin && options.dry_run => Ok(OWNER_TO_BE),
+            None if self.role == Role::Admin => {
+                self.session.amend(Amendment::AddOwner(name.clone())).await?;
+                Ok(known().ok_or(Cause::NoLeader)?)
+            }
+            _ => Err(LinkError::Forbidden("only an admin may name another owner")),
+        }
+    }
+
+    /// Unlike a list, it fails if a link's clicks cannot be read.
+    pub async fn export_links(&self, query: LinkQuery) -> Result<ExportPage, Refusal> {
+        self.permit(Action::ExportLinks)?;
+        let (links, next) = self.page(query).await?;
+        let totals = self.session.totals(links.iter().map(Stored::subject).collect()).await;
+        let export = |(stored, counted): (&Stored, Result<u64, _>)| {
+            let Stored { key, link, origin, spent, .. } = stored;
+            let hash = link.options.password.as_ref().filter(|_| self.role == Role::Admin);
+            Ok::<_, Cause>(PortableLink {
+                clicks: Some(stored.with_imported(counted?)),
+                password_hash: hash.map(|hash| hash.0.clone()),
+                ..self.describe(|it| it.portable(key, link, *origin, *spent))
+            })
+        };
+        Ok(ExportPage::new(links.iter().zip(totals).map(export).collect::<Result<_, _>>()?, next))
+    }
+}

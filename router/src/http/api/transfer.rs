@@ -1,0 +1,92 @@
+//! `/import` and `/export`.
+
+use axum::extract::{Request, State};
+use terse_model::api::{
+    ExportPage, Import, ImportOptions, ImportResult, ImportResults, LinkQuery, MAX_BATCH, MAX_PAGE,
+    PortableLink,
+};
+
+use super::{
+    Answer, Api,
+    body::Listed,
+    call::{Call, JSON},
+    document::OnDomain,
+    problem::Problem,
+    query, room,
+};
+use crate::agent::{Action, Paging};
+
+/// Import links
+///
+/// Each keeps its code. One that is refused does not stop the rest, and the same call can be made
+/// again at any time. At most 32 may have a `password`.
+#[utoipa::path(
+    post, path = "/api/v1/import", tag = "links", operation_id = Action::ImportLinks.name(),
+    params(
+        OnDomain,
+        ("overwrite" = Option<bool>, Query, nullable = false, description = "A link that exists takes the fields that are given, and one that was deleted comes back"),
+        ("dry_run" = Option<bool>, Query, nullable = false, description = "Say what would happen, and change nothing"),
+    ),
+    request_body = Import,
+    responses((status = 200, description = "A result for each link, in order", body = ImportResults)),
+)]
+pub(super) async fn import(State(api): Api, request: Request) -> Answer {
+    let names = ["domain", "overwrite", "dry_run"];
+    let (mut call, [domain, overwrite, dry_run]) =
+        Call::admit(&api, request, Action::ImportLinks, names).await?;
+    let options = ImportOptions {
+        overwrite: query::flag("overwrite", overwrite)?,
+        dry_run: query::flag("dry_run", dry_run)?,
+        ..ImportOptions::default()
+    };
+    let body = std::mem::take(&mut call.body);
+    let items = Listed::read(&body, "links", MAX_BATCH)?.items("link")?;
+    call.room.grow(room::for_batch(items.len(), body.len()))?;
+    let mut links = Vec::with_capacity(items.len());
+    for item in items {
+        let link = item.and_then(PortableLink::from_json);
+        let link = link.and_then(|mut it| query::join_domain(&mut it.domain, &domain).map(|()| it));
+        call.room.grow(link.as_ref().map_or(0, |it| room::for_lists(&it.tags, &it.targets)))?;
+        links.push(link);
+    }
+    drop(body);
+
+    let results = call.agent.import_links(links, options).await?.into_iter().map(|it| match it {
+        Ok(link) => ImportResult::Link(link),
+        Err(refusal) => ImportResult::Error(Problem::from(refusal).into()),
+    });
+    let json = serde_json::to_vec(&ImportResults { results: results.collect() });
+    call.answer_with(JSON, json.expect("answers are JSON")).map_err(|_| Problem::out_of_room(true))
+}
+
+/// Export links
+///
+/// With every stored field, newest first. Go on until `next` is null.
+#[utoipa::path(
+    get, path = "/api/v1/export", tag = "links", operation_id = Action::ExportLinks.name(),
+    params(
+        ("tag" = Option<String>, Query, nullable = false),
+        ("q" = Option<String>, Query, nullable = false, description = "Words that must all occur in the code, destination, title or tags"),
+        ("owner" = Option<String>, Query, nullable = false, description = "For admins, who without it get everybody's links"),
+        ("domain" = Option<String>, Query, nullable = false, description = "Without it, the links of all domains"),
+        ("limit" = Option<u32>, Query, nullable = false, minimum = 1, maximum = 1000, description = "1000 unless given"),
+        ("cursor" = Option<String>, Query, nullable = false, description = "The `next` of the page before"),
+    ),
+    responses(
+        (status = 200, description = "A page of links", body = ExportPage),
+        (status = 403, description = "Only an admin may name another owner"),
+    ),
+)]
+pub(super) async fn export(State(api): Api, request: Request) -> Answer {
+    let names = ["tag", "q", "owner", "domain", "limit", "cursor"];
+    let (call, [tag, q, owner, domain, limit, cursor]) =
+        Call::admit(&api, request, Action::ExportLinks, names).await?;
+    let Paging { limit, cursor } = query::paging([limit, cursor])?;
+    let limit = limit.unwrap_or(MAX_PAGE);
+    let _turn = api.worker.rooms.turn(call.agent.owner()).await?;
+    let _room = api.worker.rooms.for_page(limit.min(MAX_PAGE), call.agent.sources()).await?;
+    let query =
+        LinkQuery { tag, q, owner, domain, limit: Some(limit), cursor, ..LinkQuery::default() };
+    let page = call.agent.export_links(query).await?;
+    call.answer_page(&page)
+}

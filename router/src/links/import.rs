@@ -1,0 +1,198 @@
+//! Imports. Each item may be sent any number of times: one with a code finds its link under that
+//! code, and one without finds it through a claim.
+
+use futures_util::future::join_all;
+use terse_model::{
+    Action, Key, Length, Link, NoteId, Origin, OwnerId, Record, RequestId, Version, Write,
+    api::{ImportOptions, ImportOutcome, PortableLink},
+};
+
+use super::{
+    Caller, LinkError,
+    arrival::{Arrival, Name},
+    courier::Courier,
+    create::PasswordBudget,
+    draft::Naming,
+};
+use crate::worker::Session;
+
+pub(crate) struct Arrived {
+    /// `None` if a dry run would have generated it.
+    pub key: Option<Key>,
+    pub outcome: ImportOutcome,
+}
+
+/// What is in an item's way.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub(crate) enum Clash {
+    #[error("code: exists with another destination; overwrite to replace that")]
+    Elsewhere,
+    #[error("code: its link has been deleted here; overwrite to bring it back")]
+    Deleted,
+    #[error("code: is taken")]
+    Taken,
+}
+
+impl From<Clash> for LinkError {
+    fn from(clash: Clash) -> Self {
+        Self::Clash(clash)
+    }
+}
+
+impl Session {
+    /// Each link comes with the owner that it names. Returns a result for each, in order.
+    pub async fn import(
+        &self,
+        caller: Caller<'_>,
+        links: Vec<Result<(PortableLink, Option<OwnerId>), LinkError>>,
+        options: ImportOptions,
+    ) -> Result<Vec<Result<Arrived, LinkError>>, LinkError> {
+        caller.check_may_write()?;
+        let (mut arrivals, mut passwords) =
+            (Vec::with_capacity(links.len()), PasswordBudget::default());
+        for link in links {
+            let check = async {
+                let (link, owner) = link?;
+                passwords.take(&link.password)?;
+                self.arrival(caller, link, owner).await
+            };
+            arrivals.push(check.await);
+            // Visits on this thread would otherwise wait for the whole batch.
+            tokio::task::consume_budget().await;
+        }
+        let import = &Import { courier: Courier::new(self), caller, options };
+        let each = arrivals.into_iter().map(|arrival| async move {
+            let arrival = arrival?;
+            match &arrival.name {
+                Name::Kept(code, origin) => {
+                    let key = Key { domain: arrival.domain, code: code.clone() };
+                    let outcome = import.keep(&arrival, &key, *origin).await?;
+                    Ok(Arrived { key: Some(key), outcome })
+                }
+                // Boxed, so that the future of each link with a code stays small.
+                Name::Generated(length, id) => {
+                    Box::pin(import.generate(&arrival, *length, *id)).await
+                }
+            }
+        });
+        Ok(import.courier.serve(join_all(each)).await)
+    }
+}
+
+struct Import<'a> {
+    courier: Courier<'a>,
+    caller: Caller<'a>,
+    options: ImportOptions,
+}
+
+impl Import<'_> {
+    async fn keep(
+        &self,
+        arrival: &Arrival,
+        key: &Key,
+        origin: Origin,
+    ) -> Result<ImportOutcome, LinkError> {
+        // Most codes are free, so a real run writes without having looked.
+        let mut found = if self.options.dry_run { self.read(key).await? } else { None };
+        loop {
+            self.courier.check_time()?;
+            let over = found.as_ref().map(|record| record.version);
+            let Some((link, outcome)) = self.judge(arrival, found)? else {
+                return Ok(ImportOutcome::Unchanged);
+            };
+            if self.options.dry_run {
+                return Ok(outcome);
+            }
+            let action = Action::Import { origin, over, link, spent: arrival.spent };
+            match self.write(key, self.courier.session.next_request(), action).await? {
+                Ok(_) => return Ok(outcome),
+                Err(in_the_way) => found = in_the_way,
+            }
+        }
+    }
+
+    /// What to write in the place of `found`, if anything.
+    fn judge(
+        &self,
+        arrival: &Arrival,
+        found: Option<Box<Record>>,
+    ) -> Result<Option<(Link, ImportOutcome)>, LinkError> {
+        let new = || Ok(Some((arrival.link.clone(), ImportOutcome::Created)));
+        let Some(record) = found else { return new() };
+        match record.link() {
+            None if !self.caller.may_revive(&record) => Err(Clash::Taken.into()),
+            None if self.options.overwrite => new(),
+            None => Err(Clash::Deleted.into()),
+            Some(link) if !self.caller.may_see(link.owner) => Err(Clash::Taken.into()),
+            Some(link) if self.options.overwrite => {
+                Ok(arrival.over(self.caller, link)?.map(|link| (link, ImportOutcome::Overwritten)))
+            }
+            Some(link) if link.destination == arrival.link.destination => Ok(None),
+            Some(_) => Err(Clash::Elsewhere.into()),
+        }
+    }
+
+    async fn generate(
+        &self,
+        arrival: &Arrival,
+        length: Length,
+        claim: NoteId,
+    ) -> Result<Arrived, LinkError> {
+        let (courier, mut failed) = (&self.courier, Vec::new());
+        let created = |key| Ok(Arrived { key, outcome: ImportOutcome::Created });
+        loop {
+            let (promise, is_own) = if self.options.dry_run {
+                match courier.promised(claim).await?.filter(|_| failed.is_empty()) {
+                    Some(promise) => (promise, false),
+                    None => return created(None),
+                }
+            } else {
+                let (offer, id) =
+                    courier.offer(arrival.domain, &Naming::Generated(length), None).await?;
+                let promise = courier.claim_row(claim, &offer, &failed).await?;
+                let is_own = promise == offer;
+                if let Some((length, id)) = id.filter(|_| !is_own) {
+                    courier.session.cluster().blocks.put_back(length, id);
+                }
+                (promise, is_own)
+            };
+            let found = if is_own { None } else { self.read(&promise.key).await? };
+            match found.map(|record| (promise.has_made(&record), record.link().is_some())) {
+                Some((true, true)) => {
+                    return Ok(Arrived {
+                        key: Some(promise.key),
+                        outcome: ImportOutcome::Unchanged,
+                    });
+                }
+                Some((true, false)) if !self.options.overwrite => return Err(Clash::Deleted.into()),
+                // It is to be made again, or a chosen code is in its way. Either takes a new code.
+                Some(_) => {}
+                None if self.options.dry_run => return created(None),
+                None => {
+                    let (link, spent) = (arrival.link.clone(), arrival.spent);
+                    let action =
+                        Action::Import { origin: Origin::Generated, over: None, link, spent };
+                    if self.write(&promise.key, promise.request, action).await?.is_ok() {
+                        return created(Some(promise.key));
+                    }
+                }
+            }
+            failed.push(promise.request);
+        }
+    }
+
+    async fn read(&self, key: &Key) -> Result<Option<Box<Record>>, LinkError> {
+        let Courier { session, deadline, .. } = self.courier;
+        Ok(Box::pin(session.read(key, deadline)).await?.map(Box::new))
+    }
+
+    async fn write(
+        &self,
+        key: &Key,
+        request: RequestId,
+        action: Action,
+    ) -> Result<Result<Version, Option<Box<Record>>>, LinkError> {
+        let write = Write { key: key.clone(), request, action, scan: self.caller.scan };
+        Ok(self.courier.write(write).await?)
+    }
+}

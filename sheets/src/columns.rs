@@ -1,0 +1,222 @@
+//! Which column gives which field.
+
+use std::str::FromStr;
+
+use terse_model::Code;
+
+use crate::{
+    Error, Field, Row,
+    cell::{self, Status},
+    error::{listed, quoted},
+    field::simplified,
+};
+
+/// The columns that every export of ours has, and no other file would.
+const OWN: [&str; 5] = ["code", "short_url", "url", "owner", "created_at"];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Purpose {
+    #[default]
+    Import,
+    /// The table is about other things too, so a column called `code` or `status` is left alone.
+    Shorten,
+}
+
+impl Purpose {
+    fn takes(self, field: Field) -> bool {
+        use Field::*;
+        self == Purpose::Import
+            || matches!(field, Url | Code | Title | Tags | StartsAt | ExpiresAt | MaxVisits)
+    }
+
+    fn trusts(self, heading: &str) -> bool {
+        const VAGUE: [&str; 9] = [
+            "code",
+            "keyword",
+            "key",
+            "path",
+            "name",
+            "description",
+            "labels",
+            "expiry",
+            "expiration",
+        ];
+        self == Purpose::Import || !VAGUE.contains(&heading)
+    }
+}
+
+/// `FIELD=COLUMN`, with a column's name or its number from 1. With neither, the field is not read.
+#[derive(Clone, Debug)]
+pub struct Mapping {
+    pub field: Field,
+    pub column: String,
+}
+
+impl FromStr for Mapping {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Mapping, String> {
+        let (field, column) = text.split_once('=').ok_or("write FIELD=COLUMN, as in url=Target")?;
+        Ok(Mapping { field: field.parse()?, column: column.trim().to_owned() })
+    }
+}
+
+impl Mapping {
+    pub(crate) fn names(&self, heading: &str) -> bool {
+        let name = simplified(&self.column);
+        if name.is_empty() { heading.trim() == self.column } else { simplified(heading) == name }
+    }
+
+    fn find(&self, names: &[String]) -> Result<usize, Error> {
+        let number = self.column.parse().ok().filter(|it| (1..=names.len()).contains(it));
+        let exact = names.iter().position(|name| *name == self.column);
+        let named = exact.or_else(|| names.iter().position(|name| self.names(name)));
+        named.or(number.map(|it: usize| it - 1)).ok_or_else(|| {
+            let (column, all) = (quoted(&self.column), listed(names));
+            Error::Columns(format!("it has no column {column}; its columns are {all}"))
+        })
+    }
+}
+
+pub(crate) struct Columns {
+    /// By field.
+    places: [Option<usize>; Field::ALL.len()],
+    /// It is one of our exports, so its cells mean exactly what they say.
+    pub is_own: bool,
+}
+
+/// What there is to choose by.
+pub(crate) struct Evidence<'a> {
+    /// Of every column. Without a header they are numbered.
+    pub names: &'a [String],
+    pub has_header: bool,
+    pub sample: &'a [Row],
+}
+
+impl Columns {
+    pub fn choose(
+        seen: &Evidence<'_>,
+        map: &[Mapping],
+        purpose: Purpose,
+    ) -> Result<Columns, Error> {
+        let is_own = OWN.iter().all(|own| seen.names.iter().any(|name| name == own));
+        let mut columns = Columns { places: [None; Field::ALL.len()], is_own };
+        for mapping in map.iter().filter(|it| !it.column.is_empty()) {
+            if !purpose.takes(mapping.field) {
+                return Err(Error::Columns(format!("only an import reads {}", mapping.field)));
+            }
+            columns.places[mapping.field as usize] = Some(mapping.find(seen.names)?);
+        }
+        let is_open = |field| purpose.takes(field) && map.iter().all(|it| it.field != field);
+        let headings = Vec::from_iter(seen.names.iter().map(|name| simplified(name)));
+        for field in Field::ALL.into_iter().filter(|field| is_open(*field)) {
+            columns.places[field as usize] = columns.named(field, &headings, seen, purpose);
+        }
+        if columns.place(Field::Url).is_none() {
+            columns.places[Field::Url as usize] = Some(columns.only_urls(seen, purpose)?);
+            if !seen.has_header && purpose == Purpose::Import && map.is_empty() {
+                columns.by_position(seen)?;
+            }
+        }
+        Ok(columns)
+    }
+
+    pub fn place(&self, field: Field) -> Option<usize> {
+        self.places[field as usize]
+    }
+
+    fn is_free(&self, column: usize) -> bool {
+        !self.places.contains(&Some(column))
+    }
+
+    fn named(
+        &self,
+        field: Field,
+        headings: &[String],
+        seen: &Evidence<'_>,
+        purpose: Purpose,
+    ) -> Option<usize> {
+        let url = self.place(Field::Url).map_or("", |column| &headings[column]);
+        let means_it = |heading: &&&str| match (field, **heading) {
+            // In Kutt and a YOURLS plugin. Elsewhere they are a street and a campaign's source.
+            (Field::Code, "address" | "source") => url == "target" && purpose == Purpose::Import,
+            (Field::ShortUrl, "link" | "url") => says_destination(url),
+            // Elsewhere it is a colleague's name, not an account here.
+            (Field::Owner, _) => self.is_own,
+            (_, heading) => purpose.trusts(heading),
+        };
+        let with = |heading: &'static &str| {
+            (0..headings.len()).filter(move |it| headings[*it] == *heading)
+        };
+        let candidates = field.headings().iter().filter(means_it).flat_map(with);
+        let candidates = Vec::from_iter(candidates.filter(|column| self.is_free(*column)));
+        let fits = |text: &str| match field {
+            Field::Url => cell::is_url(text),
+            Field::Status => Status::parse(text).is_ok(),
+            Field::Redirect => text.parse::<u16>().is_ok(),
+            Field::Targets => text.starts_with('['),
+            _ => true,
+        };
+        let fitting = candidates.iter().find(|column| seen.values(**column).any(fits));
+        // Its rows are then refused one by one, which says more than ignoring it would.
+        let is_kept =
+            |column: &&usize| field == Field::Url || seen.values(**column).next().is_none();
+        fitting.or_else(|| candidates.iter().find(is_kept)).copied()
+    }
+
+    /// The column of URLs, where no name says which it is.
+    fn only_urls(&self, seen: &Evidence<'_>, purpose: Purpose) -> Result<usize, Error> {
+        let free = (0..seen.names.len()).filter(|column| self.is_free(*column));
+        let found = Vec::from_iter(free.filter(|column| seen.mostly(*column, cell::is_url)));
+        // Names in another language may hide a column of codes too, which must not be passed over.
+        let is_safe = !seen.has_header || seen.names.len() == 1 || purpose == Purpose::Shorten;
+        match found[..] {
+            [only] if is_safe => Ok(only),
+            [] if seen.names.len() == 1 && !seen.has_header => Ok(0),
+            _ => Err(Error::Columns(format!(
+                "cannot tell which column holds the destinations; its columns are {}",
+                listed(seen.names)
+            ))),
+        }
+    }
+
+    /// The URL and the code in either order, and then the title.
+    fn by_position(&mut self, seen: &Evidence<'_>) -> Result<(), Error> {
+        let is_filled = |column: &usize| seen.values(*column).next().is_some();
+        let url = self.place(Field::Url).unwrap_or_default();
+        let others =
+            Vec::from_iter((0..seen.names.len()).filter(|it| *it != url).filter(is_filled));
+        let are_codes =
+            |column| seen.mostly(column, |it| Code::parse(it.trim_matches('/')).is_ok());
+        let (code, title) = match others[..] {
+            [] => (None, None),
+            [first, ..] if (url, first) == (0, 2) => (None, Some(first)),
+            [first, ..] if url <= 1 && first <= 1 && are_codes(first) => {
+                (Some(first), others.contains(&2).then_some(2))
+            }
+            [only] => (None, Some(only)),
+            _ => {
+                let cause = "it has no header, and its columns are not URL, code and title";
+                return Err(Error::Columns(cause.into()));
+            }
+        };
+        (self.places[Field::Code as usize], self.places[Field::Title as usize]) = (code, title);
+        Ok(())
+    }
+}
+
+/// Whether a heading says more than "url" or "link" do, which may then be the short one.
+fn says_destination(heading: &str) -> bool {
+    Field::Url.headings().iter().take_while(|it| **it != "url").any(|it| *it == heading)
+}
+
+impl Evidence<'_> {
+    fn values(&self, column: usize) -> impl Iterator<Item = &str> {
+        self.sample.iter().map(move |row| row.cell(column)).filter(|it| !it.is_empty())
+    }
+
+    fn mostly(&self, column: usize, test: impl Fn(&str) -> bool) -> bool {
+        let passed = self.values(column).filter(|it| test(it)).count();
+        passed > 0 && passed * 2 >= self.values(column).count()
+    }
+}

@@ -1,0 +1,42 @@
+//! Why a file as a whole cannot be read.
+
+use std::io;
+
+/// Enough of a cell to know it by.
+const QUOTED_CHARS: usize = 60;
+
+/// Columns or sheets that one message names.
+const LISTED: usize = 40;
+
+/// All but the first three ask a question, which a [`Reading`](crate::Reading) answers.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Io(#[from] io::Error),
+    #[error("{0}")]
+    Unreadable(String),
+    #[error("it holds no links: no row has a URL, or names a column of them")]
+    NoLinks,
+    #[error("{0}")]
+    Columns(String),
+    #[error("{0}")]
+    DateOrder(String),
+    #[error("line {line} may be one URL, or cells with '{separator}' between them")]
+    Separator { line: u64, separator: char },
+    #[error("{0}")]
+    Sheet(String),
+}
+
+pub(crate) fn quoted(text: &str) -> String {
+    let more = if text.chars().nth(QUOTED_CHARS).is_some() { "…" } else { "" };
+    format!("\"{text:.QUOTED_CHARS$}{more}\"")
+}
+
+pub(crate) fn listed<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
+    let mut names = names.into_iter();
+    let some = Vec::from_iter(names.by_ref().take(LISTED).map(|name| quoted(name))).join(", ");
+    match names.count() {
+        0 => some,
+        more => format!("{some} and {more} more"),
+    }
+}

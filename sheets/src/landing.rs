@@ -1,0 +1,79 @@
+//! Where a file's links go: on which domain, and to which owner.
+
+use percent_encoding::percent_decode_str;
+use terse_model::{
+    BaseUrl, HostName,
+    api::{DEFAULT_DOMAIN, Domain},
+};
+use url::Url;
+
+#[derive(Clone, Debug, Default)]
+pub struct Landing {
+    /// Each host of ours, and the `domain` that a link there has.
+    hosts: Vec<(String, Option<String>)>,
+    /// What comes before the code in the path of our short links.
+    path: String,
+    /// For links with no host, or one that is not ours.
+    domain: Option<String>,
+    /// Of every link, whatever the file says.
+    pub owner: Option<String>,
+    /// Only an admin may give links to others.
+    pub reads_owners: bool,
+}
+
+impl Landing {
+    /// `None` if `fallback` is none of `domains`.
+    pub fn new(domains: &[Domain], fallback: Option<&str>) -> Option<Landing> {
+        let mut landing = Landing::default();
+        for domain in domains {
+            let name = Some(domain.host.clone()).filter(|host| host != DEFAULT_DOMAIN);
+            let base: BaseUrl = domain.base_url.parse().ok()?;
+            landing.hosts.push((base.host().to_owned(), name));
+            landing.path = base.path().to_owned();
+        }
+        if let Some(fallback) = fallback.filter(|it| *it != DEFAULT_DOMAIN) {
+            landing.domain = landing.ours(&host(fallback)?)?.clone();
+        }
+        Some(landing)
+    }
+
+    /// The domain for links whose host is not ours.
+    pub fn fallback(&self) -> &str {
+        self.domain.as_deref().unwrap_or(DEFAULT_DOMAIN)
+    }
+
+    fn ours(&self, host: &str) -> Option<&Option<String>> {
+        self.hosts.iter().find(|(ours, _)| ours == host).map(|(_, domain)| domain)
+    }
+
+    /// The domain of a link from `host`, and whether that is a move.
+    pub(crate) fn domain_for(&self, host: Option<&str>) -> (Option<String>, bool) {
+        match host.and_then(|host| self.ours(host)) {
+            Some(domain) => (domain.clone(), false),
+            None => (self.domain.clone(), host.is_some()),
+        }
+    }
+
+    /// The host and the code of a short link, which may lack its scheme.
+    pub(crate) fn split(&self, short_url: &str) -> Option<(String, String)> {
+        let url = url(short_url)?;
+        let path = url.path();
+        let path = path.strip_prefix(&self.path).filter(|it| it.starts_with('/')).unwrap_or(path);
+        let code = decoded(path.trim_matches('/'));
+        Some((url.host_str()?.trim_end_matches('.').to_owned(), code)).filter(|it| !it.1.is_empty())
+    }
+}
+
+fn url(text: &str) -> Option<Url> {
+    let scheme = if text.contains("://") { "" } else { "https://" };
+    Url::parse(&[scheme, text].concat()).ok()
+}
+
+/// Of a domain, which may be written as a URL.
+pub(crate) fn host(text: &str) -> Option<String> {
+    Some(HostName::parse(url(text)?.host_str()?).ok()?.as_str().to_owned())
+}
+
+pub(crate) fn decoded(code: &str) -> String {
+    percent_decode_str(code).decode_utf8().unwrap_or(code.into()).into_owned()
+}

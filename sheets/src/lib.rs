@@ -1,0 +1,39 @@
+//! Reads and writes users' files of links: CSV, TSV, JSON, JSON Lines and xlsx.
+//!
+//! Every format is first made a table of text. A [`Sheet`] is that table with its header found and
+//! its columns matched to [`Field`]s, from a look at its first rows. A [`Survey`] then reads all of
+//! it once, to settle what only the whole file can: the order of day and month, and which rows
+//! repeat others. Only then does it give links, so a file that raises a question does so before
+//! anything is written.
+//!
+//! A file is read several times and never held in memory. A fault in a row stays with that row,
+//! and goes to [`Rejects`]. Nothing is guessed where a wrong guess would make a wrong link.
+//!
+//! Whether a destination is allowed, or a code free, is for a router to say.
+
+mod cell;
+mod columns;
+mod error;
+mod field;
+mod input;
+mod landing;
+mod layout;
+mod link;
+mod read;
+mod repeats;
+mod sheet;
+mod survey;
+#[cfg(test)]
+mod tests;
+mod write;
+
+pub use cell::date::DateOrder;
+pub use columns::{Mapping, Purpose};
+pub use error::Error;
+pub use field::Field;
+pub use input::Input;
+pub use landing::Landing;
+pub use read::{Charset, Row, Separator};
+pub use sheet::{Reading, Sheet};
+pub use survey::{Content, Entry, Survey};
+pub use write::{Export, Format, Rejects, Shortened};

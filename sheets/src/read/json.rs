@@ -1,0 +1,168 @@
+//! JSON and JSON Lines as a table, with a column for each key.
+//!
+//! Numbers keep their spelling, since `1e5` may be a code. An object within a link gives columns
+//! such as `meta.validUntil`, and an array stays JSON.
+
+mod document;
+
+use std::{collections::HashMap, fmt, ops::ControlFlow};
+
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::{Each, Row, Text, trim};
+use crate::Error;
+
+/// Many times what any shortener exports. Further keys are not read.
+const MAX_COLUMNS: usize = 512;
+
+pub(crate) struct Json {
+    pub text: Text,
+    /// One link a line, so that a broken one costs only itself.
+    pub is_lines: bool,
+    pub header: Vec<String>,
+    places: HashMap<String, usize>,
+}
+
+/// Whether a file whose first text is `start` is JSON. A CSV title may begin with a bracket too.
+pub(crate) fn begins(start: &str) -> bool {
+    let mut marks = start.chars().filter(|c| !c.is_whitespace());
+    matches!(
+        (marks.next(), marks.next()),
+        (Some('{'), None | Some('"' | '}')) | (Some('['), None | Some('{' | '"' | ']'))
+    )
+}
+
+impl Json {
+    /// Reads all of it, since a key may first occur in the last link.
+    pub fn open(text: Text) -> Result<Json, Error> {
+        let is_lines = is_lines(&text)?;
+        let (mut header, mut places) = (Vec::new(), HashMap::new());
+        items(&text, is_lines, &mut |_, item| {
+            let _ = flatten(item.unwrap_or_default(), &mut |key, _| {
+                if !places.contains_key(key) && header.len() < MAX_COLUMNS {
+                    places.insert(key.to_owned(), header.len());
+                    header.push(key.to_owned());
+                }
+            });
+            ControlFlow::Continue(())
+        })?;
+        Ok(Json { text, is_lines, header, places })
+    }
+
+    pub fn rows(&self, each: Each<'_>) -> Result<(), Error> {
+        items(&self.text, self.is_lines, &mut |line, item| {
+            let Some(item) = item else { return each(Row::too_long(line)) };
+            let mut cells = vec![String::new(); self.header.len()];
+            let outcome = flatten(item, &mut |key, value| {
+                if let Some(place) = self.places.get(key) {
+                    cells[*place] = cell(value);
+                }
+            });
+            let fault = outcome.err().map(|error| format!("the row is no link: {}", cause(&error)));
+            let fault = fault.or_else(|| self.text.damage(item));
+            each(Row { line, cells, fault, json: Some(item.to_owned()) })
+        })
+    }
+}
+
+/// Is given the line and the JSON of each link, unless that is too long.
+type EachItem<'a> = &'a mut dyn FnMut(u64, Option<&str>) -> ControlFlow<()>;
+
+fn items(text: &Text, is_lines: bool, each: EachItem<'_>) -> Result<(), Error> {
+    if !is_lines {
+        return document::items(text.decoded(), each);
+    }
+    for line in text.lines() {
+        let line = line?;
+        let item = line.text.as_deref().map(trim);
+        if item != Some("") && each(line.number, item).is_break() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// The first line may be the broken one.
+fn is_lines(text: &Text) -> Result<bool, Error> {
+    let mut seen = 0;
+    for line in text.lines() {
+        let Some(line) = line?.text else { return Ok(false) };
+        let line = trim(&line);
+        if line.is_empty() {
+            continue;
+        }
+        if let Ok(object) = Object::parse(line) {
+            return Ok(!object.0.iter().any(|(key, value)| document::wraps(key, value)));
+        }
+        seen += 1;
+        if seen == 2 || line.starts_with('[') || line.ends_with(['[', '{']) {
+            break;
+        }
+    }
+    Ok(false)
+}
+
+fn flatten(item: &str, each: &mut dyn FnMut(&str, &RawValue)) -> serde_json::Result<()> {
+    if item.starts_with('"') {
+        each("url", serde_json::from_str(item)?);
+        return Ok(());
+    }
+    for (key, value) in Object::parse(item)?.0 {
+        if !value.get().starts_with('{') {
+            each(&key, value);
+            continue;
+        }
+        for (inner, value) in Object::parse(value.get())?.0 {
+            each(&format!("{key}.{inner}"), value);
+        }
+    }
+    Ok(())
+}
+
+fn cell(value: &RawValue) -> String {
+    match value.get() {
+        "null" => String::new(),
+        // Half a surrogate pair, as in a title that was cut short, is no text.
+        text if text.starts_with('"') => {
+            serde_json::from_str(text).unwrap_or_else(|_| text[1..text.len() - 1].to_owned())
+        }
+        other => other.to_owned(),
+    }
+}
+
+/// Without serde's line and column, which count from the item's own start.
+fn cause(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    format!("{:.120}", text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause))
+}
+
+/// Its members, in order and unread.
+pub(crate) struct Object<'a>(pub Vec<(String, &'a RawValue)>);
+
+impl Object<'_> {
+    pub fn parse(text: &str) -> serde_json::Result<Object<'_>> {
+        serde_json::from_str(text)
+    }
+}
+
+impl<'de> Deserialize<'de> for Object<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Object(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Object<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(member) = map.next_entry()? {
+            self.0.push(member);
+        }
+        Ok(self)
+    }
+}

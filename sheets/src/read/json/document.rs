@@ -1,0 +1,159 @@
+//! Streams the links out of JSON documents: arrays, an API's pages, or one object after another.
+
+use std::{
+    cell::Cell,
+    collections::BTreeMap,
+    fmt,
+    io::{self, BufRead, Read},
+};
+
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::EachItem;
+use crate::{Error, field::simplified, read::MAX_ROW_BYTES};
+
+/// The keys under which shorteners' APIs put their lists.
+const WRAPPERS: [&str; 7] = ["data", "links", "shorturls", "urls", "items", "results", "records"];
+
+/// A value has no end that could be found without reading it, so past this the file is refused.
+const MAX_VALUE_BYTES: usize = 16 * MAX_ROW_BYTES;
+
+fn is_wrapper(key: &str) -> bool {
+    WRAPPERS.contains(&&*simplified(key))
+}
+
+pub(super) fn wraps(key: &str, value: &RawValue) -> bool {
+    value.get().starts_with(['[', '{']) && is_wrapper(key)
+}
+
+pub(super) fn items(mut reader: impl BufRead, each: EachItem<'_>) -> Result<(), Error> {
+    let place = Place { line: Cell::new(1), since_item: Cell::new(0), last: Cell::new(0) };
+    let mut walk = Walk { place: &place, each, depth: 0, has_stopped: false };
+    loop {
+        let mut watched = Watched { reader: &mut reader, place: &place };
+        if !watched.skip_spaces()? {
+            return Ok(());
+        }
+        match (&mut walk).deserialize(&mut serde_json::Deserializer::from_reader(watched)) {
+            Ok(()) => {}
+            Err(_) if walk.has_stopped => return Ok(()),
+            Err(error) => {
+                let (line, cause) = (place.line.get(), super::cause(&error));
+                return Err(Error::Unreadable(format!(
+                    "its JSON is broken at line {line}: {cause}"
+                )));
+            }
+        }
+    }
+}
+
+struct Place {
+    line: Cell<u64>,
+    since_item: Cell<usize>,
+    last: Cell<u8>,
+}
+
+/// Gives a byte at a time, as serde asks for them, and keeps count.
+struct Watched<'a, R> {
+    reader: &'a mut R,
+    place: &'a Place,
+}
+
+impl<R: BufRead> Watched<'_, R> {
+    /// Returns whether there is more.
+    fn skip_spaces(&mut self) -> io::Result<bool> {
+        while self.reader.fill_buf()?.first().is_some_and(u8::is_ascii_whitespace) {
+            self.read_exact(&mut [0])?;
+        }
+        Ok(!self.reader.fill_buf()?.is_empty())
+    }
+}
+
+impl<R: BufRead> Read for Watched<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Place { line, since_item, last } = self.place;
+        let (Some(byte), Some(slot)) =
+            (self.reader.fill_buf()?.first().copied(), buffer.first_mut())
+        else {
+            return Ok(0);
+        };
+        if since_item.replace(since_item.get() + 1) > MAX_VALUE_BYTES {
+            return Err(io::Error::other(format!("a value is over {MAX_VALUE_BYTES} bytes")));
+        }
+        line.set(line.get() + u64::from(ends_line(last.replace(byte), byte)));
+        *slot = byte;
+        self.reader.consume(1);
+        Ok(1)
+    }
+}
+
+fn ends_line(before: u8, byte: u8) -> bool {
+    byte == b'\r' || (byte == b'\n' && before != b'\r')
+}
+
+struct Walk<'a> {
+    place: &'a Place,
+    each: &'a mut dyn FnMut(u64, Option<&str>) -> std::ops::ControlFlow<()>,
+    /// How many wrappers it is within.
+    depth: usize,
+    has_stopped: bool,
+}
+
+impl Walk<'_> {
+    fn give<E: de::Error>(&mut self, line: u64, item: &str) -> Result<(), E> {
+        self.place.since_item.set(0);
+        let item = Some(item).filter(|item| item.len() <= MAX_ROW_BYTES);
+        self.has_stopped = (self.each)(line, item).is_break();
+        if self.has_stopped { Err(E::custom("stopped")) } else { Ok(()) }
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for &mut Walk<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for &mut Walk<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list of links")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        while let Some(item) = items.next_element::<Box<RawValue>>()? {
+            let within = item.get().as_bytes().windows(2).filter(|it| ends_line(it[0], it[1]));
+            self.give(self.place.line.get() - within.count() as u64, item.get())?;
+        }
+        Ok(())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        let (line, mut members) = (self.place.line.get(), Some(BTreeMap::new()));
+        while let Some(key) = map.next_key::<String>()? {
+            if is_wrapper(&key) {
+                members = None;
+                self.depth += 1;
+                map.next_value_seed(&mut *self)?;
+                self.depth -= 1;
+                continue;
+            }
+            let value: Box<RawValue> = map.next_value()?;
+            match &mut members {
+                // YOURLS numbers its links as keys.
+                _ if self.depth > 0 && key.starts_with("link_") => {
+                    members = None;
+                    self.give(self.place.line.get(), value.get())?;
+                }
+                Some(members) => drop(members.insert(key, value)),
+                None => {}
+            }
+        }
+        let Some(members) = members else { return Ok(()) };
+        self.give(line, &serde_json::to_string(&members).map_err(de::Error::custom)?)
+    }
+}

@@ -1,0 +1,141 @@
+//! Finds the links that share a name with an earlier one, in a file of any size.
+
+use std::{
+    cmp::Reverse,
+    collections::BinaryHeap,
+    fs::File,
+    io::{self, BufReader, BufWriter, Read, Write},
+};
+
+use crate::input::{At, scratch};
+
+/// Sorted in memory at a time: 20 MiB.
+const RUN: usize = if cfg!(test) { 64 } else { 1 << 19 };
+
+#[derive(Default)]
+pub(crate) struct Names(Sorter<5>);
+
+pub(crate) struct Repeat {
+    /// Among the file's links.
+    pub place: u64,
+    /// How many came before it with its name.
+    pub earlier: u64,
+    pub first_line: u64,
+    /// Whether it leads where the first does.
+    pub agrees: bool,
+}
+
+/// In the order of their places.
+pub(crate) struct Repeats(Sorter<4>);
+
+impl Names {
+    /// `name` and `destination` are hashes.
+    pub fn add(&mut self, name: u128, place: u64, line: u64, destination: u64) -> io::Result<()> {
+        self.0.push([(name >> 64) as u64, name as u64, place, line, destination])
+    }
+
+    pub fn repeats(mut self) -> io::Result<Repeats> {
+        self.0.finish();
+        let (mut repeats, mut first, mut earlier) = (Sorter::default(), None::<[u64; 5]>, 0);
+        for record in self.0.sorted()? {
+            let record @ [_, _, place, _, destination] = record?;
+            match first.filter(|first| first[..2] == record[..2]) {
+                Some([.., line, original]) => {
+                    earlier += 1;
+                    repeats.push([place, earlier, line, u64::from(destination == original)])?;
+                }
+                None => (first, earlier) = (Some(record), 0),
+            }
+        }
+        repeats.finish();
+        Ok(Repeats(repeats))
+    }
+}
+
+impl Repeats {
+    pub fn iter(&self) -> io::Result<impl Iterator<Item = io::Result<Repeat>>> {
+        let repeat = |[place, earlier, first_line, agrees]: [u64; 4]| Repeat {
+            place,
+            earlier,
+            first_line,
+            agrees: agrees == 1,
+        };
+        Ok(self.0.sorted()?.map(move |record| record.map(repeat)))
+    }
+}
+
+/// A merge sort through one file without a name, so that even a kill leaves nothing behind.
+#[derive(Default)]
+struct Sorter<const N: usize> {
+    held: Vec<[u64; N]>,
+    /// Full runs, one after another.
+    file: Option<File>,
+    runs: usize,
+}
+
+impl<const N: usize> Sorter<N> {
+    fn push(&mut self, record: [u64; N]) -> io::Result<()> {
+        self.held.push(record);
+        if self.held.len() < RUN {
+            return Ok(());
+        }
+        self.held.sort_unstable();
+        let file = match &self.file {
+            Some(file) => file,
+            None => self.file.insert(scratch()?),
+        };
+        let mut writer = BufWriter::with_capacity(64 << 10, file);
+        self.held.drain(..).flatten().try_for_each(|word| writer.write_all(&word.to_ne_bytes()))?;
+        self.runs += 1;
+        writer.flush()
+    }
+
+    fn finish(&mut self) {
+        self.held.sort_unstable();
+        self.held.shrink_to_fit();
+    }
+
+    fn sorted(&self) -> io::Result<impl Iterator<Item = io::Result<[u64; N]>>> {
+        type Run<'a, const N: usize> = Box<dyn Iterator<Item = io::Result<[u64; N]>> + 'a>;
+        let mut runs: Vec<Run<'_, N>> = vec![Box::new(self.held.iter().copied().map(Ok))];
+        for (file, run) in self.file.iter().cycle().zip(0..self.runs) {
+            let mut reader = BufReader::new(At { file, offset: (run * RUN * N * 8) as u64 });
+            runs.push(Box::new((0..RUN).map(move |_| {
+                let mut words = [[0; 8]; N];
+                reader.read_exact(words.as_flattened_mut()).map(|()| words.map(u64::from_ne_bytes))
+            })));
+        }
+        let mut heads = BinaryHeap::new();
+        for (run, records) in runs.iter_mut().enumerate() {
+            heads.extend(records.next().transpose()?.map(|record| Reverse((record, run))));
+        }
+        Ok(std::iter::from_fn(move || {
+            let Reverse((least, run)) = heads.pop()?;
+            let next = runs[run].next().transpose();
+            Some(next.map(|next| heads.extend(next.map(|it| Reverse((it, run))))).map(|()| least))
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn repeats_are_found_across_runs_and_come_in_order() {
+        let mut names = Names::default();
+        for place in 0..1000 {
+            let name =
+                u128::from(place % 300).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835);
+            names.add(name, place, place + 2, place / 600).unwrap();
+        }
+        let repeats = names.repeats().unwrap();
+        let found = repeats.iter().unwrap().map(Result::unwrap);
+        let found =
+            Vec::from_iter(found.map(|it| (it.place, it.earlier, it.first_line, it.agrees)));
+        assert_eq!(
+            found,
+            Vec::from_iter((300..1000).map(|it| (it, it / 300, it % 300 + 2, it < 600)))
+        );
+    }
+}

@@ -1,0 +1,226 @@
+//! A file of any format as one table, with its columns known.
+
+use std::ops::ControlFlow;
+
+use jiff::tz::TimeZone;
+
+use crate::{
+    Charset, DateOrder, Error, Field, Input, Mapping, Purpose, Row, Separator,
+    columns::{Columns, Evidence},
+    error::{listed, quoted},
+    layout::{self, Layout},
+    read::{Each, Text, delimited, json, json::Json, trim, workbook::Workbook},
+    write::REJECT_COLUMNS,
+};
+
+/// The rows that the layout and the columns are judged by.
+const SAMPLE_ROWS: usize = 200;
+
+/// What a file cannot always say for itself.
+#[derive(Clone, Debug, Default)]
+pub struct Reading {
+    pub purpose: Purpose,
+    pub map: Vec<Mapping>,
+    pub separator: Option<Separator>,
+    pub charset: Option<Charset>,
+    /// Of a workbook.
+    pub sheet: Option<String>,
+    pub date_order: Option<DateOrder>,
+    /// Of times that have no offset. Otherwise UTC, whatever the machine's.
+    pub zone: Option<TimeZone>,
+}
+
+pub(crate) enum Source {
+    Delimited(Text, Separator),
+    Json(Json),
+    Workbook(Box<Workbook>, String),
+}
+
+pub struct Sheet {
+    pub(crate) source: Source,
+    pub(crate) reading: Reading,
+    pub(crate) columns: Columns,
+    /// Of every column. One without a heading has its number.
+    pub(crate) names: Vec<String>,
+    pub(crate) header: Option<Row>,
+    /// Titles and the like.
+    pub(crate) above: Vec<Row>,
+    /// How many columns at the left are those of a rejects file.
+    dropped: usize,
+    /// What a person should know of how it was read.
+    pub notices: Vec<String>,
+}
+
+impl Sheet {
+    pub fn open(input: Input, reading: Reading) -> Result<Sheet, Error> {
+        let mut notices = Vec::new();
+        let source = Source::open(input, &reading, &mut notices)?;
+        let mut sample = sample(|each| source.rows(each))?;
+        let (above, mut header) = match &source {
+            Source::Json(json) if json.header.is_empty() => return Err(Error::NoLinks),
+            Source::Json(json) => {
+                (Vec::new(), Some(Row { cells: json.header.clone(), ..Row::default() }))
+            }
+            _ => {
+                let layout = Layout::of(&sample, &reading.map).ok_or(Error::NoLinks)?;
+                let above = Vec::from_iter(sample.drain(..layout.top));
+                (above, layout.has_header.then(|| sample.remove(0)))
+            }
+        };
+        let is_rejects = header
+            .as_ref()
+            .is_some_and(|it| it.cells.starts_with(&REJECT_COLUMNS.map(String::from)));
+        let dropped = if is_rejects { REJECT_COLUMNS.len() } else { 0 };
+        sample.iter_mut().chain(&mut header).for_each(|row| drop_cells(row, dropped));
+
+        let widest = sample.iter().map(|row| row.cells.len()).max().unwrap_or(0);
+        let width = header.as_ref().map_or(widest, |header| header.cells.len());
+        let name = |column| match header.as_ref().map_or("", |header| header.cell(column)) {
+            "" => format!("column {}", column + 1),
+            heading => heading.to_owned(),
+        };
+        let names = Vec::from_iter((0..width).map(name));
+        let evidence = Evidence { names: &names, has_header: header.is_some(), sample: &sample };
+        let columns = Columns::choose(&evidence, &reading.map, reading.purpose)?;
+        let titles =
+            Vec::from_iter(above.iter().filter_map(|row| Some(row.filled().next()?.to_owned())));
+        if !titles.is_empty() {
+            notices.push(format!("skipped what stands above the table: {}", listed(&titles)));
+        }
+        Ok(Sheet { source, reading, columns, names, header, above, dropped, notices })
+    }
+
+    /// Each field that is read, and the name of its column.
+    pub fn used(&self) -> Vec<(Field, &str)> {
+        let with_name = |field| Some((field, &*self.names[self.columns.place(field)?]));
+        Field::ALL.into_iter().filter_map(with_name).collect()
+    }
+
+    pub fn ignored(&self) -> Vec<&str> {
+        let is_used = |column| Field::ALL.iter().any(|it| self.columns.place(*it) == Some(column));
+        let is_spare = |column| self.header.as_ref().is_some_and(|it| it.cell(column).is_empty());
+        let ignored = (0..self.names.len()).filter(|it| !is_used(*it) && !is_spare(*it));
+        ignored.map(|column| &*self.names[column]).collect()
+    }
+
+    pub fn is_json(&self) -> bool {
+        matches!(self.source, Source::Json(_))
+    }
+
+    /// Those below the header, blank ones too.
+    pub(crate) fn rows(&self, each: Each<'_>) -> Result<(), Error> {
+        let top = self.header.as_ref().or(self.above.last()).map_or(0, |row| row.line);
+        self.source.rows(&mut |mut row| {
+            if row.line <= top {
+                return ControlFlow::Continue(());
+            }
+            drop_cells(&mut row, self.dropped);
+            if matches!(self.source, Source::Delimited(..))
+                && row.cells.iter().skip(self.names.len()).any(|cell| !trim(cell).is_empty())
+            {
+                // Most likely a URL has been cut at a comma.
+                let (has, wants) = (row.cells.len(), self.names.len());
+                let fault = format!(
+                    "the row has {has} cells for {wants} columns; is a cell missing its quotes?"
+                );
+                row.fault.get_or_insert(fault);
+            }
+            each(row)
+        })
+    }
+
+    /// Whether it is blank, a comment in a list, or the header of a file that was joined on.
+    pub(crate) fn is_filler(&self, row: &Row) -> bool {
+        let is_header = |header: &Row| row.json.is_none() && header.filled().eq(row.filled());
+        row.is_blank()
+            || (self.names.len() == 1 && row.cell(0).starts_with("# "))
+            || self.header.as_ref().is_some_and(is_header)
+    }
+}
+
+fn drop_cells(row: &mut Row, count: usize) {
+    row.cells.drain(..count.min(row.cells.len()));
+}
+
+fn sample(rows: impl FnOnce(Each<'_>) -> Result<(), Error>) -> Result<Vec<Row>, Error> {
+    let (mut sample, mut filled) = (Vec::new(), 0);
+    rows(&mut |row| {
+        filled += usize::from(!row.is_blank());
+        sample.push(row);
+        let is_enough = filled == SAMPLE_ROWS || sample.len() == 10 * SAMPLE_ROWS;
+        if is_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    })?;
+    Ok(sample)
+}
+
+impl Source {
+    /// Goes by the content, never by the name.
+    fn open(input: Input, reading: &Reading, notices: &mut Vec<String>) -> Result<Source, Error> {
+        let unreadable = |cause: &str| Err(Error::Unreadable(cause.into()));
+        match input.start(4)?[..] {
+            [] => return unreadable("it is empty"),
+            [b'P', b'K', 3, 4] => {
+                let book = Workbook::open(input.into_file()?)?;
+                let name = choose_sheet(&book, reading, notices)?;
+                return Ok(Source::Workbook(Box::new(book), name));
+            }
+            [0xd0, 0xcf, 0x11, 0xe0] => {
+                return unreadable(
+                    "it is an xls workbook, or has a password; save it as xlsx or CSV",
+                );
+            }
+            _ => {}
+        }
+        let text = Text::open(input, reading.charset)?;
+        if text.is_guessed {
+            notices.push(format!("it is not UTF-8, and was read as {}", text.encoding()));
+        }
+        let start = text.start()?;
+        if json::begins(&start) {
+            return Ok(Source::Json(Json::open(text)?));
+        }
+        let declared = Separator::declared(start.split(['\r', '\n']).next().unwrap_or_default());
+        let read = |separator| sample(|each| Ok(delimited::rows(&text, separator, each)?));
+        let separator = match reading.separator.or(declared) {
+            Some(separator) => separator,
+            None => layout::separator(read, &reading.map)?,
+        };
+        Ok(Source::Delimited(text, separator))
+    }
+
+    fn rows(&self, each: Each<'_>) -> Result<(), Error> {
+        match self {
+            Source::Delimited(text, separator) => Ok(delimited::rows(text, *separator, each)?),
+            Source::Json(json) => json.rows(each),
+            Source::Workbook(book, sheet) => book.rows(sheet, each),
+        }
+    }
+}
+
+/// The one that was asked for, or else the first visible one with links.
+fn choose_sheet(
+    book: &Workbook,
+    reading: &Reading,
+    notices: &mut Vec<String>,
+) -> Result<String, Error> {
+    let sheets = book.sheets();
+    let names = || sheets.iter().map(|(name, _)| name);
+    if let Some(wanted) = &reading.sheet {
+        let found = names().find(|name| name.to_lowercase() == wanted.to_lowercase());
+        let missing = || format!("it has no sheet {}; it has {}", quoted(wanted), listed(names()));
+        return found.cloned().ok_or_else(|| Error::Sheet(missing()));
+    }
+    let mut with_links = Vec::new();
+    for (name, _) in sheets.iter().filter(|(_, is_visible)| *is_visible) {
+        let layout = Layout::of(&sample(|each| book.rows(name, each))?, &reading.map);
+        with_links.extend(layout.map(|layout| (!layout.has_header, name)));
+    }
+    // A cover sheet may well hold a URL, but no header.
+    let (_, chosen) =
+        with_links.iter().min_by_key(|(is_bare, _)| *is_bare).ok_or(Error::NoLinks)?;
+    if sheets.len() > 1 {
+        let others = listed(names().filter(|name| name != chosen));
+        notices.push(format!("read the sheet {}, and not {others}", quoted(chosen)));
+    }
+    Ok((*chosen).clone())
+}

@@ -1,0 +1,94 @@
+//! What a row gives, and what is wrong with one.
+
+use super::*;
+
+#[test]
+fn a_bad_row_costs_only_itself() {
+    let long = "x".repeat(300 << 10);
+    let file = format!(
+        "code,url,title,clicks\na,a.example,\"Open,1\nb,b.example,\"Two\nlines\",2\nc,c.example/?x=1,2,Cut,3\n\
+         d,d.example,{long},4\ne,e.example,Tür,many\nf,,Lost,6\ng,g.example,Bad ¤,7\nh,h.example,\"Best\" 5\",8\ni,i.example,\"Last"
+    );
+    let bytes = Vec::from_iter(file.bytes().map(|byte| if byte == 0xa4 { b'!' } else { byte }));
+    let expected = [
+        "line 2: the row has a quote that is never closed",
+        "b b.example Two\nlines",
+        "line 5: the row has 5 cells for 4 columns; is a cell missing its quotes?",
+        "line 6: the row is longer than 262144 bytes",
+        "line 7: clicks: \"many\" is not a whole number",
+        "line 8: the row has no destination",
+        "line 9: the row has bytes that are not UTF-8",
+        "h h.example \"Best\" 5\"",
+        "line 11: the row has a quote that is never closed",
+    ];
+    assert_eq!(read(bytes), expected);
+
+    let lines = read("{\"url\": \"a.exam\n{\"url\": \"b.example\"}\n7\n");
+    assert!(
+        lines[0].starts_with("line 1: the row is no link: EOF") && lines[2].starts_with("line 3: ")
+    );
+    assert_eq!(lines[1], "- b.example");
+    assert_eq!(
+        read("[\n{\"url\":\n\"a.example\"},\n{\n\"url\": null\n}]")[1],
+        "line 4: the row has no destination"
+    );
+}
+
+#[test]
+fn the_first_row_with_a_code_wins() {
+    let file = "code,url\na,a.example\nA,b.example\na,https://a.example/\na,c.example\nb,not a url\nb,d.example\n";
+    let conflict = "line 5: code: line 2 has it too, with another destination";
+    assert_eq!(read(file), ["a a.example", "A b.example", conflict, "b not a url", "b d.example"]);
+}
+
+#[test]
+fn rows_without_a_code_keep_their_keys_when_the_file_changes() {
+    let keys = |file| Vec::from_iter(links(file).into_iter().map(|link| link.import_key.unwrap()));
+    let first = keys(
+        "url,title,tags,clicks\na.example,A,x|y,1\nhttps://a.example/,A,x|y,2\na.example,B,,3\n",
+    );
+    // Clusters remember these.
+    assert_eq!(first[..2], ["59580fe21a6c0318e1c0750c7bc2b58b-0", "59580fe21a6c0318e1c0750c7bc2b58b-1"]);
+    let later = keys(
+        "tags,title,url,clicks\n,,b.example,1\n,B,a.example,9\ny|x,A,a.example,9\nx|y,A,a.example,9\n",
+    );
+    assert_eq!(later[1..], [&*first[2], &*first[0], &*first[1]]);
+}
+
+#[test]
+fn a_host_is_kept_only_if_it_is_ours() {
+    let file = "short url,domain,url\nGO.example/a,,a.example\nhttps://sho.example/caf%C3%A9/,,a.example\n\
+        bit.ly/c?x=1,,a.example\nd,,a.example\nbit.ly/e,https://go.example,a.example\n";
+    let homes = |fallback| {
+        let sheet =
+            Sheet::open(Input::spool(file.as_bytes()).unwrap(), Reading::default()).unwrap();
+        let survey = Survey::of(sheet, landing(fallback), drop).unwrap();
+        assert_eq!(survey.moved, [(Some("bit.ly".to_owned()), 1)].into());
+        let home =
+            |it: PortableLink| format!("{}/{}", it.domain.unwrap_or_default(), it.code.unwrap());
+        Vec::from_iter(links_of(&survey).into_iter().map(home))
+    };
+    assert_eq!(homes(None), ["go.example/a", "/café", "/c", "/d", "go.example/e"]);
+    assert_eq!(
+        homes(Some("go.example")),
+        ["go.example/a", "/café", "go.example/c", "go.example/d", "go.example/e"]
+    );
+}
+
+#[test]
+fn a_code_stays_text() {
+    let file = "code,short_url,url,title\nNULL,,a.example,NULL\n7,old.example/007,a.example\n1.00E+05,old.example/1e5,a.example\nnew,old.example/old,a.example\n";
+    assert_eq!(read(file), ["NULL a.example", "007 a.example", "1e5 a.example", "new a.example"]);
+}
+
+#[test]
+fn a_guarded_link_never_arrives_open() {
+    let file = "url,password,max_visits,clicks\na.example,true\na.example,****\na.example,$2a$12$abc\na.example, pw\na.example,false,5,9\n";
+    let links = links(file);
+    assert!(links[..3].iter().all(|link| link.protected == Some(true) && link.password.is_none()));
+    assert_eq!(links[3].password.as_deref(), Some(" pw"));
+    assert_eq!(
+        (links[4].protected, &links[4].password, links[4].visits_used),
+        (None, &None, Some(5))
+    );
+}

@@ -1,0 +1,99 @@
+//! The files that Terse gives back.
+
+mod export;
+mod rejects;
+mod shortened;
+
+use std::io::{self, Write};
+
+use serde_json::Value;
+
+pub use self::{
+    export::{Export, Format},
+    rejects::Rejects,
+    shortened::Shortened,
+};
+use crate::{Row, Sheet, read::json::Object, sheet::Source};
+
+/// They come first, so that a row with too many cells still has them in their place.
+pub(crate) const REJECT_COLUMNS: [&str; 2] = ["line", "cause"];
+
+/// CSV in UTF-8, which whatever wrote `sheet` can open.
+fn csv_like<W: Write>(sheet: &Sheet, mut out: W) -> io::Result<csv::Writer<W>> {
+    let mut builder = csv::WriterBuilder::new();
+    let (separator, wants_mark, is_crlf) = match &sheet.source {
+        Source::Delimited(text, separator) => {
+            let first = text.lines().next().transpose()?;
+            (separator.0, text.wants_mark, first.is_some_and(|line| line.is_crlf))
+        }
+        _ => (None, true, true),
+    };
+    if wants_mark {
+        out.write_all("\u{feff}".as_bytes())?;
+    }
+    if is_crlf {
+        builder.terminator(csv::Terminator::CRLF);
+    }
+    Ok(builder.flexible(true).delimiter(separator.unwrap_or(b',')).from_writer(out))
+}
+
+/// Its header, or else one that names the same columns.
+fn headings(sheet: &Sheet) -> Vec<String> {
+    if let Some(header) = &sheet.header {
+        return header.cells.clone();
+    }
+    let mut names = sheet.names.clone();
+    for (field, _) in sheet.used() {
+        names[sheet.columns.place(field).unwrap_or_default()] = field.name().to_owned();
+    }
+    names
+}
+
+/// A row of a JSON file on one line, with members added, which replace any of the same names.
+fn json_with(row: &Row, before: &[(&str, Value)], after: &[(&str, Value)]) -> String {
+    let json = row.json.as_deref().unwrap_or_default();
+    let member = |key: &str, value: &str| format!("{}:{value}", Value::from(key));
+    let is_new = |key: &str| before.iter().chain(after).any(|(new, _)| *new == key);
+    let own = match Object::parse(json) {
+        Ok(Object(members)) => {
+            let kept = members.iter().filter(|(key, _)| !is_new(key));
+            // Within a string these are escaped, so here they are only spacing.
+            kept.map(|(key, value)| member(key, &value.get().replace(['\r', '\n'], ""))).collect()
+        }
+        Err(_) if row.fault.is_none() => vec![member("url", json)],
+        Err(_) => vec![member("text", &Value::from(json).to_string())],
+    };
+    let new = |members: &[(&str, Value)]| {
+        Vec::from_iter(members.iter().map(|(key, value)| member(key, &value.to_string())))
+    };
+    format!("{{{}}}", [new(before), own, new(after)].concat().join(","))
+}
+
+/// Keeps the kind of error, by which a closed pipe is known.
+fn io_error(error: csv::Error) -> io::Error {
+    match error.into_kind() {
+        csv::ErrorKind::Io(error) => error,
+        other => io::Error::other(format!("{other:?}")),
+    }
+}
+
+enum Sink<W: Write> {
+    Csv(Box<csv::Writer<W>>),
+    Json(io::BufWriter<W>),
+}
+
+impl<W: Write> Sink<W> {
+    fn like(sheet: &Sheet, out: W) -> io::Result<Sink<W>> {
+        Ok(match sheet.is_json() {
+            true => Sink::Json(io::BufWriter::new(out)),
+            false => Sink::Csv(Box::new(csv_like(sheet, out)?)),
+        })
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        match self {
+            Sink::Csv(out) => out.flush(),
+            Sink::Json(out) => out.flush(),
+        }
+    }
+}

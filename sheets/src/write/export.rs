@@ -1,0 +1,74 @@
+//! Our own exports.
+
+use std::io::{self, BufWriter, Write};
+
+use serde_json::Value;
+use terse_model::api::PortableLink;
+
+use super::{Sink, io_error};
+use crate::cell::{self, formula};
+
+/// Programs read these by position, so new ones go at the end.
+const COLUMNS: [&str; 23] = [
+    "code",
+    "short_url",
+    "url",
+    "domain",
+    "owner",
+    "title",
+    "tags",
+    "created_at",
+    "updated_at",
+    "clicks",
+    "disabled",
+    "blocked",
+    "is_alias",
+    "starts_at",
+    "expires_at",
+    "max_visits",
+    "visits_used",
+    "protected",
+    "password_hash",
+    "redirect",
+    "forward_query",
+    "fallback_url",
+    "targets",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Csv,
+    JsonLines,
+}
+
+pub struct Export<W: Write>(Sink<W>);
+
+impl<W: Write> Export<W> {
+    pub fn new(format: Format, out: W) -> io::Result<Export<W>> {
+        if format == Format::JsonLines {
+            return Ok(Export(Sink::Json(BufWriter::new(out))));
+        }
+        let mut out = csv::Writer::from_writer(out);
+        out.write_record(COLUMNS).map_err(io_error)?;
+        Ok(Export(Sink::Csv(Box::new(out))))
+    }
+
+    pub fn write(&mut self, link: &PortableLink) -> io::Result<()> {
+        let out = match &mut self.0 {
+            Sink::Json(out) => return writeln!(out, "{}", serde_json::to_string(link)?),
+            Sink::Csv(out) => out,
+        };
+        let fields = serde_json::to_value(link)?;
+        let cells = COLUMNS.map(|name| match &fields[name] {
+            _ if name == "tags" => formula::guarded(&cell::write_list(&link.tags)).into_owned(),
+            Value::Null => String::new(),
+            Value::String(text) => formula::guarded(text).into_owned(),
+            other => other.to_string(),
+        });
+        out.write_record(cells).map_err(io_error)
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}

@@ -1,0 +1,112 @@
+//! A user's own table, with a column of short links.
+
+use std::io::{self, Write};
+
+use super::{Sink, headings, io_error, json_with};
+use crate::{Row, Sheet, cell::formula, field::simplified, sheet::Source};
+
+const COLUMN: &str = "short_url";
+
+/// JSON for a JSON file, and otherwise CSV.
+pub struct Shortened<W: Write> {
+    sink: Sink<W>,
+    /// Of the short links.
+    column: usize,
+    /// The table came without it.
+    is_new: bool,
+    /// Its texts were text in a workbook, and must stay so in CSV.
+    guards: bool,
+    is_array: bool,
+    /// The line of the last row written, and the blank ones since, which the end of a file drops.
+    last: Option<u64>,
+    blanks: u64,
+}
+
+impl Sheet {
+    fn short_urls(&self) -> Option<usize> {
+        self.names.iter().position(|name| simplified(name) == simplified(COLUMN))
+    }
+
+    /// The short link that an earlier run gave the row.
+    pub fn short_url<'a>(&self, row: &'a Row) -> Option<&'a str> {
+        Some(row.cell(self.short_urls()?)).filter(|it| !it.is_empty())
+    }
+}
+
+impl<W: Write> Shortened<W> {
+    pub fn new(sheet: &Sheet, out: W) -> io::Result<Shortened<W>> {
+        let mut table = Shortened {
+            sink: Sink::like(sheet, out)?,
+            column: sheet.short_urls().unwrap_or(sheet.names.len()),
+            is_new: sheet.short_urls().is_none(),
+            guards: matches!(sheet.source, Source::Workbook(..)),
+            is_array: matches!(&sheet.source, Source::Json(json) if !json.is_lines),
+            last: None,
+            blanks: 0,
+        };
+        if !sheet.is_json() {
+            sheet.above.iter().try_for_each(|row| table.record(row.cells.clone()))?;
+            let mut headings = headings(sheet);
+            headings.extend(table.is_new.then(|| COLUMN.to_owned()));
+            table.record(headings)?;
+        }
+        Ok(table)
+    }
+
+    /// With no `short_url`, the row keeps whatever it has.
+    pub fn write(&mut self, row: &Row, short_url: Option<&str>) -> io::Result<()> {
+        if row.is_blank() && row.cells.len() <= 1 {
+            self.blanks += 1;
+            return Ok(());
+        }
+        let last = self.last.replace(row.line);
+        if let Sink::Json(out) = &mut self.sink {
+            let json = json_with(row, &[], short_url.map(|it| (COLUMN, it.into())).as_slice());
+            return match (self.is_array, last) {
+                (false, _) => writeln!(out, "{json}"),
+                (true, None) => write!(out, "[\n{json}"),
+                (true, Some(_)) => write!(out, ",\n{json}"),
+            };
+        }
+        // A workbook has no rows where it has no values.
+        let gap = last.filter(|_| self.guards).map_or(0, |last| row.line.saturating_sub(last + 1));
+        for _ in 0..std::mem::take(&mut self.blanks) + gap.min(1 << 20) {
+            self.record(vec![String::new(); self.column + 1])?;
+        }
+        let mut cells = row.cells.clone();
+        cells.resize(cells.len().max(self.column + 1), String::new());
+        match short_url.map(String::from) {
+            // A cell beyond the header moves aside.
+            new if self.is_new && !cells[self.column].is_empty() => {
+                cells.insert(self.column, new.unwrap_or_default())
+            }
+            Some(new) => cells[self.column] = new,
+            None => {}
+        }
+        self.record(cells)
+    }
+
+    fn record(&mut self, mut cells: Vec<String>) -> io::Result<()> {
+        let Sink::Csv(out) = &mut self.sink else { return Ok(()) };
+        // A telephone number runs nothing, and a program that sends to it would choke on a guard.
+        let is_number =
+            |cell: &str| cell.bytes().all(|it| it.is_ascii_digit() || b"+-. ()".contains(&it));
+        for cell in cells.iter_mut().filter(|cell| self.guards && !is_number(cell)) {
+            *cell = formula::guarded(cell).into_owned();
+        }
+        out.write_record(cells).map_err(io_error)
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.sink.flush()
+    }
+
+    pub fn finish(mut self) -> io::Result<()> {
+        if let Sink::Json(out) = &mut self.sink
+            && self.is_array
+        {
+            out.write_all(if self.last.is_some() { b"\n]\n" } else { b"[]\n" })?;
+        }
+        self.flush()
+    }
+}
