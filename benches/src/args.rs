@@ -62,6 +62,8 @@ pub enum Command {
     Grow(GrowArgs),
     /// Time creates, reuse and lists on a small local cluster and on a large one
     Scale(ScaleArgs),
+    /// Import a large file into a local cluster while visits go on, and check every link
+    Import(ImportArgs),
     /// Check that a local cluster counts clicks exactly, and measure what they cost
     #[command(subcommand)]
     Clicks(Clicks),
@@ -149,6 +151,30 @@ pub struct ScaleArgs {
     /// How long each run lasts
     #[arg(long, short, default_value = "2s", value_parser = positive_duration)]
     pub duration: Duration,
+    #[command(flatten)]
+    pub local: LocalArgs,
+}
+
+#[derive(clap::Args)]
+pub struct ImportArgs {
+    /// Rows in the file
+    #[arg(long, default_value = "10000000")]
+    pub rows: NonZeroUsize,
+    /// Kill the importer half-way, and run it again
+    #[arg(long)]
+    pub kill: bool,
+    /// Visits a second. A tenth as many go to unknown codes, and a hundredth as many create
+    #[arg(long, default_value = "500")]
+    pub rate: NonZeroU32,
+    /// The importer's --parallel [default: its own]
+    #[arg(long)]
+    pub parallel: Option<u8>,
+    /// The routers' --cache-size. Small, since unused budget would hide an excess
+    #[arg(long, value_name = "MIB", default_value_t = 16)]
+    pub cache_mib: u16,
+    /// The routers' --filter-size
+    #[arg(long, value_name = "MIB", default_value_t = 64)]
+    pub filter_mib: u16,
     #[command(flatten)]
     pub local: LocalArgs,
 }

@@ -5,21 +5,24 @@
 //! `compare` runs beside Terse under the same generator. `overload` offers more than a router can
 //! serve, and is the only place where a refusal is not a wrong answer. `grow` adds and removes
 //! nodes under load. `scale` times calls on a small cluster and a large one. `clicks` shows how
-//! exactly visits are counted, and at what cost.
+//! exactly visits are counted, and at what cost. `import` brings in a large file while visits go on.
 //!
 //! It retries no visit: the first wrong answer ends the run, because a rate of wrong answers is not
 //! a result. Only `clicks exact` injects faults.
 
 mod args;
+mod background;
 mod baseline;
 mod clicks;
 mod compare;
 mod grow;
 mod http;
 mod idle;
+mod import;
 mod load;
 mod machine;
 mod measurement;
+mod memory;
 mod overload;
 mod program;
 mod scale;
@@ -64,6 +67,7 @@ async fn run(Args { command, json }: Args) -> Result<()> {
         Command::Compare(args) => return print(&compare::run(&args).await?, json),
         Command::Overload(args) => return print(&overload::run(&args).await?, json),
         Command::Grow(args) => return print(&grow::run(&args).await?, json),
+        Command::Import(args) => return print(&import::run(&args).await?, json),
         Command::Scale(args) => return print(&scale::run(&args).await?, json),
         Command::Clicks(command) => {
             return match command {

@@ -3,7 +3,6 @@
 //! Every answer is checked on the way. At the end, every link is visited through a router that has
 //! never seen it, and all replicas are compared.
 
-mod background;
 mod report;
 
 use std::sync::Arc;
@@ -13,10 +12,10 @@ use anyhow::{Result, anyhow, ensure};
 use terse_rig::{Cluster, Spec, Status, until};
 use tokio::time::sleep;
 
-use self::background::Record;
 pub use self::report::Report;
 use self::report::{Stage, Visits};
 use crate::args::GrowArgs;
+use crate::background::{self, Record};
 use crate::http::Endpoint;
 use crate::machine::Machine;
 use crate::urls::{Population, Urls};

@@ -6,7 +6,7 @@ use std::num::NonZeroU32;
 use serde::Serialize;
 use terse_rig::{NodeStatus, Status};
 
-use super::background::Seen;
+use crate::background::Seen;
 use crate::machine::Machine;
 use crate::measurement::Latency;
 use crate::table::Table;

@@ -1,9 +1,8 @@
 //! More load than a router can serve: what it sheds, what it still serves, and how it recovers.
 //!
-//! `rounds` is the order of the phases, `pool` sends them, `trace` turns their answers into
-//! figures, and `memory` knows the router's budget. The cluster is always a local one.
+//! `rounds` is the order of the phases, `pool` sends them, and `trace` turns their answers into
+//! figures. The cluster is always a local one.
 
-mod memory;
 mod pool;
 mod report;
 mod rounds;
@@ -15,13 +14,13 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use terse_rig::Spec;
 
-use self::memory::{API_ROOM, Budget};
 use self::pool::Pool;
 use self::report::Report;
 use self::rounds::Schedule;
 use crate::args::{MAX_CONNECTIONS, OverloadArgs};
 use crate::load::Workers;
 use crate::machine::{Cores, Machine};
+use crate::memory::{API_ROOM, Budget};
 use crate::site::Site;
 use crate::urls::{Population, Urls};
 use crate::workload::{Mix, Workload};

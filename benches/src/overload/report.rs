@@ -4,10 +4,10 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::memory::Memory;
 use super::rounds::{OVERLOAD, RECOVERY, Round, Rung};
 use crate::machine::Machine;
 use crate::measurement::Latency;
+use crate::memory::Memory;
 use crate::spread::Spread;
 use crate::table::Table;
 use crate::urls::Population;

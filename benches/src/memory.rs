@@ -47,28 +47,34 @@ impl Budget {
             ("--filter-size", Some(size(self.filters))),
         ] {
             let given = spec.router_flags.iter().any(|given| given.starts_with(flag));
-            ensure!(!given, "overload sets the router's {flag} itself; see its --help");
+            ensure!(!given, "this benchmark sets the router's {flag} itself; see its --help");
             spec.router_flags.extend(value.map(|value| format!("{flag}={value}")));
         }
         Ok(spec)
     }
 
     pub fn compare(self, router_pid: u32) -> Result<Memory> {
-        let path = format!("/proc/{router_pid}/status");
-        let status =
-            std::fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
-        self.judge(&status).with_context(|| format!("{path} has no VmHWM"))
+        Ok(self.judge(peak_mib(router_pid)?))
     }
 
-    fn judge(self, status: &str) -> Option<Memory> {
-        let kib =
-            status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))?;
-        let peak_resident_mib = kib.trim().parse::<f64>().ok()? / 1024.0;
+    fn judge(self, peak_resident_mib: f64) -> Memory {
         let sizes = f64::from(self.cache.unwrap_or(0)) + f64::from(self.filters);
         let budget_mib = sizes + self.calls + self.connections;
         let met = peak_resident_mib <= budget_mib;
-        Some(Memory { peak_resident_mib, budget_mib, budget_parts_mib: self, met })
+        Memory { peak_resident_mib, budget_mib, budget_parts_mib: self, met }
     }
+}
+
+/// The most that a running process has ever had resident.
+pub fn peak_mib(pid: u32) -> Result<f64> {
+    let path = format!("/proc/{pid}/status");
+    let status = std::fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
+    peak_in(&status).with_context(|| format!("{path} has no VmHWM"))
+}
+
+fn peak_in(status: &str) -> Option<f64> {
+    let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))?;
+    Some(kib.trim().parse::<f64>().ok()? / 1024.0)
 }
 
 impl fmt::Display for Memory {
@@ -95,7 +101,7 @@ mod tests {
         let met = |mib: u32| {
             let status =
                 format!("VmPeak:\t 9999999 kB\nVmHWM:\t {} kB\nVmRSS:\t 1 kB\n", mib << 10);
-            Budget::new(Some(16), 8, 1_024).judge(&status).unwrap().met
+            Budget::new(Some(16), 8, 1_024).judge(peak_in(&status).unwrap()).met
         };
         assert!(met(16 + 8 + 64 + 32));
         assert!(!met(16 + 8 + 64 + 32 + 1));

@@ -1,0 +1,88 @@
+//! The file to import, and the check that a cluster holds exactly its rows.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use serde::Deserialize;
+
+use crate::http::{Connection, Endpoint};
+use crate::urls;
+use crate::workload::Link;
+
+pub const OWNER: &str = "imported";
+
+/// One row in so many has no code.
+const UNNAMED: usize = 100;
+
+/// One link in so many is visited at the end.
+const VISITED: usize = 101;
+
+#[derive(Debug, PartialEq, Deserialize)]
+pub struct Row {
+    pub code: Option<String>,
+    url: String,
+    title: String,
+    created_at: Timestamp,
+    clicks: u64,
+}
+
+impl Row {
+    pub fn nth(index: usize) -> Row {
+        let mut rng = SmallRng::seed_from_u64(index as u64);
+        // An odd factor permutes the numbers. Eight characters are not a length that is generated here.
+        let code = format!("{:08x}", (index as u32).wrapping_mul(0x9e37_79b1));
+        Row {
+            code: Some(code).filter(|_| index % UNNAMED != UNNAMED - 1),
+            url: urls::generated(index, &mut rng),
+            title: format!("Page {index}"),
+            created_at: Timestamp::from_second(1_450_000_000 + 30 * index as i64)
+                .expect("it is in range"),
+            clicks: rng.random_range(0..500),
+        }
+    }
+}
+
+pub fn write(path: &Path, count: usize) -> Result<u64> {
+    let mut file = BufWriter::new(File::create(path)?);
+    writeln!(file, "keyword,url,title,timestamp,clicks")?;
+    for Row { code, url, title, created_at, clicks } in (0..count).map(Row::nth) {
+        let (code, time) = (code.unwrap_or_default(), created_at.strftime("%F %T"));
+        writeln!(file, "{code},{url},{title},{time},{clicks}")?;
+    }
+    let file = file.into_inner()?;
+    // Or its writing back would be in the time of the import.
+    file.sync_all()?;
+    Ok(file.metadata()?.len())
+}
+
+#[derive(Deserialize)]
+struct Page {
+    links: Vec<Row>,
+    next: Option<String>,
+}
+
+/// An export is newest first, so it must be the file backwards. Returns some links to visit.
+pub async fn check(api: &Endpoint, count: usize) -> Result<Vec<Link>> {
+    let (mut connection, mut due) = (Connection::open(api).await?, (0..count).rev());
+    let (mut sample, mut cursor) = (Vec::new(), Some(String::new()));
+    while let Some(more) = cursor {
+        let answer = connection.call("GET", &format!("export?owner={OWNER}{more}"), b"").await?;
+        let page: Page = answer.expect_json(200)?;
+        for link in page.links {
+            let index = due.next().with_context(|| format!("{link:?} is one too many"))?;
+            let mut row = Row::nth(index);
+            row.code = row.code.or(link.code.clone());
+            ensure!(link == row, "{link:?} stands where {row:?} should");
+            let visited = link.code.filter(|_| index % VISITED == 0);
+            sample.extend(visited.map(|code| Link { code, url: link.url }));
+        }
+        cursor = page.next.map(|next| format!("&cursor={next}"));
+    }
+    ensure!(due.len() == 0, "the first {} rows are missing", due.len());
+    Ok(sample)
+}
