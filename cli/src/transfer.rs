@@ -8,5 +8,5 @@ mod reading;
 mod refused;
 
 pub use self::batches::Batches;
-pub use self::outfile::OutFile;
+pub use self::outfile::{OutFile, is_input};
 pub use self::reading::ReadingArgs;

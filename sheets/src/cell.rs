@@ -89,7 +89,7 @@ impl Status {
             // Shorteners go on redirecting a link that is only hidden from their lists.
             "active" | "enabled" | "live" | "on" | "archived" | "hidden" => Ok(Status::Active),
             "deleted" | "disabled" | "inactive" | "deactivated" | "paused" | "off" | "expired"
-            | "removed" | "trashed" => Ok(Status::Disabled),
+            | "removed" | "trashed" | "suspended" => Ok(Status::Disabled),
             "blocked" | "banned" => Ok(Status::Blocked),
             _ => Err("is no known status; write active, disabled or blocked"),
         }

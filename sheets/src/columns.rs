@@ -91,6 +91,8 @@ pub(crate) struct Evidence<'a> {
     pub names: &'a [String],
     pub has_header: bool,
     pub sample: &'a [Row],
+    /// Why its rows were refused, if it is a rejects file.
+    pub causes: &'a [String],
 }
 
 impl Columns {
@@ -111,6 +113,9 @@ impl Columns {
         let headings = Vec::from_iter(seen.names.iter().map(|name| simplified(name)));
         for field in Field::ALL.into_iter().filter(|field| is_open(*field)) {
             columns.places[field as usize] = columns.named(field, &headings, seen, purpose);
+        }
+        if let Some(url) = columns.place(Field::Url).filter(|_| is_open(Field::Url)) {
+            columns.check_rivals(url, &headings, seen, purpose)?;
         }
         if columns.place(Field::Url).is_none() {
             columns.places[Field::Url as usize] = Some(columns.only_urls(seen, purpose)?);
@@ -159,9 +164,38 @@ impl Columns {
         };
         let fitting = candidates.iter().find(|column| seen.values(**column).any(fits));
         // Its rows are then refused one by one, which says more than ignoring it would.
-        let is_kept =
-            |column: &&usize| field == Field::Url || seen.values(**column).next().is_none();
+        let is_kept = |column: &&usize| {
+            field == Field::Url || seen.values(**column).next().is_none() || seen.blames(**column)
+        };
         fitting.or_else(|| candidates.iter().find(is_kept)).copied()
+    }
+
+    /// Fails if a column that is named like `url` may just as well hold the destinations.
+    fn check_rivals(
+        &self,
+        url: usize,
+        headings: &[String],
+        seen: &Evidence<'_>,
+        purpose: Purpose,
+    ) -> Result<(), Error> {
+        // A journey's destination, St.Moritz, is a URL too.
+        let is_weak =
+            !seen.values(url).any(|it| it.contains('/')) && !seen.values(url).all(cell::is_url);
+        let is_bare = |heading: &str| matches!(heading, "url" | "link");
+        // Of a Link and a URL, either may be the short one.
+        let lacks_codes = purpose == Purpose::Import
+            && is_bare(&headings[url])
+            && [Field::Code, Field::ShortUrl].iter().all(|it| self.place(*it).is_none());
+        let is_rival =
+            |it: &usize| *it != url && is_bare(&headings[*it]) && seen.mostly(*it, cell::is_url);
+        match (0..headings.len()).find(is_rival).filter(|_| is_weak || lacks_codes) {
+            Some(rival) => Err(Error::Columns(format!(
+                "cannot tell whether {} or {} holds the destinations",
+                quoted(&seen.names[url]),
+                quoted(&seen.names[rival])
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// The column of URLs, where no name says which it is.
@@ -213,6 +247,11 @@ fn says_destination(heading: &str) -> bool {
 impl Evidence<'_> {
     fn values(&self, column: usize) -> impl Iterator<Item = &str> {
         self.sample.iter().map(move |row| row.cell(column)).filter(|it| !it.is_empty())
+    }
+
+    fn blames(&self, column: usize) -> bool {
+        let start = format!("{}: ", self.names[column]);
+        self.causes.iter().any(|cause| cause.starts_with(&start))
     }
 
     fn mostly(&self, column: usize, test: impl Fn(&str) -> bool) -> bool {

@@ -60,6 +60,10 @@ impl Landing {
         let path = url.path();
         let path = path.strip_prefix(&self.path).filter(|it| it.starts_with('/')).unwrap_or(path);
         let code = decoded(path.trim_matches('/'));
+        // As in index.php?id=ab, whose code is not its path.
+        if url.query().is_some() && code.contains('.') {
+            return None;
+        }
         Some((url.host_str()?.trim_end_matches('.').to_owned(), code)).filter(|it| !it.1.is_empty())
     }
 }

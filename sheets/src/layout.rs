@@ -1,6 +1,8 @@
 //! Finds the separator, and the header among the first rows.
 
-use crate::{Error, Field, Mapping, Row, Separator, cell::is_url, field::simplified};
+use crate::{
+    Error, Field, Mapping, Purpose, Reading, Row, Separator, cell::is_url, field::simplified,
+};
 
 /// Where the links are.
 #[derive(Clone, Copy)]
@@ -37,7 +39,10 @@ impl Layout {
         let first = rows[best.top..].iter().find(|row| is_link(row));
         let is_title =
             rows[best.top].cells.len() == 1 && first.is_some_and(|it| it.filled().count() > 1);
-        (!is_title).then_some(best)
+        // And between links it is no header.
+        let is_within = rows[best.top].filled().count() == 1
+            && rows[..best.top].iter().any(|row| is_url(row.cell(0)));
+        (!is_title && !is_within).then_some(best)
     }
 
     fn by_urls(rows: &[Row]) -> Option<Layout> {
@@ -47,6 +52,10 @@ impl Layout {
         let width = rows[first].filled().count();
         let above = rows[..first].iter().rposition(|row| !row.is_blank());
         let header = above.filter(|above| width > 1 && rows[*above].filled().count() >= width);
+        // Nor is a first link that lacks its URL a title, which would have one cell.
+        let is_like =
+            |row: &&Row| row.cells.len() == rows[first].cells.len() && row.filled().count() > 1;
+        let first = first - rows[..first].iter().rev().take_while(is_like).count();
         Some(Layout { top: header.unwrap_or(first), has_header: header.is_some(), known: 0 })
     }
 }
@@ -54,7 +63,7 @@ impl Layout {
 /// `read` gives the first rows as a separator would split them.
 pub(crate) fn separator(
     read: impl Fn(Separator) -> Result<Vec<Row>, Error>,
-    map: &[Mapping],
+    Reading { map, purpose, .. }: &Reading,
 ) -> Result<Separator, Error> {
     let mut tries = Vec::new();
     for separator in Separator::USUAL {
@@ -68,19 +77,26 @@ pub(crate) fn separator(
     if let Some((_, separator)) = headed.rev().max_by_key(|(score, _)| *score) {
         return Ok(separator);
     }
-    let mut doubt = None;
+    let (mut fitting, mut doubt) = (Vec::new(), None);
     for (separator, layout, rows) in &tries {
-        match splits(&rows[layout.top + usize::from(layout.has_header)..], *separator) {
-            Ok(true) => return Ok(*separator),
+        let rows = &rows[layout.top + usize::from(layout.has_header)..];
+        match splits(rows, *separator, *purpose) {
+            Ok(true) => {
+                fitting.push((rows.iter().filter(|it| it.cells.len() > 1).count(), *separator))
+            }
             Ok(false) => {}
             Err(error) => doubt = doubt.or(Some(error)),
         }
     }
-    doubt.map_or(Ok(Separator::NONE), Err)
+    // A tab in one title does not outweigh the commas in every row.
+    match fitting.into_iter().rev().max_by_key(|(rows, _)| *rows) {
+        Some((_, separator)) => Ok(separator),
+        None => doubt.map_or(Ok(Separator::NONE), Err),
+    }
 }
 
 /// Whether rows with no header are a table, or a list of URLs of which some hold the separator.
-fn splits(rows: &[Row], separator: Separator) -> Result<bool, Error> {
+fn splits(rows: &[Row], separator: Separator, purpose: Purpose) -> Result<bool, Error> {
     let mark = separator.0.map_or(' ', char::from);
     let rows = Vec::from_iter(rows.iter().filter(|row| !row.is_blank()));
     let split = Vec::from_iter(rows.iter().filter(|row| row.cells.len() > 1));
@@ -95,11 +111,18 @@ fn splits(rows: &[Row], separator: Separator) -> Result<bool, Error> {
         |row: &&&&Row| is_url(row.cell(0)) && !row.cell(0).contains(['?', '=', '@', '#']);
     let (sure, likely) =
         (split.iter().filter(is_sure).count(), split.iter().filter(is_likely).count());
+    // Not as in Paris,_Texas or 0,1518,12.html.
+    let is_code =
+        |text: &str| text.starts_with(char::is_alphanumeric) && !text.contains(['.', '/', '%']);
+    let are_urls = |row: &&&Row| is_url(row.cell(1)) && row.cell(1).contains("://");
+    let has_codes = split.iter().all(are_urls)
+        || (purpose == Purpose::Import
+            && split.iter().all(|row| is_code(row.cell(1)) && !row.cell(2).contains('.')));
     let is_most = split.len() * 5 >= rows.len() * 4;
     match split.first() {
         None => Ok(false),
         Some(_) if sure * 2 >= split.len() && (sure * 5 >= rows.len() || mark == '\t') => Ok(true),
-        Some(_) if is_most && sure + likely > 0 => Ok(true),
+        Some(_) if is_most && (sure > 0 || (likely > 0 && has_codes)) => Ok(true),
         Some(_) if !is_most && (sure + likely) * 5 <= rows.len() => Ok(false),
         Some(row) => Err(Error::Separator { line: row.line, separator: mark }),
     }

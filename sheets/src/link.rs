@@ -94,6 +94,15 @@ impl Cells<'_> {
             (Some((_, code)), Some(Ok(short))) if is_number(&code) && is_number(&short.1) => {
                 Some(short)
             }
+            // The short link is what was printed. In an export of ours it is only a copy.
+            (Some((_, code)), Some(Ok((_, printed))))
+                if !self.sheet.columns.is_own
+                    && printed != code
+                    && !printed.ends_with(&format!("/{code}")) =>
+            {
+                let cause = "is not the short link's code; mend it, or give --map code=";
+                return Err(self.fault(Field::Code, &code, cause));
+            }
             (Some((host, code)), short) => Some((host.or(short.and_then(|it| it.ok()?.0)), code)),
             (None, short) => short.transpose()?,
         };
@@ -115,10 +124,13 @@ impl Cells<'_> {
         if found.is_empty() {
             return Ok(vec![name(None, None)]);
         }
+        // It outranks the short link, which whoever changed it may have left alone. But a host that
+        // is not ours may be the destination's.
+        let outranks = stated.is_some()
+            && (self.sheet.columns.is_own || !self.landing.domain_for(stated.as_deref()).1);
         let mut names: Vec<Name> = Vec::with_capacity(found.len());
         for (place, (host, code)) in found.into_iter().enumerate() {
-            // The column outranks the short link, which whoever changed that may have left alone.
-            let next = name(host.filter(|_| place > 0 || stated.is_none()), Some(code));
+            let next = name(host.filter(|_| place > 0 || !outranks), Some(code));
             if !names.iter().any(|it| it.code == next.code && it.domain == next.domain) {
                 names.push(next);
             }
@@ -164,6 +176,13 @@ impl Cells<'_> {
             targets: self.value(Field::Targets, cell::targets)?.unwrap_or_default(),
             ..PortableLink::new(self.text(Field::Url).ok_or("the row has no destination")?)
         };
+        if link.url.contains('\u{fffd}') {
+            return Err(self.fault(
+                Field::Url,
+                &link.url,
+                "has a character that was lost in saving",
+            ));
+        }
         // Other shorteners count clicks against the limit, and a link that was used up stays so.
         if !self.sheet.columns.is_own && link.visits_used.is_none() {
             link.visits_used =

@@ -22,6 +22,8 @@ pub struct Row {
     pub(crate) fault: Option<String>,
     /// What a JSON file has for it.
     pub(crate) json: Option<String>,
+    /// How many rows before it in its first file were equal to it, and had no code either.
+    pub(crate) earlier: u64,
 }
 
 impl Row {

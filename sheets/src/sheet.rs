@@ -10,7 +10,7 @@ use crate::{
     error::{listed, quoted},
     layout::{self, Layout},
     read::{Each, Text, delimited, json, json::Json, trim, workbook::Workbook},
-    write::REJECT_COLUMNS,
+    write::{REJECT_COLUMNS, earlier_in},
 };
 
 /// The rows that the layout and the columns are judged by.
@@ -71,6 +71,8 @@ impl Sheet {
             .as_ref()
             .is_some_and(|it| it.cells.starts_with(&REJECT_COLUMNS.map(String::from)));
         let dropped = if is_rejects { REJECT_COLUMNS.len() } else { 0 };
+        let causes = sample.iter().filter(|_| is_rejects).map(|row| row.cell(1).to_owned());
+        let causes = Vec::from_iter(causes);
         sample.iter_mut().chain(&mut header).for_each(|row| drop_cells(row, dropped));
 
         let widest = sample.iter().map(|row| row.cells.len()).max().unwrap_or(0);
@@ -80,7 +82,12 @@ impl Sheet {
             heading => heading.to_owned(),
         };
         let names = Vec::from_iter((0..width).map(name));
-        let evidence = Evidence { names: &names, has_header: header.is_some(), sample: &sample };
+        let evidence = Evidence {
+            names: &names,
+            has_header: header.is_some(),
+            sample: &sample,
+            causes: &causes,
+        };
         let columns = Columns::choose(&evidence, &reading.map, reading.purpose)?;
         let titles =
             Vec::from_iter(above.iter().filter_map(|row| Some(row.filled().next()?.to_owned())));
@@ -107,12 +114,24 @@ impl Sheet {
         matches!(self.source, Source::Json(_))
     }
 
+    /// Whether its rows are all that it holds.
+    pub(crate) fn is_plain(&self) -> Result<bool, Error> {
+        Ok(match &self.source {
+            Source::Delimited(..) => true,
+            Source::Json(json) => json.is_lines || json.text.start()?.trim_start().starts_with('['),
+            Source::Workbook(..) => false,
+        })
+    }
+
     /// Those below the header, blank ones too.
     pub(crate) fn rows(&self, each: Each<'_>) -> Result<(), Error> {
         let top = self.header.as_ref().or(self.above.last()).map_or(0, |row| row.line);
         self.source.rows(&mut |mut row| {
             if row.line <= top {
                 return ControlFlow::Continue(());
+            }
+            if self.dropped > 0 {
+                row.earlier = earlier_in(row.cell(1));
             }
             drop_cells(&mut row, self.dropped);
             if matches!(self.source, Source::Delimited(..))
@@ -182,8 +201,12 @@ impl Source {
         let declared = Separator::declared(start.split(['\r', '\n']).next().unwrap_or_default());
         let read = |separator| sample(|each| Ok(delimited::rows(&text, separator, each)?));
         let separator = match reading.separator.or(declared) {
+            // The rejects of a bare list have columns.
+            Some(Separator::NONE) if start.starts_with(&REJECT_COLUMNS.join(",")) => {
+                Separator(Some(b','))
+            }
             Some(separator) => separator,
-            None => layout::separator(read, &reading.map)?,
+            None => layout::separator(read, reading)?,
         };
         Ok(Source::Delimited(text, separator))
     }

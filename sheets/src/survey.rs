@@ -22,6 +22,8 @@ pub struct Survey {
     pub rows: u64,
     /// How many links had each host that is not ours. `None` stands for all further ones.
     pub moved: BTreeMap<Option<String>, u64>,
+    /// Its table can be written again with nothing lost.
+    pub is_whole: bool,
     orders: [DateOrder; 4],
     repeats: Repeats,
 }
@@ -34,10 +36,10 @@ pub struct Entry {
 pub enum Content {
     /// It is blank, or the like.
     Nothing,
-    /// `repeated` more have the code and the destination of an earlier link, and are left out.
+    /// Those with the code and the destination of an earlier link are left out. `repeated` has its line.
     Links {
         links: Vec<PortableLink>,
-        repeated: u64,
+        repeated: Vec<u64>,
     },
     Fault(String),
 }
@@ -51,7 +53,9 @@ impl Survey {
     ) -> Result<Survey, Error> {
         let (mut names, mut polls) = (Names::default(), <[Poll; 4]>::default());
         let (mut rows, mut place, mut moved) = (0, 0, BTreeMap::new());
+        let mut is_whole = sheet.is_plain()?;
         each_row(&sheet, |row| {
+            is_whole &= row.fault.is_none();
             if sheet.is_filler(&row) {
                 return Ok(ControlFlow::Continue(()));
             }
@@ -91,7 +95,7 @@ impl Survey {
             let verdict = sheet.reading.date_order.map_or_else(|| poll.verdict(), Ok);
             *order = verdict.map_err(|cause| Error::DateOrder(doubt(cause)))?;
         }
-        Ok(Survey { repeats: names.repeats()?, sheet, landing, rows, moved, orders })
+        Ok(Survey { repeats: names.repeats()?, sheet, landing, rows, moved, is_whole, orders })
     }
 
     /// Gives every row below the header, in order, until `each` breaks.
@@ -101,17 +105,22 @@ impl Survey {
             place += 1;
             repeats.next_if(|it| it.as_ref().map_or(true, |it| it.place == place - 1)).transpose()
         };
-        each_row(&self.sheet, |row| {
+        each_row(&self.sheet, |mut row| {
+            let mut earlier = row.earlier;
             let cells = Cells { sheet: &self.sheet, landing: &self.landing, row: &row };
             let content = match (!self.sheet.is_filler(&row)).then(|| named(&cells)) {
                 None => Content::Nothing,
                 Some(Err(cause)) => Content::Fault(cause),
                 Some(Ok(names)) => {
                     let names = names.into_iter().map(|name| Ok((name, next_repeat()?)));
-                    let names = names.collect::<io::Result<_>>()?;
-                    self.links(&cells, names).unwrap_or_else(Content::Fault)
+                    let names = names.collect::<io::Result<Vec<_>>>()?;
+                    if let [(Name { code: None, .. }, Some(repeat))] = &names[..] {
+                        earlier = earlier.max(repeat.earlier);
+                    }
+                    self.links(&cells, names, earlier).unwrap_or_else(Content::Fault)
                 }
             };
+            row.earlier = earlier;
             Ok(each(Entry { row, content }))
         })
     }
@@ -120,20 +129,20 @@ impl Survey {
         &self,
         cells: &Cells<'_>,
         names: Vec<(Name, Option<Repeat>)>,
+        earlier: u64,
     ) -> Result<Content, String> {
-        let (mut links, mut repeated) = (Vec::with_capacity(names.len()), 0);
+        let (mut links, mut repeated) = (Vec::with_capacity(names.len()), Vec::new());
         for (place, (Name { code, domain, .. }, repeat)) in names.into_iter().enumerate() {
             let mut link = PortableLink { code, domain, ..cells.link(self.orders)? };
             // The row's clicks are those of all its links together.
             link.clicks = link.clicks.filter(|_| place == 0);
             match (&link.code, repeat) {
-                (None, repeat) => {
-                    let earlier = repeat.map_or(0, |it| it.earlier);
+                (None, _) => {
                     link.import_key = Some(format!("{:032x}-{earlier}", content(cells)));
                 }
                 (Some(_), None) => {}
-                (Some(_), Some(Repeat { agrees: true, .. })) => {
-                    repeated += 1;
+                (Some(_), Some(Repeat { agrees: true, first_line, .. })) => {
+                    repeated.push(first_line);
                     continue;
                 }
                 (Some(_), Some(Repeat { first_line, .. })) => {

@@ -8,6 +8,7 @@ use std::io::{self, Write};
 
 use serde_json::Value;
 
+pub(crate) use self::rejects::earlier_in;
 pub use self::{
     export::{Export, Format},
     rejects::Rejects,

@@ -94,7 +94,7 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
             ),
         })?;
         for (entry, results) in batch {
-            if let Some(cause) = tally.add(entry.content, results) {
+            if let Some(cause) = tally.add(entry.content, results, &refused) {
                 meter.aside(|| refused.add(&entry.row, &cause));
             }
         }
@@ -169,11 +169,21 @@ async fn send(
 
 impl<'a> Tally<'a> {
     /// Returns why the row is refused, if it is.
-    fn add(&mut self, content: Content, results: Vec<ImportResult>) -> Option<String> {
+    fn add(
+        &mut self,
+        content: Content,
+        results: Vec<ImportResult>,
+        refused: &Refused<'_>,
+    ) -> Option<String> {
         let mut cause = None;
         match content {
             Content::Nothing => return None,
-            Content::Links { repeated, .. } => self.unchanged += repeated,
+            Content::Links { repeated, .. } => match repeated.iter().find(|it| refused.has(**it)) {
+                Some(line) => {
+                    cause = Some(format!("code: line {line} has it too, and was refused"))
+                }
+                None => self.unchanged += repeated.len() as u64,
+            },
             Content::Fault(fault) => cause = Some(fault),
         }
         for result in results {

@@ -2,13 +2,21 @@
 
 use std::fs::{File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
 
 use crate::settings::WrongCall;
+
+/// Whether `path` is the file that `input` names, or that `-` stands for.
+pub fn is_input(path: &Path, input: &Path) -> bool {
+    let identity =
+        |path: &Path| path.metadata().ok().filter(|it| it.is_file()).map(|it| (it.dev(), it.ino()));
+    let input = if input == "-" { Path::new("/dev/stdin") } else { input };
+    identity(path).is_some_and(|it| Some(it) == identity(input))
+}
 
 /// A file takes its name only once it is whole, so a failure spoils no earlier one.
 pub enum OutFile {

@@ -1,13 +1,14 @@
 //! Tells of the rows that an import refuses, and keeps them in a file.
 
-use std::fs::File;
+use std::fs::{File, OpenOptions};
 use std::io;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use terse_sheets::{Rejects, Row, Sheet};
 
+use super::is_input;
 use crate::output;
 use crate::settings::WrongCall;
 
@@ -17,7 +18,9 @@ const SHOWN: u64 = 10;
 pub struct Refused<'a> {
     sheet: &'a Sheet,
     place: Place,
-    pub count: u64,
+    count: u64,
+    /// A bit for each line.
+    lines: Vec<u64>,
 }
 
 enum Place {
@@ -41,11 +44,14 @@ impl<'a> Refused<'a> {
                 let wrong = |cause: String| {
                     WrongCall::new(format!("--rejects {}: {cause}", path.display()))
                 };
-                let identity = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
-                if identity(&path).is_some_and(|it| Some(it) == identity(input)) {
+                if is_input(&path, input) {
                     return Err(wrong("that is the file to import".into()).into());
                 }
-                let rejects = File::create(&path).and_then(|file| Rejects::new(sheet, file));
+                let rejects = private()
+                    .create(true)
+                    .truncate(true)
+                    .open(&path)
+                    .and_then(|file| Rejects::new(sheet, file));
                 Place::Open(rejects.map_err(|error| wrong(error.to_string()))?, path)
             }
             None if dry_run => Place::Nowhere,
@@ -54,11 +60,14 @@ impl<'a> Refused<'a> {
                 Place::Due(format!("{}.rejects", prefix.unwrap_or("import")))
             }
         };
-        Ok(Refused { sheet, place, count: 0 })
+        Ok(Refused { sheet, place, count: 0, lines: Vec::new() })
     }
 
     pub fn add(&mut self, row: &Row, cause: &str) {
         self.count += 1;
+        let word = (row.line / 64) as usize;
+        self.lines.resize(self.lines.len().max(word + 1), 0);
+        self.lines[word] |= 1 << (row.line % 64);
         if let Err(error) = self.keep(row, cause) {
             output::warn(format_args!(
                 "cannot write the rejects file, so they are shown here: {error}"
@@ -80,16 +89,25 @@ impl<'a> Refused<'a> {
         rejects.write(row, cause).and_then(|()| rejects.flush())
     }
 
+    pub fn has(&self, line: u64) -> bool {
+        self.lines.get((line / 64) as usize).is_some_and(|word| word >> (line % 64) & 1 == 1)
+    }
+
     pub fn path(&self) -> Option<&Path> {
         if let Place::Open(_, path) = &self.place { Some(path) } else { None }
     }
+}
+
+/// Rows may hold passwords.
+fn private() -> OpenOptions {
+    File::options().write(true).mode(0o600).clone()
 }
 
 /// Somebody may be half-way through mending the last one.
 fn create_new(stem: &str, extension: &str) -> io::Result<(File, PathBuf)> {
     let mut path = PathBuf::from(format!("{stem}.{extension}"));
     for number in 2u32.. {
-        match File::create_new(&path) {
+        match private().create_new(true).open(&path) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
             made => return made.map(|file| (file, path)),
         }

@@ -32,7 +32,12 @@ pub(super) enum Name {
 impl Arrival {
     /// `present` with the fields that were given, unless that is what it has. Its clicks stay,
     /// since those of an export of this very link include them.
-    pub fn over(&self, caller: Caller<'_>, present: &Link) -> Result<Option<Link>, FieldError> {
+    pub fn over(
+        &self,
+        caller: Caller<'_>,
+        present: &Link,
+        spent: u64,
+    ) -> Result<Option<Link>, FieldError> {
         let (mut link, now) = (present.clone(), clock::wall());
         self.changes.apply(&mut link, None, now)?;
         link.destination = self.link.destination.clone();
@@ -43,7 +48,7 @@ impl Arrival {
         link.options.blocked |= present.options.blocked && caller.role != Role::Admin;
         super::options::check_whole(&link)?;
         let updated_at = Some(now.max(present.changed_at()));
-        Ok((link != *present).then_some(Link { updated_at, ..link }))
+        Ok((link != *present || self.spent > spent).then_some(Link { updated_at, ..link }))
     }
 }
 

@@ -29,6 +29,8 @@ pub(crate) enum Clash {
     Elsewhere,
     #[error("code: its link has been deleted here; overwrite to bring it back")]
     Deleted,
+    #[error("code: was generated here and deleted, and such a code is never used again")]
+    Spent,
     #[error("code: is taken")]
     Taken,
 }
@@ -120,13 +122,16 @@ impl Import<'_> {
         let new = || Ok(Some((arrival.link.clone(), ImportOutcome::Created)));
         let Some(record) = found else { return new() };
         match record.link() {
+            None if !record.origin.is_chosen() && self.caller.may_see(record.owner()) => {
+                Err(Clash::Spent.into())
+            }
             None if !self.caller.may_revive(&record) => Err(Clash::Taken.into()),
             None if self.options.overwrite => new(),
             None => Err(Clash::Deleted.into()),
             Some(link) if !self.caller.may_see(link.owner) => Err(Clash::Taken.into()),
-            Some(link) if self.options.overwrite => {
-                Ok(arrival.over(self.caller, link)?.map(|link| (link, ImportOutcome::Overwritten)))
-            }
+            Some(link) if self.options.overwrite => Ok(arrival
+                .over(self.caller, link, record.spent)?
+                .map(|link| (link, ImportOutcome::Overwritten))),
             Some(link) if link.destination == arrival.link.destination => Ok(None),
             Some(_) => Err(Clash::Elsewhere.into()),
         }

@@ -127,8 +127,8 @@ fn calendar(text: &str, order: DateOrder) -> Option<Date> {
         _ => return None,
     };
     let year = match (year.parse().ok()?, year.len()) {
-        (year @ ..70, 2) => 2000 + year,
-        (year, 2) => 1900 + year,
+        // Links are younger than the century, and 12/31/99 stands for never.
+        (year, 2) => 2000 + year,
         (year, 4) => year,
         _ => return None,
     };

@@ -73,7 +73,7 @@ pub(crate) fn rows(text: &Text, separator: Separator, each: Each<'_>) -> io::Res
                 match cells {
                     Some(cells) => {
                         let fault = cells.iter().find_map(|cell| text.damage(cell));
-                        Row { line, cells, fault, json: None }
+                        Row { line, cells, fault, ..Row::default() }
                     }
                     None => unclosed(line, &first, separator),
                 }
@@ -119,7 +119,12 @@ fn join(
 fn unclosed(line: u64, text: &str, separator: Separator) -> Row {
     let is_separator = |c| separator.0.map(char::from) == Some(c);
     let cells = text.split(is_separator).map(|cell| cell.trim_matches('"').to_owned()).collect();
-    Row { line, cells, fault: Some("the row has a quote that is never closed".into()), json: None }
+    Row {
+        line,
+        cells,
+        fault: Some("the row has a quote that is never closed".into()),
+        ..Row::default()
+    }
 }
 
 enum Quote {

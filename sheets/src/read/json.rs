@@ -61,7 +61,7 @@ impl Json {
             });
             let fault = outcome.err().map(|error| format!("the row is no link: {}", cause(&error)));
             let fault = fault.or_else(|| self.text.damage(item));
-            each(Row { line, cells, fault, json: Some(item.to_owned()) })
+            each(Row { line, cells, fault, json: Some(item.to_owned()), earlier: 0 })
         })
     }
 }
@@ -93,7 +93,7 @@ fn is_lines(text: &Text) -> Result<bool, Error> {
             continue;
         }
         if let Ok(object) = Object::parse(line) {
-            return Ok(!object.0.iter().any(|(key, value)| document::wraps(key, value)));
+            return Ok(!document::is_page(&object));
         }
         seen += 1;
         if seen == 2 || line.starts_with('[') || line.ends_with(['[', '{']) {

@@ -126,6 +126,10 @@ fn without_a_header_columns_go_by_position() {
     );
     assert_eq!(read("one\thttps://a.example/1\tPage one\n"), ["one https://a.example/1 Page one"]);
     assert_eq!(read("https://a.example/1;Page one\n"), ["- https://a.example/1 Page one"]);
+    assert_eq!(
+        read("https://a.example/1,one,A b\nhttps://a.example/2,two,C\td\n"),
+        ["one https://a.example/1 A b", "two https://a.example/2 C\td"]
+    );
     let two = "https://old.example/one,https://a.example/1\n";
     assert!(refusal(two).starts_with("cannot tell which column holds the destinations"));
     assert_eq!(outline(two, mapped(&["short_url=1", "url=2"])), ["one https://a.example/1"]);
@@ -182,5 +186,47 @@ fn a_file_that_cannot_be_read_says_why() {
         (endless.as_bytes(), "its JSON is broken at line 2: a value is over"),
     ] {
         assert!(refusal(file).starts_with(cause), "{cause}: {}", refusal(file));
+    }
+}
+
+#[test]
+fn what_may_be_a_url_with_a_comma_is_a_question() {
+    for list in [
+        "https://w.example/Paris,_Texas\nhttps://w.example/Portland,_Oregon\n",
+        "https://news.example/0,1518,12.html\n",
+    ] {
+        assert!(refusal(list).starts_with("line 1 may be one URL"), "{list}");
+    }
+    let shorten = Reading { purpose: crate::Purpose::Shorten, ..Reading::default() };
+    assert!(survey("https://a.example/red,green\n", shorten).is_err());
+}
+
+#[test]
+fn no_link_is_taken_for_a_title_or_a_page() {
+    assert_eq!(
+        read("https://a.example/1\nLinks\nhttps://a.example/2\n"),
+        ["- https://a.example/1", "- Links", "- https://a.example/2"]
+    );
+    assert_eq!(
+        read("one,,A b\ntwo,https://a.example/2,C d\n"),
+        ["line 1: the row has no destination", "two https://a.example/2 C d"]
+    );
+    for file in [
+        "{\"url\":\"a.example\",\"urls\":[]}\n{\"url\":\"b.example\"}",
+        "{\"url\":\"a.example\",\"data\":{\"a\":1}}\n{\"url\":\"b.example\"}",
+        "{\n\"links\":[],\"url\":\"a.example\"}\n{\"url\":\"b.example\"}",
+        "{\"url\":\"https://api.example/\",\"data\":[{\"url\":\"a.example\"},{\"url\":\"b.example\"}]}",
+    ] {
+        assert_eq!(read(file), ["- a.example", "- b.example"], "{file}");
+    }
+}
+
+#[test]
+fn two_columns_that_may_hold_the_destinations_are_a_question() {
+    for file in [
+        "Destination,URL\nSt.Moritz,https://a.example/1\nParis,https://a.example/2\n",
+        "Link,URL\nhttps://old.example/one,https://a.example/1\n",
+    ] {
+        assert!(refusal(file).starts_with("cannot tell whether"), "{file}");
     }
 }

@@ -48,7 +48,10 @@ fn rows_without_a_code_keep_their_keys_when_the_file_changes() {
         "url,title,tags,clicks\na.example,A,x|y,1\nhttps://a.example/,A,x|y,2\na.example,B,,3\n",
     );
     // Clusters remember these.
-    assert_eq!(first[..2], ["59580fe21a6c0318e1c0750c7bc2b58b-0", "59580fe21a6c0318e1c0750c7bc2b58b-1"]);
+    assert_eq!(
+        first[..2],
+        ["59580fe21a6c0318e1c0750c7bc2b58b-0", "59580fe21a6c0318e1c0750c7bc2b58b-1"]
+    );
     let later = keys(
         "tags,title,url,clicks\n,,b.example,1\n,B,a.example,9\ny|x,A,a.example,9\nx|y,A,a.example,9\n",
     );
@@ -78,7 +81,15 @@ fn a_host_is_kept_only_if_it_is_ours() {
 #[test]
 fn a_code_stays_text() {
     let file = "code,short_url,url,title\nNULL,,a.example,NULL\n7,old.example/007,a.example\n1.00E+05,old.example/1e5,a.example\nnew,old.example/old,a.example\n";
-    assert_eq!(read(file), ["NULL a.example", "007 a.example", "1e5 a.example", "new a.example"]);
+    assert_eq!(
+        read(file),
+        [
+            "NULL a.example",
+            "007 a.example",
+            "1e5 a.example",
+            "line 5: code: \"new\" is not the short link's code; mend it, or give --map code="
+        ]
+    );
 }
 
 #[test]
@@ -91,4 +102,16 @@ fn a_guarded_link_never_arrives_open() {
         (links[4].protected, &links[4].password, links[4].visits_used),
         (None, &None, Some(5))
     );
+}
+
+#[test]
+fn a_printed_short_link_is_kept_or_refused() {
+    let link =
+        &links("short link,long url,domain\ngo.example/a,https://shop.example/x,shop.example\n")[0];
+    assert_eq!(link.domain.as_deref(), Some("go.example"));
+    let lines = read(
+        "short link,long url\ngo.example/index.php?id=ab,a.example\ngo.example/b,a.example/caf\u{fffd}\n",
+    );
+    assert!(lines[0].ends_with("is not a short link with a code"), "{lines:?}");
+    assert!(lines[1].ends_with("was lost in saving"), "{lines:?}");
 }

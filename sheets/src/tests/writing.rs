@@ -58,6 +58,19 @@ fn rejects_are_read_as_their_rows_were() {
     }
 }
 
+#[test]
+fn a_reject_is_the_same_row_when_it_comes_back() {
+    let file = "url\na.example\na.example\n";
+    let second = rejects(file).replace("2,why,a.example\n", "");
+    assert_eq!(second, "line,cause,url\n3,why (copy 2),a.example\n");
+    assert_eq!(links(&second), links(file)[1..]);
+    let bare = Reading { separator: Some("none".parse().unwrap()), ..Reading::default() };
+    assert_eq!(outline(second, bare), ["- a.example"]);
+
+    let unmended = read("line,cause,url,status\n3,status: is unknown,a.example,frozen\n");
+    assert!(unmended[0].starts_with("line 2: status: "), "{unmended:?}");
+}
+
 /// Gives each row that has none the short link `s/LINE`.
 pub(super) fn shortened(file: impl AsRef<[u8]>) -> String {
     let survey = survey(file, Reading { purpose: Purpose::Shorten, ..Reading::default() }).unwrap();

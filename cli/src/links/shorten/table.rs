@@ -12,7 +12,8 @@ use terse_sheets::{Content, Entry, Landing, Purpose, Sheet, Shortened};
 use super::{MAX_PROTECTED, create, key_of_call};
 use crate::output::{self, Meter, Output, count};
 use crate::session::Session;
-use crate::transfer::{Batches, OutFile, ReadingArgs};
+use crate::settings::WrongCall;
+use crate::transfer::{Batches, OutFile, ReadingArgs, is_input};
 
 pub struct Job {
     pub session: Session,
@@ -44,6 +45,10 @@ impl Job {
         output: Output,
     ) -> Result<()> {
         let survey = Arc::new(reading.open(file, Purpose::Shorten)?.survey(Landing::default())?);
+        if !survey.is_whole && to.is_some_and(|to| is_input(to, file)) {
+            let cause = "the file has broken rows, or more than its table, which would be lost";
+            return Err(WrongCall::new(format!("--output: {cause}; name another")).into());
+        }
         let mut out = OutFile::create(to, 0o666)?;
         // With --json, standard output has a line for each row in place of the table.
         let is_hidden = output.is_json() && matches!(out, OutFile::Standard);
@@ -85,7 +90,8 @@ impl Job {
 
         let Tally { shortened, failed } = tally;
         output::tell(format_args!("Shortened {}.", count(shortened, "row")));
-        let again = "shorten the table that came out to try those again";
+        let key = if self.key.is_some() { ", with a new --idempotency-key" } else { "" };
+        let again = format!("shorten the table that came out to try those again{key}");
         if let Some(error) = stopped {
             return Err(anyhow!("{error}; the other rows have no short_url, so {again}"));
         }

@@ -54,6 +54,14 @@ async fn bad_rows_are_set_aside_mended_and_imported() -> Result<()> {
         line 2: code: its link has been deleted here; overwrite to bring it back
         $ terse import old.csv --date-order mdy --rejects ./old.csv 2>&1 | tail -1
         error: --rejects ./old.csv: that is the file to import
+        $ terse import - --date-order mdy --rejects old.csv < old.csv 2>&1 | tail -1; stat -c %a import.rejects.csv
+        error: --rejects old.csv: that is the file to import
+        600
+        $ printf 'code,url,clicks\nr,example.com,many\nr,example.com,1\n' | terse import - --dry-run 2>&1 | grep 'line 3'
+        line 3: code: line 2 has it too, and was refused
+        $ for n in 0 2; do echo "{\"code\":\"u\",\"url\":\"example.com\",\"max_visits\":2,\"clicks\":$n}" | terse import - --overwrite 2> log; done
+        1 row: 1 created, 0 there already, 0 overwritten, 0 rejected
+        1 row: 0 created, 0 there already, 1 overwritten, 0 rejected
         $ terse import old.csv --domain go.example
         ! error: --domain: go.example is not one of ours; see `terse domains add`
         [exit status: 2]
@@ -116,6 +124,8 @@ async fn a_table_comes_back_with_its_short_links() -> Result<()> {
         $ TERSE_KEY=wrong terse shorten --file list 2> log | wc -l; tail -1 log
         1501
         error: … (401 Unauthorized); the other rows have no short_url, …
+        $ echo '{"budget":5,"links":["example.com"]}' > plan; terse shorten --file plan -o plan 2>&1 | tail -1
+        error: --output: the file has broken rows, or more than its table, which would be lost; name another
         $ terse shorten example.com --map url=2
         ! error: …
         [exit status: 2]

@@ -10,8 +10,8 @@ use std::{
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::EachItem;
-use crate::{Error, field::simplified, read::MAX_ROW_BYTES};
+use super::{EachItem, Object};
+use crate::{Error, Field, field::simplified, read::MAX_ROW_BYTES};
 
 /// The keys under which shorteners' APIs put their lists.
 const WRAPPERS: [&str; 7] = ["data", "links", "shorturls", "urls", "items", "results", "records"];
@@ -23,13 +23,25 @@ fn is_wrapper(key: &str) -> bool {
     WRAPPERS.contains(&&*simplified(key))
 }
 
-pub(super) fn wraps(key: &str, value: &RawValue) -> bool {
-    value.get().starts_with(['[', '{']) && is_wrapper(key)
+fn is_destination(key: &str, value: &RawValue) -> bool {
+    value.get().starts_with('"') && Field::Url.headings().contains(&&*simplified(key))
+}
+
+fn has_objects(value: &RawValue) -> bool {
+    value.get().strip_prefix('[').is_some_and(|items| items.trim_start().starts_with('{'))
+}
+
+/// Whether it is a page of links. A link may have a member called `data` or `urls` too.
+pub(super) fn is_page(Object(members): &Object<'_>) -> bool {
+    let is_link = members.iter().any(|(key, value)| is_destination(key, value));
+    let wraps =
+        |value: &RawValue| has_objects(value) || (!is_link && value.get().starts_with(['[', '{']));
+    members.iter().any(|(key, value)| is_wrapper(key) && wraps(value))
 }
 
 pub(super) fn items(mut reader: impl BufRead, each: EachItem<'_>) -> Result<(), Error> {
     let place = Place { line: Cell::new(1), since_item: Cell::new(0), last: Cell::new(0) };
-    let mut walk = Walk { place: &place, each, depth: 0, has_stopped: false };
+    let mut walk = Walk { place: &place, each, depth: 0, given: 0, has_stopped: false };
     loop {
         let mut watched = Watched { reader: &mut reader, place: &place };
         if !watched.skip_spaces()? {
@@ -97,12 +109,14 @@ struct Walk<'a> {
     each: &'a mut dyn FnMut(u64, Option<&str>) -> std::ops::ControlFlow<()>,
     /// How many wrappers it is within.
     depth: usize,
+    given: u64,
     has_stopped: bool,
 }
 
 impl Walk<'_> {
     fn give<E: de::Error>(&mut self, line: u64, item: &str) -> Result<(), E> {
         self.place.since_item.set(0);
+        self.given += 1;
         let item = Some(item).filter(|item| item.len() <= MAX_ROW_BYTES);
         self.has_stopped = (self.each)(line, item).is_break();
         if self.has_stopped { Err(E::custom("stopped")) } else { Ok(()) }
@@ -133,27 +147,29 @@ impl<'de> Visitor<'de> for &mut Walk<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let (line, mut members) = (self.place.line.get(), Some(BTreeMap::new()));
+        let (line, mut members) = (self.place.line.get(), BTreeMap::new());
+        let (given, mut is_page, mut is_link) = (self.given, false, false);
         while let Some(key) = map.next_key::<String>()? {
             if is_wrapper(&key) {
-                members = None;
+                is_page = true;
                 self.depth += 1;
                 map.next_value_seed(&mut *self)?;
                 self.depth -= 1;
                 continue;
             }
             let value: Box<RawValue> = map.next_value()?;
-            match &mut members {
-                // YOURLS numbers its links as keys.
-                _ if self.depth > 0 && key.starts_with("link_") => {
-                    members = None;
-                    self.give(self.place.line.get(), value.get())?;
-                }
-                Some(members) => drop(members.insert(key, value)),
-                None => {}
+            // YOURLS numbers its links as keys.
+            if self.depth > 0 && key.starts_with("link_") {
+                is_page = true;
+                self.give(self.place.line.get(), value.get())?;
+            } else if self.given == given {
+                is_link |= is_destination(&key, &value);
+                members.insert(key, value);
             }
         }
-        let Some(members) = members else { return Ok(()) };
+        if is_page && !(is_link && self.given == given) {
+            return Ok(());
+        }
         self.give(line, &serde_json::to_string(&members).map_err(de::Error::custom)?)
     }
 }
