@@ -44,6 +44,15 @@ impl<'a> Batch<'a> {
         }
     }
 
+    /// As [`Self::get`], for a key that had `earlier` when it was read before.
+    pub fn get_again<T: DeserializeOwned>(
+        &self,
+        key: &[u8],
+        earlier: Option<T>,
+    ) -> Result<Option<T>, Error> {
+        if self.writes.contains_key(key) { self.get(key) } else { Ok(earlier) }
+    }
+
     /// Returns the bytes of the key and its value.
     pub fn put(&mut self, key: Vec<u8>, value: &impl Serialize) -> u64 {
         assert!(key[0] > REPLICAS, "the key is reserved");

@@ -63,7 +63,8 @@ impl Storage {
 
         let mut state = common_options(&buffers, buffer);
         let mut table = table_options(&cache);
-        table.set_ribbon_filter(10.0);
+        // A flushed file is soon compacted, so it gets the filter that is quicker to build and ask.
+        table.set_hybrid_ribbon_filter(10.0, 1);
         table.set_partition_filters(true);
         state.set_block_based_table_factory(&table);
         state.set_compression_type(DBCompressionType::Lz4);

@@ -45,7 +45,7 @@ pub struct Args {
     rejects: Option<PathBuf>,
 
     /// Calls of 1,000 links under way at once. Fewer leave more of the cluster to visits
-    #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u8).range(1..=16))]
+    #[arg(long, value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u8).range(1..=16))]
     parallel: u8,
 
     #[command(flatten)]

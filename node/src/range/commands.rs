@@ -7,7 +7,7 @@ use terse_model::{
     clicks::{self, Day, Life, Retention, Subject, Tally},
     lease::Change,
 };
-use terse_raft::{Batch, Error, Reply};
+use terse_raft::{Batch, Error, Look, Reply};
 use terse_wire::{codec, planted};
 
 use crate::{
@@ -91,14 +91,7 @@ pub(crate) struct Execution<'a, 'b> {
 impl<'b> Execution<'_, 'b> {
     pub fn run(&mut self, command: Command) -> Result<Reply, Error> {
         Ok(match command {
-            Command::Write(ops) => {
-                let outcomes = ops.into_iter().map(|op| match op {
-                    _ if !self.summary.interval.contains(op.position()) => Ok(Outcome::NotOwned),
-                    Op::Write(write) => self.write(write),
-                    Op::Swap(swap) => self.swap(*swap),
-                });
-                Box::new(outcomes.collect::<Result<Vec<_>, _>>()?)
-            }
+            Command::Write(ops) => Box::new(self.operate(ops)?),
             Command::Split { interval, child } => {
                 self.split(interval, child)?;
                 Box::new(())
@@ -129,9 +122,36 @@ impl<'b> Execution<'_, 'b> {
         })
     }
 
-    fn write(&mut self, Write { key, request, mut action, scan }: Write) -> Result<Outcome, Error> {
-        let stored_key = keys::link(key.position(), &key);
-        let former: Option<Record> = self.batch.get(&stored_key)?;
+    /// The links are read together, so that RocksDB finds each file's filter once for many.
+    fn operate(&mut self, ops: Vec<Op>) -> Result<Vec<Outcome>, Error> {
+        let stored_key = |op: &Op| match op {
+            Op::Write(Write { key, .. }) => Some(keys::link(key.position(), key)),
+            Op::Swap(_) => None,
+        };
+        let stored_keys = Vec::from_iter(ops.iter().filter_map(stored_key));
+        let records = self.batch.get_many(&stored_keys)?;
+        let mut read = stored_keys.into_iter().zip(records);
+        let outcomes = ops.into_iter().map(|op| {
+            let is_owned = self.summary.interval.contains(op.position());
+            match op {
+                Op::Write(write) => match read.next().expect("each write's link was read") {
+                    (stored_key, earlier) if is_owned => self.write(write, stored_key, earlier),
+                    _ => Ok(Outcome::NotOwned),
+                },
+                Op::Swap(swap) if is_owned => self.swap(*swap),
+                Op::Swap(_) => Ok(Outcome::NotOwned),
+            }
+        });
+        outcomes.collect()
+    }
+
+    fn write(
+        &mut self,
+        Write { key, request, mut action, scan }: Write,
+        stored_key: Vec<u8>,
+        earlier: Option<Record>,
+    ) -> Result<Outcome, Error> {
+        let former = self.batch.get_again(&stored_key, earlier)?;
         let mut found = former.clone();
         if planted::is_on("retry-applied-twice")
             && let (Action::Replace { expected, .. }, Some(found)) = (&mut action, &mut found)
