@@ -161,7 +161,8 @@ mod tests {
         fn check(command: &clap::Command) {
             let manual = concat!(
                 include_str!("../../docs/cli.md"),
-                include_str!("../../docs/configuration.md")
+                include_str!("../../docs/configuration.md"),
+                include_str!("../../docs/migrating.md")
             );
             for flag in command.get_arguments().filter_map(Arg::get_long) {
                 assert!(manual.contains(&format!("`--{flag}")), "the manual lacks --{flag}");
