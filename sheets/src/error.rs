@@ -8,7 +8,7 @@ const QUOTED_CHARS: usize = 60;
 /// Columns or sheets that one message names.
 const LISTED: usize = 40;
 
-/// All but the first three ask a question, which a [`Reading`](crate::Reading) answers.
+/// All but the first four ask a question, which a [`Reading`](crate::Reading) answers.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]
@@ -17,6 +17,8 @@ pub enum Error {
     Unreadable(String),
     #[error("it holds no links: no row has a URL, or names a column of them")]
     NoLinks,
+    #[error("it has over {0} rows")]
+    TooManyRows(u64),
     #[error("{0}")]
     Columns(String),
     #[error("{0}")]

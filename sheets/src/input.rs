@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, BufReader, Read},
+    io::{self, BufReader, Cursor, Read, Seek},
     os::unix::fs::FileExt,
     path::Path,
 };
@@ -12,9 +12,20 @@ use flate2::bufread::MultiGzDecoder;
 const GZIP: [u8; 2] = [0x1f, 0x8b];
 
 pub struct Input {
-    file: File,
+    store: Store,
     is_gzip: bool,
+    /// The most that any of it may take in memory once unpacked.
+    pub(crate) max_held: u64,
 }
+
+enum Store {
+    Disk(File),
+    Memory(Vec<u8>),
+}
+
+pub(crate) trait Seekable: Read + Seek + Send {}
+
+impl<T: Read + Seek + Send> Seekable for T {}
 
 impl Input {
     pub fn open(path: &Path) -> io::Result<Input> {
@@ -27,13 +38,28 @@ impl Input {
         Input::of(copy(stream)?)
     }
 
+    /// For a reader without a disk. What unpacks to over `max_held` bytes is refused.
+    pub fn hold(mut bytes: Vec<u8>, max_held: u64) -> io::Result<Input> {
+        if bytes.starts_with(&GZIP) {
+            let packed = std::mem::take(&mut bytes);
+            Gunzip(MultiGzDecoder::new(&packed[..])).take(max_held + 1).read_to_end(&mut bytes)?;
+        }
+        if bytes.len() as u64 > max_held {
+            return Err(io::Error::other(format!("it unpacks to over {} MiB", max_held >> 20)));
+        }
+        Ok(Input { store: Store::Memory(bytes), is_gzip: false, max_held })
+    }
+
     fn of(file: File) -> io::Result<Input> {
-        let plain = Input { file, is_gzip: false };
+        let plain = Input { store: Store::Disk(file), is_gzip: false, max_held: u64::MAX };
         Ok(Input { is_gzip: plain.start(GZIP.len())? == GZIP, ..plain })
     }
 
     pub(crate) fn bytes(&self) -> Box<dyn Read + '_> {
-        let stored = At { file: &self.file, offset: 0 };
+        let stored = match &self.store {
+            Store::Disk(file) => At { file, offset: 0 },
+            Store::Memory(bytes) => return Box::new(&bytes[..]),
+        };
         match self.is_gzip {
             true => Box::new(Gunzip(MultiGzDecoder::new(BufReader::new(stored)))),
             false => Box::new(stored),
@@ -46,9 +72,12 @@ impl Input {
         Ok(start)
     }
 
-    /// For a reader that must seek.
-    pub(crate) fn into_file(self) -> io::Result<File> {
-        if self.is_gzip { copy(self.bytes()) } else { Ok(self.file) }
+    pub(crate) fn into_seekable(self) -> io::Result<Box<dyn Seekable>> {
+        Ok(match self.store {
+            _ if self.is_gzip => Box::new(BufReader::new(copy(self.bytes())?)),
+            Store::Disk(file) => Box::new(BufReader::new(file)),
+            Store::Memory(bytes) => Box::new(Cursor::new(bytes)),
+        })
     }
 }
 

@@ -11,6 +11,7 @@
 //!
 //! Whether a destination is allowed, or a code free, is for a router to say.
 
+mod batch;
 mod cell;
 mod columns;
 mod error;
@@ -23,10 +24,12 @@ mod read;
 mod repeats;
 mod sheet;
 mod survey;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod write;
 
+pub use batch::MAX_PROTECTED;
 pub use cell::date::DateOrder;
 pub use columns::{Mapping, Purpose};
 pub use error::Error;
@@ -36,4 +39,5 @@ pub use landing::Landing;
 pub use read::{Charset, Row, Separator};
 pub use sheet::{Reading, Sheet};
 pub use survey::{Content, Entry, Survey};
+pub use tally::Tally;
 pub use write::{Export, Format, Rejects, Shortened};

@@ -15,6 +15,7 @@ use crate::{
 
 /// The rows that the layout and the columns are judged by.
 const SAMPLE_ROWS: usize = 200;
+const SAMPLE_BYTES: usize = 8 << 20;
 
 /// What a file cannot always say for itself.
 #[derive(Clone, Debug, Default)]
@@ -28,6 +29,8 @@ pub struct Reading {
     pub date_order: Option<DateOrder>,
     /// Of times that have no offset. Otherwise UTC, whatever the machine's.
     pub zone: Option<TimeZone>,
+    /// A file with more is refused.
+    pub max_rows: Option<u64>,
 }
 
 pub(crate) enum Source {
@@ -162,11 +165,13 @@ fn drop_cells(row: &mut Row, count: usize) {
 }
 
 fn sample(rows: impl FnOnce(Each<'_>) -> Result<(), Error>) -> Result<Vec<Row>, Error> {
-    let (mut sample, mut filled) = (Vec::new(), 0);
+    let (mut sample, mut filled, mut bytes) = (Vec::new(), 0, 0);
     rows(&mut |row| {
         filled += usize::from(!row.is_blank());
+        bytes += row.bytes();
         sample.push(row);
-        let is_enough = filled == SAMPLE_ROWS || sample.len() == 10 * SAMPLE_ROWS;
+        let is_enough =
+            filled == SAMPLE_ROWS || sample.len() == 10 * SAMPLE_ROWS || bytes > SAMPLE_BYTES;
         if is_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     })?;
     Ok(sample)
@@ -179,7 +184,7 @@ impl Source {
         match input.start(4)?[..] {
             [] => return unreadable("it is empty"),
             [b'P', b'K', 3, 4] => {
-                let book = Workbook::open(input.into_file()?)?;
+                let book = Workbook::open(input)?;
                 let name = choose_sheet(&book, reading, notices)?;
                 return Ok(Source::Workbook(Box::new(book), name));
             }

@@ -53,13 +53,17 @@ impl Survey {
     ) -> Result<Survey, Error> {
         let (mut names, mut polls) = (Names::default(), <[Poll; 4]>::default());
         let (mut rows, mut place, mut moved) = (0, 0, BTreeMap::new());
-        let mut is_whole = sheet.is_plain()?;
+        let (mut is_whole, max_rows) =
+            (sheet.is_plain()?, sheet.reading.max_rows.unwrap_or(u64::MAX));
         each_row(&sheet, |row| {
             is_whole &= row.fault.is_none();
             if sheet.is_filler(&row) {
                 return Ok(ControlFlow::Continue(()));
             }
             rows += 1;
+            if rows > max_rows {
+                return Ok(ControlFlow::Break(()));
+            }
             progress(rows);
             let cells = Cells { sheet: &sheet, landing: &landing, row: &row };
             let Ok(found) = named(&cells) else { return Ok(ControlFlow::Continue(())) };
@@ -87,6 +91,9 @@ impl Survey {
             }
             Ok(ControlFlow::Continue(()))
         })?;
+        if rows > max_rows {
+            return Err(Error::TooManyRows(max_rows));
+        }
 
         let mut orders = [DateOrder::Ymd; 4];
         for ((order, poll), field) in orders.iter_mut().zip(polls).zip(Field::DATES) {
@@ -96,6 +103,23 @@ impl Survey {
             *order = verdict.map_err(|cause| Error::DateOrder(doubt(cause)))?;
         }
         Ok(Survey { repeats: names.repeats()?, sheet, landing, rows, moved, is_whole, orders })
+    }
+
+    /// What a person should know of where its links go.
+    pub fn notices(&self) -> Vec<String> {
+        let moved = |(host, links): (&Option<String>, &u64)| {
+            let host = host.as_deref().map_or("Other hosts are".into(), |it| format!("{it} is"));
+            let (fallback, s) = (self.landing.fallback(), if *links == 1 { "" } else { "s" });
+            format!(
+                "{host} not among our domains, so the {fallback} domain gets {links} link{s} from there."
+            )
+        };
+        let mut notices = Vec::from_iter(self.moved.iter().rev().map(moved));
+        if self.sheet.columns.place(Field::Owner).is_some() && !self.landing.reads_owners {
+            notices
+                .push("The links become yours: only an admin's import keeps their owners.".into());
+        }
+        notices
     }
 
     /// Gives every row below the header, in order, until `each` breaks.

@@ -17,9 +17,6 @@ use crate::transfer::ReadingArgs;
 /// Enough of a refused URL to know it by.
 const QUOTED_CHARS: usize = 80;
 
-/// Links with a password in one batch. A router takes only a few, since each is slow to hash.
-const MAX_PROTECTED: usize = 16;
-
 #[derive(clap::Args)]
 pub struct Args {
     /// Where the links lead
@@ -108,7 +105,7 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
     let at_once = match model.password {
         // A batch needs a key.
         _ if args.anonymous => 1,
-        Some(_) => MAX_PROTECTED,
+        Some(_) => terse_sheets::MAX_PROTECTED,
         None => MAX_BATCH,
     };
     for (call, part) in urls.chunks(at_once).enumerate() {

@@ -10,8 +10,8 @@ use std::time::Instant;
 use anyhow::{Result, anyhow, bail};
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
-use terse_client::{ImportOptions, ImportOutcome, ImportResult, MAX_PASSWORDS, Role};
-use terse_sheets::{Content, Entry, Field, Landing, Purpose, Survey};
+use terse_client::{ImportOptions, ImportResult, Role};
+use terse_sheets::{Entry, Landing, Purpose, Tally};
 
 use super::refused::Refused;
 use super::{Batches, ReadingArgs};
@@ -55,14 +55,10 @@ pub struct Args {
     session: SessionArgs,
 }
 
-/// `rows` and `rejected` count rows, and the others links, of which a row may have several.
-#[derive(Default, Serialize)]
-struct Tally<'a> {
-    rows: u64,
-    created: u64,
-    unchanged: u64,
-    overwritten: u64,
-    rejected: u64,
+#[derive(Serialize)]
+struct Summary<'a> {
+    #[serde(flatten)]
+    tally: Tally,
     rejects: Option<std::borrow::Cow<'a, str>>,
     dry_run: bool,
 }
@@ -73,28 +69,31 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
     let session = session.open()?;
     let landing = landing(&session, domain, owner).await?;
     let survey = Arc::new(reading.open(&file, Purpose::Import)?.survey(landing)?);
-    tell_of_moves(&survey);
+    survey.notices().iter().for_each(output::tell);
 
     let mut refused = Refused::new(&survey.sheet, &file, rejects, dry_run)?;
     let (session, options) =
         (session.patient(), ImportOptions { overwrite, dry_run, ..ImportOptions::default() });
-    let batches = Batches::read(Arc::clone(&survey), MAX_PASSWORDS / 2, false);
+    let batches = Batches::read(Arc::clone(&survey), false);
     let batches = stream::unfold(batches, async |mut it| Some((it.next().await?, it)));
     let sent = batches.map(async |batch| send(&session, batch?, options).await);
     let mut sent = std::pin::pin!(sent.buffered(parallel.into()));
 
-    let (mut tally, mut meter, began) =
-        (Tally { dry_run, ..Tally::default() }, Meter::new(), Instant::now());
+    let (mut tally, mut meter, began) = (Tally::default(), Meter::new(), Instant::now());
     while let Some(batch) = sent.next().await {
-        let batch = batch.map_err(|error| match (tally.rows, dry_run) {
+        let (batch, results) = batch.map_err(|error| match (tally.rows, dry_run) {
             (_, true) => error,
             (done, _) => anyhow!(
                 "{error}; {done} of {} rows are done, and it is safe to run this again",
                 survey.rows
             ),
         })?;
-        for (entry, results) in batch {
-            if let Some(cause) = tally.add(entry.content, results, &refused) {
+        let mut results = results.into_iter().map(|result| match result {
+            ImportResult::Link(link) => Ok(link.outcome),
+            ImportResult::Error(problem) => Err(problem.detail),
+        });
+        for entry in batch {
+            if let Some(cause) = tally.add(&entry, &mut results) {
                 meter.aside(|| refused.add(&entry.row, &cause));
             }
         }
@@ -107,7 +106,7 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
         }
     }
     drop(meter);
-    tally.finish(refused.path(), output)
+    Summary { tally, rejects: refused.path().map(Path::to_string_lossy), dry_run }.finish(output)
 }
 
 async fn landing(
@@ -128,83 +127,24 @@ async fn landing(
     Ok(landing)
 }
 
-fn tell_of_moves(Survey { moved, landing, sheet, .. }: &Survey) {
-    for (host, links) in moved.iter().rev() {
-        let (links, fallback) = (count(*links, "link"), landing.fallback());
-        let host = host.as_deref().map_or("Other hosts are".into(), |host| format!("{host} is"));
-        output::tell(format_args!(
-            "{host} not among our domains, so the {fallback} domain gets {links} from there."
-        ));
-    }
-    let has_owners = sheet.used().iter().any(|(field, _)| *field == Field::Owner);
-    if has_owners && !landing.reads_owners {
-        output::tell("The links become yours: only an admin's import keeps their owners.");
-    }
-}
-
-/// Each entry with the results of its links.
+/// With a result for each of its links, in order.
 async fn send(
     session: &Session,
-    mut batch: Vec<Entry>,
+    batch: Vec<Entry>,
     options: ImportOptions,
-) -> Result<Vec<(Entry, Vec<ImportResult>)>> {
-    let (mut all, mut counts) = (Vec::with_capacity(batch.len()), Vec::with_capacity(batch.len()));
-    for entry in &mut batch {
-        let before = all.len();
-        if let Content::Links { links, .. } = &mut entry.content {
-            all.extend(std::mem::take(links));
-        }
-        counts.push(all.len() - before);
-    }
-    let mut results = match all.is_empty() {
-        true => Vec::new().into_iter(),
-        false => session.read(session.client.import(&all, options)).await?.into_iter(),
+) -> Result<(Vec<Entry>, Vec<ImportResult>)> {
+    let links = Vec::from_iter(batch.iter().flat_map(Entry::links).cloned());
+    let results = match links.is_empty() {
+        true => Vec::new(),
+        false => session.read(session.client.import(&links, options)).await?,
     };
-    Ok(batch
-        .into_iter()
-        .zip(counts)
-        .map(|(entry, count)| (entry, results.by_ref().take(count).collect()))
-        .collect())
+    Ok((batch, results))
 }
 
-impl<'a> Tally<'a> {
-    /// Returns why the row is refused, if it is.
-    fn add(
-        &mut self,
-        content: Content,
-        results: Vec<ImportResult>,
-        refused: &Refused<'_>,
-    ) -> Option<String> {
-        let mut cause = None;
-        match content {
-            Content::Nothing => return None,
-            Content::Links { repeated, .. } => match repeated.iter().find(|it| refused.has(**it)) {
-                Some(line) => {
-                    cause = Some(format!("code: line {line} has it too, and was refused"))
-                }
-                None => self.unchanged += repeated.len() as u64,
-            },
-            Content::Fault(fault) => cause = Some(fault),
-        }
-        for result in results {
-            match result {
-                ImportResult::Error(problem) => cause = cause.or(Some(problem.detail)),
-                ImportResult::Link(link) => match link.outcome {
-                    ImportOutcome::Created => self.created += 1,
-                    ImportOutcome::Unchanged => self.unchanged += 1,
-                    ImportOutcome::Overwritten => self.overwritten += 1,
-                },
-            }
-        }
-        self.rows += 1;
-        self.rejected += u64::from(cause.is_some());
-        cause
-    }
-
-    fn finish(mut self, rejects: Option<&'a Path>, output: Output) -> Result<()> {
-        self.rejects = rejects.map(Path::to_string_lossy);
-        let Tally { rows, created, unchanged, overwritten, rejected, dry_run, .. } = self;
-        let (rows, would) = (count(rows, "row"), if dry_run { "Dry run of " } else { "" });
+impl Summary<'_> {
+    fn finish(self, output: Output) -> Result<()> {
+        let Tally { rows, created, unchanged, overwritten, rejected, .. } = self.tally;
+        let (rows, would) = (count(rows, "row"), if self.dry_run { "Dry run of " } else { "" });
         let text = format!(
             "{would}{rows}: {created} created, {unchanged} there already, {overwritten} overwritten, {rejected} rejected"
         );

@@ -61,7 +61,8 @@ impl ReadingArgs {
             input.map_err(|error| WrongCall::new(format!("cannot read {name}: {error}")))?;
         let ReadingArgs { map, date_order, time_zone: zone, separator, encoding: charset, sheet } =
             self;
-        let reading = Reading { purpose, map, separator, charset, sheet, date_order, zone };
+        let reading =
+            Reading { purpose, map, separator, charset, sheet, date_order, zone, max_rows: None };
         let sheet = Sheet::open(input, reading).map_err(|error| explain(&name, error))?;
 
         sheet.notices.iter().for_each(|notice| output::tell(format_args!("{name}: {notice}")));
@@ -94,7 +95,9 @@ impl Source {
 
 fn explain(name: &str, error: Error) -> anyhow::Error {
     let advice = match &error {
-        Error::Io(_) | Error::Unreadable(_) | Error::NoLinks => return anyhow!("{name}: {error}"),
+        Error::Io(_) | Error::Unreadable(_) | Error::NoLinks | Error::TooManyRows(_) => {
+            return anyhow!("{name}: {error}");
+        }
         Error::Columns(_) => "say which is which, as in --map url=NAME --map code=2".into(),
         Error::DateOrder(_) => "give --date-order dmy, mdy or ymd".into(),
         Error::Separator { separator, .. } => {

@@ -19,8 +19,6 @@ pub struct Refused<'a> {
     sheet: &'a Sheet,
     place: Place,
     count: u64,
-    /// A bit for each line.
-    lines: Vec<u64>,
 }
 
 enum Place {
@@ -60,14 +58,11 @@ impl<'a> Refused<'a> {
                 Place::Due(format!("{}.rejects", prefix.unwrap_or("import")))
             }
         };
-        Ok(Refused { sheet, place, count: 0, lines: Vec::new() })
+        Ok(Refused { sheet, place, count: 0 })
     }
 
     pub fn add(&mut self, row: &Row, cause: &str) {
         self.count += 1;
-        let word = (row.line / 64) as usize;
-        self.lines.resize(self.lines.len().max(word + 1), 0);
-        self.lines[word] |= 1 << (row.line % 64);
         if let Err(error) = self.keep(row, cause) {
             output::warn(format_args!(
                 "cannot write the rejects file, so they are shown here: {error}"
@@ -87,10 +82,6 @@ impl<'a> Refused<'a> {
         }
         let Place::Open(rejects, _) = &mut self.place else { return Ok(()) };
         rejects.write(row, cause).and_then(|()| rejects.flush())
-    }
-
-    pub fn has(&self, line: u64) -> bool {
-        self.lines.get((line / 64) as usize).is_some_and(|word| word >> (line % 64) & 1 == 1)
     }
 
     pub fn path(&self) -> Option<&Path> {

@@ -1,21 +1,20 @@
 //! xlsx, a cell at a time.
 
 use std::{
-    fs::File,
-    io::{self, BufReader, Read},
+    io::{self, Read},
     sync::{Mutex, MutexGuard},
 };
 
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Style, Xlsx};
 
 use super::{Each, MAX_ROW_BYTES, Row};
-use crate::Error;
+use crate::{Error, Input, input::Seekable};
 
 /// A workbook's texts are all held in memory. This is about a million links' worth.
 const MAX_HELD_BYTES: u64 = 256 << 20;
 
-/// Unpacked. A full sheet of 20 columns is smaller.
-const MAX_SHEET_BYTES: u64 = 1 << 30;
+/// The sheets, unpacked, may be this many times as large, which a full one of 20 columns is not.
+const SHEETS_TO_HELD: u64 = 4;
 
 /// Excel's own limit.
 const MAX_COLUMNS: usize = 1 << 14;
@@ -23,16 +22,17 @@ const MAX_COLUMNS: usize = 1 << 14;
 /// Excel keeps 15 digits of a number.
 const MAX_EXACT: f64 = 1e15;
 
-pub(crate) struct Workbook(Mutex<Xlsx<BufReader<File>>>);
+pub(crate) struct Workbook(Mutex<Xlsx<Box<dyn Seekable>>>);
 
 impl Workbook {
-    pub fn open(file: File) -> Result<Workbook, Error> {
-        let mut reader = BufReader::new(file);
-        check_parts(&mut reader)?;
+    pub fn open(input: Input) -> Result<Workbook, Error> {
+        let max_held = input.max_held.min(MAX_HELD_BYTES);
+        let mut reader = input.into_seekable()?;
+        check_parts(&mut reader, [max_held, SHEETS_TO_HELD * max_held])?;
         Ok(Workbook(Mutex::new(Xlsx::new(reader).map_err(damaged)?)))
     }
 
-    fn book(&self) -> MutexGuard<'_, Xlsx<BufReader<File>>> {
+    fn book(&self) -> MutexGuard<'_, Xlsx<Box<dyn Seekable>>> {
         self.0.lock().expect("no reader has panicked")
     }
 
@@ -82,9 +82,9 @@ fn damaged(error: impl std::fmt::Display) -> Error {
 }
 
 /// Unpacks each part to count it, since a small file may hide a huge one and lie about its size.
-fn check_parts(reader: &mut BufReader<File>) -> Result<(), Error> {
+fn check_parts(reader: &mut impl Seekable, limits: [u64; 2]) -> Result<(), Error> {
     let mut archive = zip::ZipArchive::new(reader).map_err(damaged)?;
-    let mut room = [MAX_HELD_BYTES, MAX_SHEET_BYTES];
+    let mut room = limits;
     let mut is_workbook = false;
     for index in 0..archive.len() {
         let part = archive.by_index(index).map_err(damaged)?;
@@ -99,10 +99,10 @@ fn check_parts(reader: &mut BufReader<File>) -> Result<(), Error> {
             _ => io::copy(&mut part.take(*left + 1), &mut io::sink()).map_err(damaged)?,
         };
         *left = left.checked_sub(size).ok_or_else(|| {
-            let (texts, sheets) = (MAX_HELD_BYTES >> 20, MAX_SHEET_BYTES >> 20);
+            let [texts, sheets] = limits.map(|bytes| bytes >> 20);
             Error::Unreadable(format!(
                 "the workbook unpacks to over {texts} MiB of texts or {sheets} MiB of sheets; \
-                 save it as CSV, which has no limit"
+                 save it as CSV"
             ))
         })?;
     }

@@ -45,12 +45,19 @@ pub struct Export<W: Write>(Sink<W>);
 
 impl<W: Write> Export<W> {
     pub fn new(format: Format, out: W) -> io::Result<Export<W>> {
-        if format == Format::JsonLines {
-            return Ok(Export(Sink::Json(BufWriter::new(out))));
+        let mut export = Export::continued(format, out);
+        if let Sink::Csv(out) = &mut export.0 {
+            out.write_record(COLUMNS).map_err(io_error)?;
         }
-        let mut out = csv::Writer::from_writer(out);
-        out.write_record(COLUMNS).map_err(io_error)?;
-        Ok(Export(Sink::Csv(Box::new(out))))
+        Ok(export)
+    }
+
+    /// Without a header.
+    pub fn continued(format: Format, out: W) -> Export<W> {
+        Export(match format {
+            Format::Csv => Sink::Csv(Box::new(csv::Writer::from_writer(out))),
+            Format::JsonLines => Sink::Json(BufWriter::new(out)),
+        })
     }
 
     pub fn write(&mut self, link: &PortableLink) -> io::Result<()> {

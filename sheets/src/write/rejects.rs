@@ -43,6 +43,14 @@ impl<W: Write> Rejects<W> {
         }
     }
 
+    /// What it writes to, which lacks what has not been flushed.
+    pub fn get_ref(&self) -> &W {
+        match &self.0 {
+            Sink::Csv(out) => out.get_ref(),
+            Sink::Json(out) => out.get_ref(),
+        }
+    }
+
     pub fn flush(&mut self) -> io::Result<()> {
         self.0.flush()
     }

@@ -9,7 +9,7 @@ use serde_json::json;
 use terse_client::{BatchResult, NewLink, PortableLink};
 use terse_sheets::{Content, Entry, Landing, Purpose, Sheet, Shortened};
 
-use super::{MAX_PROTECTED, create, key_of_call};
+use super::{create, key_of_call};
 use crate::output::{self, Meter, Output, count};
 use crate::session::Session;
 use crate::settings::WrongCall;
@@ -55,8 +55,7 @@ impl Job {
         let sink: Box<dyn Write> =
             if is_hidden { Box::new(io::sink()) } else { Box::new(&mut out) };
         let mut table = Shortened::new(&survey.sheet, sink)?;
-        let mut batches =
-            Batches::read(Arc::clone(&survey), MAX_PROTECTED, self.model.password.is_some());
+        let mut batches = Batches::read(Arc::clone(&survey), self.model.password.is_some());
 
         let (mut tally, mut meter, mut stopped) = (Tally::default(), Meter::new(), None);
         for call in 0.. {

@@ -1,0 +1,62 @@
+//! What became of a file's rows in an import.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use terse_model::api::ImportOutcome;
+
+use crate::{Content, Entry};
+
+/// `rows` and `rejected` count rows, and the others links, of which a row may have several.
+#[derive(Default, Serialize)]
+pub struct Tally {
+    pub rows: u64,
+    pub created: u64,
+    pub unchanged: u64,
+    pub overwritten: u64,
+    pub rejected: u64,
+    /// A bit for each line that was refused, 64 to a word.
+    #[serde(skip)]
+    refused: BTreeMap<u64, u64>,
+}
+
+impl Tally {
+    /// Takes a result for each of the entry's links. Returns why its row is refused, if it is.
+    pub fn add(
+        &mut self,
+        entry: &Entry,
+        results: impl Iterator<Item = Result<ImportOutcome, String>>,
+    ) -> Option<String> {
+        let mut cause = None;
+        match &entry.content {
+            Content::Nothing => return None,
+            Content::Links { repeated, .. } => {
+                match repeated.iter().find(|it| self.has_refused(**it)) {
+                    Some(line) => {
+                        cause = Some(format!("code: line {line} has it too, and was refused"))
+                    }
+                    None => self.unchanged += repeated.len() as u64,
+                }
+            }
+            Content::Fault(fault) => cause = Some(fault.clone()),
+        }
+        for result in results.take(entry.links().len()) {
+            match result {
+                Ok(ImportOutcome::Created) => self.created += 1,
+                Ok(ImportOutcome::Unchanged) => self.unchanged += 1,
+                Ok(ImportOutcome::Overwritten) => self.overwritten += 1,
+                Err(refusal) => cause = cause.or(Some(refusal)),
+            }
+        }
+        self.rows += 1;
+        if cause.is_some() {
+            self.rejected += 1;
+            *self.refused.entry(entry.row.line / 64).or_default() |= 1 << (entry.row.line % 64);
+        }
+        cause
+    }
+
+    fn has_refused(&self, line: u64) -> bool {
+        self.refused.get(&(line / 64)).is_some_and(|word| word >> (line % 64) & 1 == 1)
+    }
+}
