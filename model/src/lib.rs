@@ -32,6 +32,7 @@ mod range_map;
 mod record;
 mod registry;
 mod rule;
+pub mod status;
 mod target;
 
 pub use base_url::{BaseUrl, BaseUrlError};

@@ -48,6 +48,8 @@ pub enum Request {
     Totals(Vec<(GroupId, Subject)>),
     /// Reply: `Result<Vec<(u64, Key)>, Refusal>`: the links with the most clicks of late, and those clicks.
     Hottest { range: GroupId, limit: u32 },
+    /// Reply: `Result<Status, Refusal>`, from any node, which asks all the others.
+    Status,
 }
 
 impl Request {

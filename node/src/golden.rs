@@ -347,6 +347,46 @@ fn imports() -> Vec<String> {
     vec![line("import", (import, Amendment::AddOwner(OwnerName::ADMIN)))]
 }
 
+fn status() -> Vec<String> {
+    use terse_model::status::{NodeState::*, StepKind::*, *};
+    let (a, b) = (|| "a:1".to_owned(), || "b:2".to_owned());
+    let step = |kind| StepStatus { range: 1, kind, from: Some(a()), to: Some(b()) };
+    let node = |state| NodeStatus {
+        id: 2,
+        addr: a(),
+        zone: "z".into(),
+        state,
+        replicas: 3,
+        leaders: 4,
+        bytes: 5,
+        disk_used: Some(6),
+        disk_free: Some(7),
+    };
+    let (start, end) = ("0".into(), "f".into());
+    let range = RangeStatus {
+        id: 8,
+        start,
+        end,
+        leader: Some(a()),
+        replicas: vec![b()],
+        links: Some(9),
+        bytes: Some(10),
+    };
+    let status = Status {
+        cluster: "c".into(),
+        settled: true,
+        problems: vec!["p".into()],
+        replicas: 11,
+        paused: false,
+        steps: [Split, Move, Add, Remove, Undo].map(step).into(),
+        nodes: [Up, Down, Dead, Draining, Drained, Leaving].map(node).into(),
+        meta: GroupStatus { leader: Some(a()), replicas: vec![b()] },
+        ranges: vec![range],
+        ids: vec![IdSpace { length: 12, capacity: 13, left: 14 }],
+    };
+    vec![line("status", (Request::Status, status))]
+}
+
 #[test]
 fn formats_are_unchanged() {
     let key = Key { domain: DomainId(300), code: Code::parse("café").unwrap() };
@@ -473,9 +513,15 @@ fn formats_are_unchanged() {
         line("ack", Ack::Feed { router, group: range, position: index }),
         line("digest", (Request::Digest(range), Digest { index, hash: 28 })),
     ];
-    let actual =
-        [lines.into(), placement().into(), platform(&key, &edited), clicks(&key), imports()]
-            .concat()
-            .concat();
+    let actual = [
+        lines.into(),
+        placement().into(),
+        platform(&key, &edited),
+        clicks(&key),
+        imports(),
+        status(),
+    ]
+    .concat()
+    .concat();
     assert!(actual == include_str!("golden.txt"), "the bytes are now:\n{actual}");
 }

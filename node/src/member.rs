@@ -12,7 +12,9 @@ use terse_wire::ClusterId;
 use tokio::sync::Notify;
 
 use crate::{
-    Error, ids,
+    Error,
+    admin::Contact,
+    ids,
     meta::Meta,
     range::{Range, Summary},
     replica::Replica,
@@ -80,6 +82,11 @@ impl Member {
             catalog.absorb(Arc::unwrap_or_clone(applied));
         }
         catalog
+    }
+
+    pub fn contact(&self) -> Contact {
+        let Settings { credentials, join, .. } = &*self.settings;
+        Contact::new(credentials.clone(), self.cluster, join, self.catalog())
     }
 
     /// Stores what is news in `catalog`, and has the replicas follow it.

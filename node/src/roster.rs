@@ -13,7 +13,7 @@ use terse_raft::{Host, State, blocking};
 use terse_wire::codec;
 use tokio::time::{Instant, sleep};
 
-use crate::{Error, admin::Contact, keys, member::Member, meta::Edit, server::Settings};
+use crate::{Error, keys, member::Member, meta::Edit, server::Settings};
 
 /// A node that the meta leader has not polled for this long looks for news itself. It starts from
 /// the shortest pause, and slows down.
@@ -100,8 +100,7 @@ pub(crate) async fn keep_current(member: &Member) -> Result<(), terse_raft::Erro
             sleep(NEGLECTED_AFTER / 3).await;
             continue;
         }
-        let Settings { credentials, join, .. } = &*member.settings;
-        let contact = Contact::new(credentials.clone(), member.cluster, join, member.catalog());
+        let contact = member.contact();
         contact.refresh().await;
         if !announced {
             let announce = vec![Edit::Announce(roster.own.clone())];

@@ -1,6 +1,7 @@
 //! Answers routers.
 
 mod clicks;
+mod status;
 
 use std::{
     collections::BTreeSet,
@@ -61,6 +62,7 @@ pub(crate) struct Service {
     scanners: Semaphore,
     listers: Semaphore,
     lists: Semaphore,
+    status: status::LastStatus,
     failures: mpsc::Sender<Error>,
 }
 
@@ -75,6 +77,7 @@ impl Service {
             scanners: Semaphore::new(MAX_SCANNERS),
             listers: Semaphore::new(MAX_LISTERS),
             lists: Semaphore::new(MAX_LISTS),
+            status: Default::default(),
             failures,
         }
     }
@@ -166,6 +169,9 @@ impl Service {
             Request::Totals(subjects) => responder.reply(&Box::pin(self.totals(subjects)).await),
             Request::Hottest { range, limit } => {
                 responder.reply(&Box::pin(self.hottest(range, limit)).await);
+            }
+            Request::Status => {
+                responder.reply(&Ok::<_, Refusal>(Box::pin(self.status.get(&self.member)).await));
             }
             Request::Catalog => {
                 let catalog = self.member.roster.catalog();

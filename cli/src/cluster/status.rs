@@ -3,7 +3,8 @@
 use std::iter::once;
 
 use anyhow::Result;
-use terse_node::admin::{self, Status};
+use terse_model::status::Status;
+use terse_node::admin;
 
 use super::Args;
 use crate::output::{Output, table};
@@ -36,7 +37,7 @@ fn steps(status: &Status) -> String {
     let rows = status.steps.iter().map(|step| {
         let range = if step.range == 0 { "meta".to_owned() } else { step.range.to_string() };
         let [from, to] = [&step.from, &step.to].map(|node| node.clone().unwrap_or_default());
-        [step.kind.to_owned(), range, from, to]
+        [step.kind.to_string(), range, from, to]
     });
     if status.steps.is_empty() { String::new() } else { table(once(heading).chain(rows)) }
 }

@@ -1,6 +1,6 @@
 //! Numbers of bytes as people write them.
 
-const BINARY_UNITS: [&str; 5] = ["B", "KiB", "MiB", "GiB", "TiB"];
+pub use terse_model::status::show_size as show;
 
 /// Parses a size such as `256MiB` or `1GB`. A number alone counts bytes.
 pub fn parse(text: &str) -> Result<u64, &'static str> {
@@ -35,13 +35,6 @@ pub fn parse_positive(text: &str) -> Result<u64, &'static str> {
         0 => Err("it must be more than zero"),
         bytes => Ok(bytes),
     }
-}
-
-/// Rounds a size for a person to read.
-pub fn show(bytes: u64) -> String {
-    let power = (bytes.max(1).ilog(1024) as usize).min(BINARY_UNITS.len() - 1);
-    let decimals = usize::from(power > 0);
-    format!("{:.decimals$} {}", bytes as f64 / (1u64 << (10 * power)) as f64, BINARY_UNITS[power])
 }
 
 #[cfg(test)]

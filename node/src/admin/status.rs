@@ -1,93 +1,23 @@
 //! The state of a cluster, from each node's own report. It needs no quorum.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
-use serde::Serialize;
-use terse_model::{GroupId, Node, Phase, Range, Seat, Standing, Step};
+use terse_model::{
+    GroupId, Length, Node, Phase, Range, Seat, Standing, Step,
+    status::{
+        GroupStatus, IdSpace, NodeState, NodeStatus, RangeStatus, Status, StepKind, StepStatus,
+    },
+};
 use terse_wire::{Credentials, Secret};
 
 use super::{Contact, Error, contact::Silences};
 use crate::placement::{Survey, decide};
 
-#[derive(Debug, Serialize)]
-pub struct Status {
-    pub cluster: String,
-    /// Every group has its count of replicas in step and its leader where it belongs, and placement
-    /// has nothing left to do.
-    pub settled: bool,
-    /// What is wrong. A node that is down and holds nothing does not unsettle the cluster.
-    pub problems: Vec<String>,
-    /// How many replicas each group should have.
-    pub replicas: u8,
-    pub paused: bool,
-    pub steps: Vec<StepStatus>,
-    pub nodes: Vec<NodeStatus>,
-    pub meta: GroupStatus,
-    pub ranges: Vec<RangeStatus>,
-}
-
-/// Its counts are of ranges, without the meta group.
-#[derive(Debug, Serialize)]
-pub struct NodeStatus {
-    pub id: u32,
-    pub addr: String,
-    pub zone: String,
-    pub state: NodeState,
-    pub replicas: usize,
-    pub leaders: usize,
-    /// Of its ranges' keys and values, before compression.
-    pub bytes: u64,
-    pub disk_used: Option<u64>,
-    pub disk_free: Option<u64>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum NodeState {
-    Up,
-    Down,
-    Dead,
-    Draining,
-    Drained,
-    Leaving,
-}
-
-impl fmt::Display for NodeState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
-}
-
-#[derive(Debug, Serialize)]
-pub struct GroupStatus {
-    pub leader: Option<String>,
-    pub replicas: Vec<String>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct RangeStatus {
-    pub id: u64,
-    /// The first and last position, both included, as 16 hex digits.
-    pub start: String,
-    pub end: String,
-    pub leader: Option<String>,
-    pub replicas: Vec<String>,
-    pub links: Option<u64>,
-    pub bytes: Option<u64>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct StepStatus {
-    /// The meta group is 0.
-    pub range: u64,
-    /// `split`, `move`, `add`, `remove`, or `undo` for a move that was given up.
-    pub kind: &'static str,
-    pub from: Option<String>,
-    pub to: Option<String>,
-}
-
 pub async fn status(secret: &Secret, join: &[String]) -> Result<Status, Error> {
-    let contact = Contact::find(Credentials::new(secret), join).await?;
+    Ok(status_by(&Contact::find(Credentials::new(secret), join).await?).await)
+}
+
+pub(crate) async fn status_by(contact: &Contact) -> Status {
     let (mut survey, silences) = contact.survey().await;
     let paused = std::mem::take(&mut survey.directory.policy.paused);
     let (directory, view) = (&survey.directory, View(&survey));
@@ -100,7 +30,13 @@ pub async fn status(secret: &Secret, join: &[String]) -> Result<Status, Error> {
     problems.extend(troubles);
     problems
         .extend((paused && !is_idle).then(|| "placement is paused, with work to do".to_owned()));
-    Ok(Status {
+    let counters = &contact.catalog().ledger.counters;
+    let ids = |length: Length| IdSpace {
+        length: length.get(),
+        capacity: length.capacity(),
+        left: counters.left(length),
+    };
+    Status {
         cluster: contact.cluster.to_string(),
         settled,
         problems,
@@ -110,7 +46,8 @@ pub async fn status(secret: &Secret, join: &[String]) -> Result<Status, Error> {
         nodes: directory.nodes.iter().map(|node| view.node(node)).collect(),
         meta: view.group(&directory.meta),
         ranges: directory.ranges.ranges().iter().map(|range| view.range(range)).collect(),
-    })
+        ids: Length::ALL.map(ids).into(),
+    }
 }
 
 const LOST_MAJORITY: &str = "lost the majority of its replicas";
@@ -253,11 +190,11 @@ impl View<'_> {
 
     fn step(&self, group: GroupId, step: Step) -> StepStatus {
         let (kind, from, to) = match step {
-            Step::Split { .. } => ("split", None, None),
-            Step::Move { from, to, abandoned: true } => ("undo", from, to),
-            Step::Move { from: None, to, .. } => ("add", None, to),
-            Step::Move { from, to: None, .. } => ("remove", from, None),
-            Step::Move { from, to, .. } => ("move", from, to),
+            Step::Split { .. } => (StepKind::Split, None, None),
+            Step::Move { from, to, abandoned: true } => (StepKind::Undo, from, to),
+            Step::Move { from: None, to, .. } => (StepKind::Add, None, to),
+            Step::Move { from, to: None, .. } => (StepKind::Remove, from, None),
+            Step::Move { from, to, .. } => (StepKind::Move, from, to),
         };
         let address = |seat: Option<Seat>| seat.map(|seat| self.0.directory.address(seat.node));
         StepStatus { range: group.0, kind, from: address(from), to: address(to) }
