@@ -1,4 +1,4 @@
-//! The public face of a cluster: visits and the API, over HTTP or HTTPS. It keeps nothing on disk.
+//! The public face of a cluster: visits, the API and the console, over HTTP or HTTPS. It keeps nothing on disk.
 //!
 //! A visit tries the cache, then the miss filter, then a replica. The first two may be believed
 //! only under a lease from the range's leader, which waits for this router before it acknowledges
@@ -34,6 +34,7 @@ mod router;
 mod scanner;
 mod signpost;
 mod stats;
+mod ticket;
 mod tls;
 mod visitor;
 mod worker;

@@ -39,16 +39,18 @@ pub(crate) enum Route {
     Read,
     Edit,
     Delete,
+    Console,
     Other,
 }
 
 /// In the order of [`Route`], each with its usual status.
-const ROUTES: [(&str, StatusCode); 6] = [
+const ROUTES: [(&str, StatusCode); 7] = [
     ("create", StatusCode::CREATED),
     ("batch", StatusCode::OK),
     ("read", StatusCode::OK),
     ("edit", StatusCode::OK),
     ("delete", StatusCode::NO_CONTENT),
+    ("console", StatusCode::OK),
     ("other", StatusCode::NOT_FOUND),
 ];
 

@@ -55,6 +55,20 @@ macro_rules! actions {
     };
 }
 
+impl Action {
+    pub fn is_change(self) -> bool {
+        use Action::*;
+        match self {
+            CreateLink | CreateBatch | EditLink | DeleteLink | ChangeLinks | ImportLinks
+            | CreateKey | RevokeKey | CreateDomain | EditDomain | DeleteDomain | SetRules
+            | DeleteRule | CreateReport | ResolveReport => true,
+            ReadLink | ListLinks | ExportLinks | DrawQr | ReadLinkStats | ReadStats | ReadMe
+            | SignIn | ReadCluster | ListKeys | ListDomains | ReadDomain | ListRules
+            | ListReports => false,
+        }
+    }
+}
+
 actions! {
     CreateLink    "create_link"     EditorOrNobody,
     CreateBatch   "create_batch"    Editor,
@@ -69,6 +83,8 @@ actions! {
     ReadLinkStats "read_link_stats" AnyKey,
     ReadStats     "read_stats"      AnyKey,
     ReadMe        "read_me"         AnyKey,
+    SignIn        "sign_in"         AnyKey,
+    ReadCluster   "read_cluster"    Admin,
     CreateKey     "create_key"      Admin,
     ListKeys      "list_keys"       Admin,
     RevokeKey     "revoke_key"      Admin,

@@ -99,8 +99,12 @@ impl Ending {
 }
 
 impl Audit {
+    /// A page of the console reads before and after its change, and the record is of the change.
     pub(super) fn set_action(&self, action: Action) {
-        self.0.lock().action = Some(action);
+        let mut notes = self.0.lock();
+        if action.is_change() || !notes.action.is_some_and(Action::is_change) {
+            notes.action = Some(action);
+        }
     }
 
     pub(super) fn set_caller(&self, key: Option<KeyId>, owner: Option<&OwnerName>) {

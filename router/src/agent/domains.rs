@@ -47,6 +47,15 @@ impl Agent<'_> {
         })
     }
 
+    /// Oldest first.
+    pub fn all_domains(&self) -> Result<Vec<api::Domain>, Refusal> {
+        self.permit(Action::ListDomains)?;
+        Ok(self.describe(|describe| {
+            let live = describe.registry.domains().filter(|domain| !domain.retired);
+            live.map(|it| describe.domain(it.host.as_ref(), &it.settings)).collect()
+        }))
+    }
+
     pub fn read_domain(&self, name: &str) -> Result<api::Domain, Refusal> {
         self.permit(Action::ReadDomain)?;
         let Domain { host, settings, .. } = self.live_domain(name)?;

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use ring::digest::{SHA256, digest};
 use terse_model::{
     AmendError, Amendment, ApiKey, KeyHash, KeyId, OwnerName,
-    api::{FieldError, IssuedKey, KeyPage, Me, NewKey},
+    api::{FieldError, IssuedKey, Key, KeyPage, Me, NewKey},
 };
 
 use super::{Action, Agent, Paging, Refusal, cursor::List, subject::Subject};
@@ -81,13 +81,21 @@ impl Agent<'_> {
     pub async fn revoke_key(&self, id: &str) -> Result<(), Refusal> {
         self.permit(Action::RevokeKey)?;
         let id = KeyId(id.parse().map_err(|_| AmendError::NoSuchKey)?);
-        let known = self.describe(|describe| {
-            describe.registry.keys().find(|key| key.id == id).map(|key| describe.key(key))
-        });
-        let (owner, role) = known.map(|key| (key.owner, key.role)).unzip();
+        let (owner, role) = self.key_with(id).map(|key| (key.owner, key.role)).unzip();
         self.audit.begin([Subject::Key { id: Some(id.to_string()), owner, role }]);
         // Even if we know no such key: a retry must wait until every router has heard.
         Ok(self.session.amend(Amendment::RevokeKey(id)).await?)
+    }
+
+    pub fn read_key(&self, id: &str) -> Result<Key, Refusal> {
+        self.permit(Action::ListKeys)?;
+        Ok(id.parse().ok().and_then(|id| self.key_with(KeyId(id))).ok_or(AmendError::NoSuchKey)?)
+    }
+
+    fn key_with(&self, id: KeyId) -> Option<Key> {
+        self.describe(|describe| {
+            describe.registry.keys().find(|key| key.id == id).map(|key| describe.key(key))
+        })
     }
 }
 

@@ -7,6 +7,7 @@
 
 mod action;
 mod audit;
+mod cluster;
 mod cursor;
 mod domains;
 mod keys;
@@ -121,7 +122,7 @@ impl<'a> Agent<'a> {
         self.key.is_some()
     }
 
-    fn permit(&self, action: Action) -> Result<(), Refusal> {
+    pub fn permit(&self, action: Action) -> Result<(), Refusal> {
         self.audit.set_action(action);
         match (self.key, action.needs()) {
             (None, need) if need.is_met_without_key(self.shared.anonymous) => Ok(()),

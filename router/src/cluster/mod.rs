@@ -39,7 +39,9 @@ use terse_model::{
 };
 use terse_wire::{ClusterId, Credentials};
 
-use crate::{blocks::Blocks, cache::Cache, clicks::VisitorKey, clock, password::Passwords};
+use crate::{
+    blocks::Blocks, cache::Cache, clicks::VisitorKey, clock, password::Passwords, ticket::Tickets,
+};
 
 pub(crate) struct Cluster {
     pub id: ClusterId,
@@ -48,6 +50,7 @@ pub(crate) struct Cluster {
     pub cache: Cache,
     pub cipher: Cipher,
     pub visitor_key: VisitorKey,
+    pub tickets: Tickets,
     pub blocks: Blocks,
     pub meta: Arc<Group>,
     pub ranges: Map,
@@ -70,6 +73,7 @@ impl Cluster {
             cache: Cache::new(cache_size),
             cipher: Cipher::new(&catalog.ledger.cipher_key),
             visitor_key: VisitorKey::new(&catalog.ledger.cipher_key),
+            tickets: Tickets::new(&catalog.ledger.cipher_key),
             blocks: Blocks::default(),
             meta: Arc::new(Group::new(&catalog.directory.meta)),
             ranges: Map::new(&catalog.directory.ranges),

@@ -17,7 +17,9 @@ use std::{
     time::Duration,
 };
 
+use axum::body::{Body, HttpBody};
 use futures_util::future::Either;
+use http_body_util::BodyExt;
 use hyper::service::service_fn;
 use hyper_util::{
     rt::{TokioExecutor, TokioIo},
@@ -66,6 +68,15 @@ impl Answering {
     fn begin(activity: &Arc<Activity>) -> Self {
         activity.answering.fetch_add(1, Relaxed);
         Self(activity.clone())
+    }
+
+    /// Each part of a download counts as a request, so that only one that stalls is closed.
+    fn follow(self, body: Body) -> Body {
+        if body.size_hint().exact().is_some() {
+            return body;
+        }
+        let activity = self.0.clone();
+        Body::new(body.inspect_frame(move |_| _ = activity.requests.fetch_add(1, Relaxed)))
     }
 }
 
@@ -209,8 +220,7 @@ async fn run(
             Answer::Later(response) => {
                 let answering = Answering::begin(&activity);
                 Either::Right(async move {
-                    let _answering = answering;
-                    response.await
+                    response.await.map(|response| response.map(|body| answering.follow(body)))
                 })
             }
         }

@@ -2,9 +2,15 @@
 
 mod access;
 mod api;
+mod body;
 mod connections;
+mod console;
 mod handshake;
+mod meter;
 mod pages;
+mod problem;
+mod query;
+mod room;
 mod trail;
 mod visit;
 
@@ -14,16 +20,16 @@ use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
 };
 
-pub(crate) use api::Rooms;
 use axum::response::Response;
 pub(crate) use connections::serve;
 use futures_util::{FutureExt, future::BoxFuture};
 use http::{HeaderMap, Method, Request, StatusCode, Uri, header};
 use hyper::body::Incoming;
 pub use pages::{Pages, PagesError};
+pub(crate) use room::Rooms;
 use tower_service::Service;
 
-use self::{access::Asked, api::Meter, pages::Page, trail::Trail};
+use self::{access::Asked, console::Console, meter::Meter, pages::Page, trail::Trail};
 use crate::{ports::Port, worker::Worker};
 
 enum Answer {
@@ -37,18 +43,25 @@ fn host_of<'a>(uri: &'a Uri, headers: &'a HeaderMap) -> &'a str {
     authority.or_else(|| headers.get(header::HOST)?.to_str().ok()).unwrap_or("")
 }
 
+fn is_probe(path: &str) -> bool {
+    matches!(path, "-/healthy" | "-/ready")
+}
+
 /// All that one worker serves on one port.
 struct Site {
     worker: Arc<Worker>,
     port: Port,
     api: axum::Router,
+    /// It is where the API is.
+    console: Option<Arc<Console>>,
 }
 
 impl Site {
     fn new(worker: Arc<Worker>, port: Port) -> Self {
         let has_api = worker.shared.ports.of_api() == port;
         let api = if has_api { api::routes(worker.clone()) } else { api::elsewhere() };
-        Self { worker, port, api }
+        let console = has_api.then(|| Arc::new(Console::new(worker.clone())));
+        Self { worker, port, api, console }
     }
 
     /// `peer` is the other end of the connection.
@@ -69,7 +82,7 @@ impl Site {
             Some("") => "",
             Some(rest) if rest.starts_with('/') => &rest[1..],
             // A load balancer's probes know nothing of the base path.
-            _ if whole.starts_with("/-/") => &whole[1..],
+            _ if is_probe(whole.trim_start_matches('/')) => &whole[1..],
             _ => return refuse(shared.pages.show(Page::NotFound)),
         };
         if path == "api" || path.starts_with("api/") {
@@ -77,14 +90,20 @@ impl Site {
             let meter = Meter::start(&self.worker, &request, path, client);
             return self.call_api(request, meter);
         }
-        // The pages of a link have forms, and no other page has.
+        if let Some(console) = &self.console
+            && (path == "-" || path.starts_with("-/"))
+            && !is_probe(path)
+        {
+            return console.answer(whole.len() - path.len(), request, peer);
+        }
+        // Outside the console, only the pages of a link have forms.
         let is_form =
             request.method() == Method::POST && !path.is_empty() && !path.starts_with("-/");
         if !(matches!(*request.method(), Method::GET | Method::HEAD) || is_form) {
             return refuse(shared.pages.method_not_allowed());
         }
         Answer::Now(match path {
-            "" => self.home(&request),
+            "" => return self.home(request, peer),
             "-/healthy" => pages::text(StatusCode::OK, "healthy\n"),
             "-/ready" if shared.leaving.load(Relaxed) => {
                 pages::text(StatusCode::SERVICE_UNAVAILABLE, "stopping\n")
@@ -92,9 +111,11 @@ impl Site {
             "-/ready" if shared.ready.initialized() => pages::text(StatusCode::OK, "ready\n"),
             "-/ready" => pages::text(StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
             // Crawlers may follow links, so that a destination gets the credit for them.
-            "robots.txt" => pages::text(StatusCode::OK, "User-agent: *\nDisallow: /api/\n"),
+            "robots.txt" => {
+                pages::text(StatusCode::OK, "User-agent: *\nDisallow: /api/\nDisallow: /-/\n")
+            }
             _ if self.port == Port::Api => {
-                let message = "This port serves only the API. Short links are on the public port.";
+                let message = "This port serves only the API and the console. Short links are on the public port.";
                 return refuse(shared.pages.refuse(StatusCode::NOT_FOUND, message));
             }
             code => {
@@ -104,12 +125,16 @@ impl Site {
         })
     }
 
-    fn home(&self, request: &Request<Incoming>) -> Response {
-        let shared = &self.worker.shared;
-        let page =
-            if shared.ports.of_api() == self.port { Page::Home } else { Page::HomeWithoutApi };
-        let elsewhere = (self.port == Port::Public).then(|| visit::home(&self.worker, request));
-        elsewhere.flatten().unwrap_or_else(|| shared.pages.show(page))
+    /// A domain's own home comes first, then the operator's page, and then the console.
+    fn home(&self, request: Request<Incoming>, peer: IpAddr) -> Answer {
+        let (pages, is_public) = (&self.worker.shared.pages, self.port == Port::Public);
+        match (is_public.then(|| visit::home(&self.worker, &request)).flatten(), &self.console) {
+            (Some(elsewhere), _) => Answer::Now(elsewhere),
+            (None, Some(console)) if !(is_public && pages.has_own_home()) => {
+                console.answer(request.uri().path().len(), request, peer)
+            }
+            (None, _) => Answer::Now(pages.show(Page::Home)),
+        }
     }
 
     fn call_api(&self, request: Request<Incoming>, mut meter: Meter) -> Answer {

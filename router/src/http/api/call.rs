@@ -10,8 +10,9 @@ use serde::Serialize;
 use serde_json::Value;
 use terse_model::api::FieldError;
 
-use super::{
-    Answer, Context, body, headers,
+use super::{Answer, Context, headers, json};
+use crate::http::{
+    body,
     problem::Problem,
     query,
     room::{NoRoom, Room},
@@ -53,7 +54,7 @@ impl<'a> Call<'a> {
         let agent = Agent::admit(worker, action, sender, audit).await?;
         let values = query::read(head.uri().query().unwrap_or_default(), parameters)?;
 
-        let all = if agent.has_key() { &worker.rooms.calls } else { &worker.rooms.keyless };
+        let all = worker.rooms.of(&agent);
         let (body, room) = match max_body(action) {
             Some(limit) => {
                 let read = body::read(body, limit, all).await?;
@@ -66,7 +67,7 @@ impl<'a> Call<'a> {
     }
 
     pub fn read<T>(&self, read: fn(Value) -> Result<T, FieldError>) -> Result<T, Problem> {
-        Ok(read(body::json(&self.body)?)?)
+        Ok(read(json::value(&self.body)?)?)
     }
 
     /// A large answer, which keeps its room for as long as its reader takes.
@@ -97,11 +98,11 @@ pub(super) fn answer_empty(status: StatusCode) -> Answer {
 pub(super) fn max_body(action: Action) -> Option<usize> {
     use Action::*;
     match action {
-        CreateBatch | ImportLinks | SetRules => Some(body::MAX_BATCH_BYTES),
+        CreateBatch | ImportLinks | SetRules => Some(json::MAX_BATCH_BYTES),
         CreateLink | EditLink | ChangeLinks | CreateKey | CreateDomain | EditDomain
-        | CreateReport | ResolveReport => Some(body::MAX_ITEM_BYTES),
+        | CreateReport | ResolveReport => Some(json::MAX_ITEM_BYTES),
         ReadLink | DeleteLink | ListLinks | ExportLinks | DrawQr | ReadLinkStats | ReadStats
         | ReadMe | ListKeys | RevokeKey | ListDomains | ReadDomain | DeleteDomain | ListRules
-        | DeleteRule | ListReports => None,
+        | DeleteRule | ListReports | SignIn | ReadCluster => None,
     }
 }

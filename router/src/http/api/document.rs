@@ -18,9 +18,9 @@ use utoipa::{
 use super::{
     Api,
     call::{JSON, max_body},
-    problem::PROBLEM_JSON,
 };
 use crate::agent::{Action, Need};
+use crate::http::problem::PROBLEM_JSON;
 
 const SCHEME: &str = "key";
 

@@ -8,9 +8,9 @@ use super::{
     Answer, Api,
     call::{Call, InPath, answer, answer_empty, segment},
     document::{OfDomain, Paged},
-    query,
 };
 use crate::agent::Action;
+use crate::http::query;
 
 /// Add a short domain
 ///

@@ -8,9 +8,9 @@ use super::{
     Answer, Api,
     call::{Call, InPath, answer, answer_empty, segment},
     document::Paged,
-    query,
 };
 use crate::agent::Action;
+use crate::http::query;
 
 /// Say whose key this is
 #[utoipa::path(

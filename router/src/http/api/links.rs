@@ -6,14 +6,13 @@ use terse_model::api::{Batch, BatchResult, BatchResults, Link, LinkPatch, MAX_BA
 
 use super::{
     Answer, Api,
-    body::Listed,
     call::{Call, InPath, JSON, answer, answer_empty, segment},
     document::{IdempotencyKey, IfMatch, OfLink, OnDomain},
     headers,
-    problem::Problem,
-    query, room,
+    json::Listed,
 };
 use crate::agent::{Action, Address, Tagged};
+use crate::http::{problem::Problem, query, room};
 
 /// Create a link
 #[utoipa::path(

@@ -2,15 +2,15 @@
 
 use axum::extract::{Request, State};
 use http::StatusCode;
-use terse_model::api::{Bulk, BulkStep, DEFAULT_PAGE, LinkPage, LinkQuery, MAX_BATCH, MAX_PAGE};
+use terse_model::api::{Bulk, BulkStep, DEFAULT_PAGE, LinkPage, LinkQuery, MAX_BATCH};
 
 use super::{
     Answer, Api,
     call::{Call, answer},
     document::{OnDomain, Paged},
-    query,
 };
 use crate::agent::{Action, Paging};
+use crate::http::query;
 
 /// List and search links
 ///
@@ -34,9 +34,8 @@ pub(super) async fn list(State(api): Api, request: Request) -> Answer {
     let (call, [tag, q, owner, domain, limit, cursor]) =
         Call::admit(&api, request, Action::ListLinks, names).await?;
     let Paging { limit, cursor } = query::paging([limit, cursor])?;
-    let links = limit.unwrap_or(DEFAULT_PAGE).min(MAX_PAGE);
-    let _turn = api.worker.rooms.turn(call.agent.owner()).await?;
-    let _room = api.worker.rooms.for_page(links, call.agent.sources()).await?;
+    let links = limit.unwrap_or(DEFAULT_PAGE);
+    let _turn = api.worker.rooms.for_page(&call.agent, links).await?;
     let query = LinkQuery { tag, q, owner, domain, limit, cursor, ..LinkQuery::default() };
     let page = call.agent.list_links(query).await?;
     call.answer_page(&page)
@@ -56,7 +55,6 @@ pub(super) async fn change(State(api): Api, request: Request) -> Answer {
     let (call, [domain]) = Call::admit(&api, request, Action::ChangeLinks, ["domain"]).await?;
     let mut bulk = call.read(Bulk::from_json)?;
     query::join_domain(&mut bulk.domain, &domain)?;
-    let _turn = api.worker.rooms.turn(call.agent.owner()).await?;
-    let _room = api.worker.rooms.for_page(MAX_BATCH, call.agent.sources()).await?;
+    let _turn = api.worker.rooms.for_page(&call.agent, MAX_BATCH).await?;
     answer(StatusCode::OK, &call.agent.change_links(bulk).await?)
 }

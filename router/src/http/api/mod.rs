@@ -1,20 +1,16 @@
 //! The JSON API: one file for each resource, which only translates between HTTP and an
 //! [`Agent`](crate::agent::Agent).
 
-mod body;
 mod call;
 mod document;
 mod domains;
 mod headers;
+mod json;
 mod keys;
 mod links;
 mod lists;
-mod meter;
-mod problem;
 mod qr;
-mod query;
 mod reports;
-mod room;
 mod rules;
 mod stats;
 mod transfer;
@@ -24,13 +20,11 @@ use std::sync::Arc;
 use axum::{Router, body::Body, extract::State, response::Response};
 use bytes::Bytes;
 use http::StatusCode;
-pub(super) use meter::Meter;
-use problem::Problem;
-use room::Room;
-pub(crate) use room::Rooms;
+use utoipa::openapi::OpenApi;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use crate::worker::Worker;
+use super::{body, problem::Problem, room::Room};
+use crate::{router::Shared, worker::Worker};
 
 struct Context {
     worker: Arc<Worker>,
@@ -64,11 +58,15 @@ fn described() -> OpenApiRouter<Arc<Context>> {
         .routes(routes!(document::serve))
 }
 
+/// The OpenAPI document.
+pub(super) fn document(shared: &Shared) -> OpenApi {
+    document::complete(described().into_openapi(), &shared.base_path, shared.anonymous)
+}
+
 pub(super) fn routes(worker: Arc<Worker>) -> Router {
-    let (router, outline) = described().split_for_parts();
-    let document = document::complete(outline, &worker.shared.base_path, worker.shared.anonymous);
-    let document = serde_json::to_vec(&document).expect("the document is JSON").into();
-    router
+    let document =
+        serde_json::to_vec(&document(&worker.shared)).expect("the document is JSON").into();
+    Router::from(described())
         .fallback(async || Problem::new(StatusCode::NOT_FOUND, "the API has no such route"))
         .method_not_allowed_fallback(async || {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "the route does not take this method")
@@ -93,7 +91,7 @@ pub(super) fn shed(
     }
     let (body, all) = (std::mem::take(request.body_mut()), worker.rooms.calls.clone());
     Some(async move {
-        body::read(body, body::MAX_BATCH_BYTES, &all).await.ok();
+        body::read(body, json::MAX_BATCH_BYTES, &all).await.ok();
         Problem::no_room()
     })
 }

@@ -8,8 +8,8 @@ use super::{
     Answer, Api,
     call::{Call, InPath, segment},
     document::{OfLink, OnDomain},
-    query,
 };
+use crate::http::query;
 use crate::{
     agent::{Action, Address},
     qr::{self, DEFAULT_SIZE},

@@ -8,9 +8,9 @@ use super::{
     Answer, Api,
     call::{Call, InPath, answer_empty, segment},
     document::{OfLink, OnDomain, Paged},
-    query,
 };
 use crate::agent::{Action, Address};
+use crate::http::query;
 
 /// Report a link as abuse
 #[utoipa::path(
@@ -42,7 +42,7 @@ pub(super) async fn create(State(api): Api, request: Request) -> Answer {
 pub(super) async fn list(State(api): Api, request: Request) -> Answer {
     let (call, paging) = Call::admit(&api, request, Action::ListReports, Paged::NAMES).await?;
     let paging = query::paging(paging)?;
-    let _room = api.worker.rooms.for_page(MAX_PAGE, call.agent.sources()).await?;
+    let _turn = api.worker.rooms.for_page(&call.agent, MAX_PAGE).await?;
     let page = call.agent.list_reports(&paging).await?;
     call.answer_page(&page)
 }

@@ -6,12 +6,12 @@ use terse_model::api::{FieldError, MAX_RULES, OneOrMoreRules, Rule, RulePage, Ru
 
 use super::{
     Answer, Api,
-    body::{Listed, MAX_ITEM_BYTES},
     call::{Call, answer, answer_empty},
     document::Paged,
-    query, room,
+    json::{Listed, MAX_ITEM_BYTES},
 };
 use crate::agent::Action;
+use crate::http::{query, room};
 
 /// Block or allow destinations
 ///

@@ -11,9 +11,9 @@ use super::{
     Answer, Api,
     call::{Call, InPath, segment},
     document::{OfLink, OnDomain},
-    query,
 };
 use crate::agent::{Action, Address};
+use crate::http::query;
 
 /// It only describes: [`read`] reads them.
 #[derive(IntoParams)]
@@ -51,8 +51,7 @@ pub(super) async fn of_link(State(api): Api, code: InPath, request: Request) -> 
         Call::admit(&api, request, Action::ReadLinkStats, names).await?;
     let (address, query) =
         (Address { domain: domain.as_deref(), code: &segment(code) }, read(span)?);
-    let _turn = api.worker.rooms.turn(call.agent.owner()).await?;
-    let _room = api.worker.rooms.for_stats(1).await?;
+    let _turn = api.worker.rooms.for_stats(&call.agent, 1).await?;
     let stats = call.agent.link_stats(address, &query).await?;
     call.answer_page(&stats)
 }
@@ -77,8 +76,7 @@ pub(super) async fn of_group(State(api): Api, request: Request) -> Answer {
     let (call, [owner, tag, span @ ..]) =
         Call::admit(&api, request, Action::ReadStats, names).await?;
     let (group, query) = (Group { owner, tag, ..Group::default() }, read(span)?);
-    let _turn = api.worker.rooms.turn(call.agent.owner()).await?;
-    let _room = api.worker.rooms.for_stats(Tally::MAX_LINKS).await?;
+    let _turn = api.worker.rooms.for_stats(&call.agent, Tally::MAX_LINKS).await?;
     let stats = call.agent.group_stats(&group, &query).await?;
     call.answer_page(&stats)
 }

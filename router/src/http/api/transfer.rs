@@ -8,13 +8,12 @@ use terse_model::api::{
 
 use super::{
     Answer, Api,
-    body::Listed,
     call::{Call, JSON},
     document::OnDomain,
-    problem::Problem,
-    query, room,
+    json::Listed,
 };
 use crate::agent::{Action, Paging};
+use crate::http::{problem::Problem, query, room};
 
 /// Import links
 ///
@@ -83,8 +82,7 @@ pub(super) async fn export(State(api): Api, request: Request) -> Answer {
         Call::admit(&api, request, Action::ExportLinks, names).await?;
     let Paging { limit, cursor } = query::paging([limit, cursor])?;
     let limit = limit.unwrap_or(MAX_PAGE);
-    let _turn = api.worker.rooms.turn(call.agent.owner()).await?;
-    let _room = api.worker.rooms.for_page(limit.min(MAX_PAGE), call.agent.sources()).await?;
+    let _turn = api.worker.rooms.for_page(&call.agent, limit).await?;
     let query =
         LinkQuery { tag, q, owner, domain, limit: Some(limit), cursor, ..LinkQuery::default() };
     let page = call.agent.export_links(query).await?;

@@ -5,7 +5,6 @@ use http::StatusCode;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::http) enum Page {
     Home,
-    HomeWithoutApi,
     NotFound,
     Gone,
     Blocked,
@@ -26,11 +25,25 @@ pub(super) struct Design {
     pub html: &'static str,
 }
 
+macro_rules! part {
+    ($name:literal) => {
+        include_str!(concat!("../../../templates/", $name))
+    };
+}
+
+/// All that Terse's own pages may use. The first is short, since a flood of misses gets it each time.
+pub(super) const STYLES: [&str; 2] =
+    [part!("style.css"), concat!(part!("style.css"), part!("form.css"))];
+
 macro_rules! form {
-    ($file:literal) => {
+    ($name:literal) => {
         concat!(
-            include_str!("../../../templates/head.html"),
-            include_str!(concat!("../../../templates/", $file))
+            part!("head.html"),
+            "<style>",
+            part!("style.css"),
+            part!("form.css"),
+            "</style>\n",
+            part!($name)
         )
     };
 }
@@ -38,16 +51,23 @@ macro_rules! form {
 macro_rules! notice {
     ($title:literal, $text:literal) => {
         concat!(
-            include_str!("../../../templates/head.html"),
-            concat!("<title>", $title, "</title>\n<h1>", $title, "</h1>\n<p>", $text, "</p>\n")
+            concat!(part!("head.html"), "<style>", part!("style.css"), "</style>\n"),
+            concat!(
+                "<title>",
+                $title,
+                "</title>\n<main><h1>",
+                $title,
+                "</h1>\n<p>",
+                $text,
+                "</p></main>\n"
+            )
         )
     };
 }
 
 impl Page {
-    pub(super) const ALL: [Self; 12] = [
+    pub(super) const ALL: [Self; 11] = [
         Self::Home,
-        Self::HomeWithoutApi,
         Self::NotFound,
         Self::Gone,
         Self::Blocked,
@@ -66,15 +86,6 @@ impl Page {
                 "home.html",
                 StatusCode::OK,
                 &[],
-                notice!(
-                    "Terse",
-                    "This service redirects short links. Make one with the terse command, or by a POST to api/v1/links."
-                ),
-            ),
-            Self::HomeWithoutApi => (
-                "home.html",
-                StatusCode::OK,
-                &[],
                 notice!("Terse", "This service redirects short links."),
             ),
             Self::NotFound => (
@@ -89,7 +100,7 @@ impl Page {
                 &[],
                 notice!(
                     "This link is gone",
-                    "It has expired or is used up, or its owner has turned it off."
+                    "It has expired or is used up, or its owner has turned it off. Ask whoever gave it to you for a new one."
                 ),
             ),
             Self::Blocked => (

@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{OPERATORS_POLICY, Page, Ready};
+use super::{Page, Ready};
 
 /// Room for a logo and a font in the page itself. It is sent for every miss of a flood.
 const MAX_BYTES: u64 = 256 << 10;
@@ -73,7 +73,7 @@ fn check(page: Page, html: &str) -> Result<(Page, Ready), Flaw> {
         return Err(Flaw::NoForm);
     }
     let unknown = |name| Flaw::Placeholder { name, known: page.design().placeholders };
-    Ok((page, Ready::new(page, html.to_owned().into(), OPERATORS_POLICY).map_err(unknown)?))
+    Ok((page, Ready::new(page, html.to_owned().into(), None).map_err(unknown)?))
 }
 
 #[cfg(test)]

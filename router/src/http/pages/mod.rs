@@ -7,11 +7,13 @@ mod template;
 use std::path::Path;
 
 use axum::{body::Body, response::Response};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-use design::Design;
 pub(super) use design::Page;
+use design::{Design, STYLES};
 pub use folder::PagesError;
 use http::{HeaderValue, StatusCode, header};
+use ring::digest::{SHA256, digest};
 use template::Template;
 
 use crate::limits::RetryAfter;
@@ -22,34 +24,50 @@ pub(super) const NO_STORE: HeaderValue = HeaderValue::from_static("no-store");
 
 /// No script runs, even if an operator's page were to put a placeholder where escaping is no help.
 /// `form-action` is left open, since browsers also hold the redirect after a form to it.
-const OWN_POLICY: &str =
-    "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; frame-ancestors 'none'";
 const OPERATORS_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline' 'self' https:; \
     img-src 'self' https: data:; font-src 'self' https: data:; base-uri 'none'; frame-ancestors 'none'";
 
-/// In the order of [`Page`].
-pub struct Pages(Vec<Ready>);
+/// As for an operator's page, but nothing is loaded, and only the page's one style applies.
+fn own_policy(html: &str) -> HeaderValue {
+    let style = STYLES.iter().rfind(|style| html.contains(**style)).expect("each page has a style");
+    let hash = BASE64_STANDARD.encode(digest(&SHA256, style.as_bytes()));
+    let policy = format!(
+        "default-src 'none'; style-src 'sha256-{hash}'; base-uri 'none'; frame-ancestors 'none'"
+    );
+    policy.try_into().expect("it is ASCII")
+}
+
+pub struct Pages {
+    /// In the order of [`Page`].
+    all: Vec<Ready>,
+    has_own_home: bool,
+}
 
 struct Ready {
     status: StatusCode,
     template: Template,
-    /// For a page that can show a user's text.
     policy: Option<HeaderValue>,
+    shows_a_link: bool,
 }
 
 impl Ready {
-    /// The error is a placeholder that the page does not have.
-    fn new(page: Page, html: Bytes, policy: &'static str) -> Result<Self, String> {
+    /// `policy` is `None` for an operator's page. The error is a placeholder that the page does not have.
+    fn new(page: Page, html: Bytes, policy: Option<HeaderValue>) -> Result<Self, String> {
         let Design { status, placeholders, .. } = page.design();
-        let policy = placeholders.contains(&"code").then(|| HeaderValue::from_static(policy));
-        Ok(Self { status, template: Template::parse(html, placeholders)?, policy })
+        let shows_a_link = placeholders.contains(&"code");
+        let policy = policy.or(shows_a_link.then(|| HeaderValue::from_static(OPERATORS_POLICY)));
+        Ok(Self { status, template: Template::parse(html, placeholders)?, policy, shows_a_link })
     }
 }
 
 impl Default for Pages {
     fn default() -> Self {
-        let own = |page: Page| Ready::new(page, page.design().html.into(), OWN_POLICY);
-        Self(Page::ALL.map(|page| own(page).expect("it has only its own placeholders")).into())
+        let own = |page: Page| {
+            let html = page.design().html;
+            Ready::new(page, html.into(), Some(own_policy(html)))
+                .expect("it has only its own placeholders")
+        };
+        Self { all: Page::ALL.map(own).into(), has_own_home: false }
     }
 }
 
@@ -58,9 +76,15 @@ impl Pages {
     pub fn load(folder: &Path) -> Result<Self, PagesError> {
         let mut pages = Self::default();
         for (page, ready) in folder::read(folder)? {
-            pages.0[page as usize] = ready;
+            pages.all[page as usize] = ready;
+            pages.has_own_home |= page == Page::Home;
         }
         Ok(pages)
+    }
+
+    /// Whether the operator has replaced it.
+    pub(super) fn has_own_home(&self) -> bool {
+        self.has_own_home
     }
 
     pub(super) fn show(&self, page: Page) -> Response {
@@ -69,11 +93,13 @@ impl Pages {
 
     /// `values` are by placeholder, and any that is left out is empty.
     pub(super) fn fill(&self, page: Page, values: &[(&str, &str)]) -> Response {
-        let Ready { status, template, policy } = &self.0[page as usize];
+        let Ready { status, template, policy, shows_a_link } = &self.all[page as usize];
         let mut response = respond(*status, "text/html; charset=utf-8", template.render(values));
+        let headers = response.headers_mut();
         if let Some(policy) = policy {
-            let headers = response.headers_mut();
             headers.insert(header::CONTENT_SECURITY_POLICY, policy.clone());
+        }
+        if *shows_a_link {
             headers.insert(header::REFERRER_POLICY, HeaderValue::from_static("no-referrer"));
         }
         response
@@ -105,7 +131,11 @@ impl Pages {
     }
 }
 
-fn respond(status: StatusCode, content_type: &'static str, body: impl Into<Body>) -> Response {
+pub(super) fn respond(
+    status: StatusCode,
+    content_type: &'static str,
+    body: impl Into<Body>,
+) -> Response {
     let mut response = Response::new(body.into());
     *response.status_mut() = status;
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));

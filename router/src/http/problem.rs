@@ -26,7 +26,7 @@ pub(super) struct Problem {
     failure: Failure,
 }
 
-/// Goes with a problem's answer as far as its [`Meter`](super::Meter).
+/// Goes with a problem's answer as far as its [`Meter`](super::meter::Meter).
 #[derive(Clone)]
 pub(super) struct Failure {
     pub ending: Ending,
@@ -56,6 +56,24 @@ impl Problem {
         let mut problem = Self::from(Refusal::Unavailable(failure));
         problem.failure.shed = Some(Shed::Memory);
         problem
+    }
+
+    pub fn status(&self) -> StatusCode {
+        self.failure.ending.status
+    }
+
+    pub fn detail(&self) -> &str {
+        &self.detail
+    }
+
+    /// Makes `response`, which tells of it in some other way, count as this problem.
+    pub fn mark(&self, mut response: Response) -> Response {
+        *response.status_mut() = self.status();
+        response.extensions_mut().insert(self.failure.clone());
+        let usual = (self.status() == StatusCode::SERVICE_UNAVAILABLE).then_some(RETRY_AFTER);
+        let wait = self.retry_after.map(|wait| wait.header()).or(usual);
+        response.headers_mut().extend(wait.map(|wait| (header::RETRY_AFTER, wait)));
+        response
     }
 
     fn into_json(self) -> Vec<u8> {

@@ -1,13 +1,18 @@
-//! The memory that one worker's API calls may take.
+//! The memory that one worker's calls may take, of the API and the console.
 
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use terse_model::{Link, OwnerId, api::Target};
+use terse_model::{
+    Link, OwnerId,
+    api::{MAX_PAGE, Target},
+};
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit},
     time::timeout,
 };
+
+use crate::agent::Agent;
 
 /// Two of the largest batches, a dozen ordinary ones of a thousand links, or two thousand single creates.
 const CALLS: usize = 64 << 20;
@@ -61,40 +66,60 @@ pub(crate) struct Rooms {
     pub(super) keyless: Arc<Semaphore>,
     /// What a page will take is not known until it has come. So it is counted at the worst, and
     /// waits for its turn instead of being refused.
-    pages: Arc<Semaphore>,
+    pages: Semaphore,
     /// By owner. One that asks for many pages or drawings waits here, and not ahead of the others.
     turns: [Semaphore; OWNER_QUEUES],
 }
 
 impl Default for Rooms {
     fn default() -> Self {
-        let [calls, keyless, pages] = [CALLS, KEYLESS, PAGES].map(Semaphore::new).map(Arc::new);
+        let ([calls, keyless], pages) =
+            ([CALLS, KEYLESS].map(Semaphore::new).map(Arc::new), Semaphore::new(PAGES));
         Self { calls, keyless, pages, turns: [const { Semaphore::const_new(OWNER_TURNS) }; _] }
     }
 }
 
 impl Rooms {
+    pub(super) fn of(&self, agent: &Agent<'_>) -> &Arc<Semaphore> {
+        if agent.has_key() { &self.calls } else { &self.keyless }
+    }
+
     pub(super) async fn turn(&self, owner: OwnerId) -> Result<SemaphorePermit<'_>, NoRoom> {
         let turn = self.turns[owner.0 as usize % OWNER_QUEUES].acquire();
         timeout(PAGE_PATIENCE, turn).await.ok().and_then(Result::ok).ok_or(NoRoom)
     }
 
-    /// For up to `links` from each of `nodes`, the page that is made of them, and its JSON.
-    pub(super) async fn for_page(&self, links: usize, nodes: usize) -> Result<Room, NoRoom> {
-        let part = links.saturating_mul(Link::MAX_BYTES).min(PART_BYTES);
-        let bytes = (part * (nodes + 2)).saturating_add(links.saturating_mul(LINK_OVERHEAD));
-        self.wait_for(bytes).await
+    /// For up to `links` from each node, the page that is made of them, and its text.
+    pub(super) async fn for_page(
+        &self,
+        agent: &Agent<'_>,
+        links: usize,
+    ) -> Result<Turn<'_>, NoRoom> {
+        let links = links.min(MAX_PAGE);
+        let part = (links * Link::MAX_BYTES).min(PART_BYTES);
+        self.wait_for(agent, part * (agent.sources() + 2) + links * LINK_OVERHEAD).await
     }
 
     /// For a subject's figures, and up to `links` that are read with them.
-    pub(super) async fn for_stats(&self, links: usize) -> Result<Room, NoRoom> {
-        self.wait_for(FIGURES_BYTES + links * (Link::MAX_BYTES + LINK_OVERHEAD)).await
+    pub(super) async fn for_stats(
+        &self,
+        agent: &Agent<'_>,
+        links: usize,
+    ) -> Result<Turn<'_>, NoRoom> {
+        self.wait_for(agent, FIGURES_BYTES + links * (Link::MAX_BYTES + LINK_OVERHEAD)).await
     }
 
-    async fn wait_for(&self, bytes: usize) -> Result<Room, NoRoom> {
-        let turn = self.pages.clone().acquire_many_owned(bytes.min(PAGES) as u32);
-        timeout(PAGE_PATIENCE, turn).await.ok().and_then(Result::ok).map(Room).ok_or(NoRoom)
+    async fn wait_for(&self, agent: &Agent<'_>, bytes: usize) -> Result<Turn<'_>, NoRoom> {
+        let _owners = self.turn(agent.owner()).await?;
+        let room = timeout(PAGE_PATIENCE, self.pages.acquire_many(bytes.min(PAGES) as u32)).await;
+        Ok(Turn { _owners, _room: room.ok().and_then(Result::ok).ok_or(NoRoom)? })
     }
+}
+
+/// Lets a page be made until it is dropped.
+pub(super) struct Turn<'a> {
+    _owners: SemaphorePermit<'a>,
+    _room: SemaphorePermit<'a>,
 }
 
 pub(super) struct NoRoom;

@@ -1,21 +1,18 @@
-//! Reads request bodies, within limits of size and time.
+//! Parses request bodies.
 //!
 //! `Content-Type` is not looked at: `curl -d` sends a wrong one, and a body is JSON or it is not.
 
-use std::{fmt, marker::PhantomData, sync::Arc, time::Duration};
+use std::{fmt, marker::PhantomData};
 
-use axum::body::{Body, HttpBody};
 use http::StatusCode;
-use http_body_util::BodyExt;
 use serde::{
     Deserializer,
     de::{DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor},
 };
 use serde_json::{Value, error::Category, value::RawValue};
 use terse_model::api::FieldError;
-use tokio::{sync::Semaphore, time::timeout};
 
-use super::{problem::Problem, room::Room};
+use crate::http::problem::Problem;
 
 /// The longest destination fits even if each of its bytes is written as a JSON escape.
 pub(super) const MAX_ITEM_BYTES: usize = 64 << 10;
@@ -23,49 +20,7 @@ pub(super) const MAX_ITEM_BYTES: usize = 64 << 10;
 /// A full batch of the longest destinations fits, and so does a full list of the longest rules.
 pub(super) const MAX_BATCH_BYTES: usize = 9 << 20;
 
-const PATIENCE: Duration = Duration::from_secs(30);
-
-fn too_large(limit: usize) -> Problem {
-    Problem::new(
-        StatusCode::PAYLOAD_TOO_LARGE,
-        format!("the body is over the limit of {limit} bytes"),
-    )
-}
-
-/// Takes room from `all` as the body arrives. If there is none, the rest is read and dropped, so
-/// that the caller gets its 503 and not a broken connection.
-pub(super) async fn read(
-    mut body: Body,
-    limit: usize,
-    all: &Arc<Semaphore>,
-) -> Result<(Vec<u8>, Room), Problem> {
-    if body.size_hint().lower() > limit as u64 {
-        return Err(too_large(limit));
-    }
-    let collect = async {
-        let (mut kept, mut size) = (Room::for_call(all).map(|room| (Vec::new(), room)), 0);
-        while let Some(frame) = body.frame().await {
-            let cut_short = |_| Problem::new(StatusCode::BAD_REQUEST, "the body was cut short");
-            let data = frame.map_err(cut_short)?.into_data().unwrap_or_default();
-            size += data.len();
-            if size > limit {
-                return Err(too_large(limit));
-            }
-            kept = kept.and_then(|(mut bytes, mut room)| {
-                room.grow(data.len())?;
-                bytes.extend_from_slice(&data);
-                Ok((bytes, room))
-            });
-        }
-        Ok(kept?)
-    };
-    timeout(PATIENCE, collect).await.unwrap_or_else(|_| {
-        let detail = format!("the body did not arrive within {} s", PATIENCE.as_secs());
-        Err(Problem::new(StatusCode::REQUEST_TIMEOUT, detail))
-    })
-}
-
-pub(super) fn json(body: &[u8]) -> Result<Value, Problem> {
+pub(super) fn value(body: &[u8]) -> Result<Value, Problem> {
     parse(body, PhantomData, "JSON")
 }
 

@@ -1,4 +1,4 @@
-//! Counts, times, logs and audits an API call, however it ends.
+//! Counts, times, logs and audits a call of the API or the console, however it ends.
 
 use std::{sync::Arc, time::Instant};
 
@@ -15,7 +15,7 @@ use crate::{
     worker::Worker,
 };
 
-pub(in crate::http) struct Meter {
+pub(super) struct Meter {
     worker: Arc<Worker>,
     route: Route,
     started: Instant,
@@ -87,6 +87,7 @@ fn route(method: &Method, path: &str) -> Route {
         Method::GET | Method::HEAD if names_link => Route::Read,
         Method::PATCH if names_link => Route::Edit,
         Method::DELETE if names_link => Route::Delete,
-        _ => Route::Other,
+        _ if path.starts_with("api") => Route::Other,
+        _ => Route::Console,
     }
 }

@@ -1,0 +1,27 @@
+//! The state of the cluster.
+
+use std::time::Duration;
+
+use terse_model::{
+    message::{self, Request},
+    status::Status,
+};
+
+use super::{Action, Agent, Refusal};
+use crate::cluster::Cause;
+
+/// For one node to hear from all the others, or to give up on them.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+impl Agent<'_> {
+    pub async fn read_cluster(&self) -> Result<Status, Refusal> {
+        self.permit(Action::ReadCluster)?;
+        // Its leader has just vouched for the caller's key, so it is up.
+        let node = self.session.cluster().meta.leader();
+        let call = async {
+            let peer = self.session.nodes.peer(node)?;
+            peer.call::<Result<Status, message::Refusal>>(&Request::Status, PATIENCE).await
+        };
+        Ok(call.await.ok().and_then(Result::ok).ok_or(Cause::NoLeader)?)
+    }
+}

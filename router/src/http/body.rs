@@ -1,0 +1,52 @@
+//! Reads request bodies, within limits of size and time.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::body::{Body, HttpBody};
+use http::StatusCode;
+use http_body_util::BodyExt;
+use tokio::{sync::Semaphore, time::timeout};
+
+use super::{problem::Problem, room::Room};
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+fn too_large(limit: usize) -> Problem {
+    Problem::new(
+        StatusCode::PAYLOAD_TOO_LARGE,
+        format!("the body is over the limit of {limit} bytes"),
+    )
+}
+
+/// Takes room from `all` as the body arrives. If there is none, the rest is read and dropped, so
+/// that the caller gets its 503 and not a broken connection.
+pub(super) async fn read(
+    mut body: Body,
+    limit: usize,
+    all: &Arc<Semaphore>,
+) -> Result<(Vec<u8>, Room), Problem> {
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large(limit));
+    }
+    let collect = async {
+        let (mut kept, mut size) = (Room::for_call(all).map(|room| (Vec::new(), room)), 0);
+        while let Some(frame) = body.frame().await {
+            let cut_short = |_| Problem::new(StatusCode::BAD_REQUEST, "the body was cut short");
+            let data = frame.map_err(cut_short)?.into_data().unwrap_or_default();
+            size += data.len();
+            if size > limit {
+                return Err(too_large(limit));
+            }
+            kept = kept.and_then(|(mut bytes, mut room)| {
+                room.grow(data.len())?;
+                bytes.extend_from_slice(&data);
+                Ok((bytes, room))
+            });
+        }
+        Ok(kept?)
+    };
+    timeout(PATIENCE, collect).await.unwrap_or_else(|_| {
+        let detail = format!("the body did not arrive within {} s", PATIENCE.as_secs());
+        Err(Problem::new(StatusCode::REQUEST_TIMEOUT, detail))
+    })
+}

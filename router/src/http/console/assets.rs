@@ -1,0 +1,35 @@
+//! The style sheet, the script and the icon.
+
+use std::sync::LazyLock;
+
+use axum::response::Response;
+use http::{HeaderValue, Method, Request, StatusCode, header};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::http::pages::respond;
+
+const ASSETS: [(&str, &str, &str); 3] = [
+    ("console.css", "text/css; charset=utf-8", include_str!("../../../assets/console.css")),
+    ("console.js", "text/javascript; charset=utf-8", include_str!("../../../assets/console.js")),
+    ("icon.svg", "image/svg+xml", include_str!("../../../assets/icon.svg")),
+];
+
+/// The query of their URLs, which changes whenever one of them does.
+pub(super) static VERSION: LazyLock<String> =
+    LazyLock::new(|| format!("{:x}", xxh3_64(ASSETS.map(|(.., text)| text).concat().as_bytes())));
+
+pub(super) fn find<B>(path: &str, request: &Request<B>) -> Option<Response> {
+    let name = path
+        .strip_prefix("-/assets/")
+        .filter(|_| matches!(*request.method(), Method::GET | Method::HEAD))?;
+    let (_, kind, text) = ASSETS.into_iter().find(|(known, ..)| *known == name)?;
+    let mut response = respond(StatusCode::OK, kind, text);
+    let headers = response.headers_mut();
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    // During an upgrade, a page may name a version that this router does not have.
+    if request.uri().query() == Some(&VERSION) {
+        headers
+            .insert(header::CACHE_CONTROL, HeaderValue::from_static("max-age=31536000, immutable"));
+    }
+    Some(response)
+}

@@ -1,0 +1,101 @@
+//! The geometry of the charts. They are SVG, since the policy allows no inline styles.
+
+use jiff::Timestamp;
+use terse_model::api::{Period, Point, Share};
+
+use super::show;
+
+/// Bars in a box that is one unit wide for each, and 100 high.
+pub(super) struct Series {
+    pub bars: Vec<Bar>,
+    pub bar_width: f64,
+    /// What the full height stands for. It is even, so that half of it is whole.
+    pub top: u64,
+    pub is_hourly: bool,
+}
+
+pub(super) struct Bar {
+    pub x: f64,
+    pub height: f64,
+    pub time: Timestamp,
+    pub label: String,
+    pub clicks: u64,
+    pub bots: u64,
+}
+
+impl Series {
+    pub fn new(points: &[Point], by: Period) -> Self {
+        let top = round_up(points.iter().map(|point| point.clicks).max().unwrap_or(0));
+        // A few bars do not grow wide, and very many need no gaps.
+        let bar_width =
+            if points.len() > 120 { 1.0 } else { (0.06 * points.len() as f64).min(0.75) };
+        let is_hourly = by == Period::Hour;
+        let bar = |(place, &Point { time, clicks, bots, .. }): (usize, &Point)| Bar {
+            x: place as f64 + (1.0 - bar_width) / 2.0,
+            height: percent(clicks, top),
+            label: if is_hourly { show::time(&time) } else { show::day(&time) },
+            time,
+            clicks,
+            bots,
+        };
+        Self { bars: points.iter().enumerate().map(bar).collect(), bar_width, top, is_hourly }
+    }
+
+    /// The first and the last, unless they are one.
+    pub fn ends(&self) -> Vec<&Bar> {
+        self.bars.first().into_iter().chain(self.bars.iter().skip(1).last()).collect()
+    }
+}
+
+/// Anything at all can be seen.
+pub(super) fn percent(part: u64, whole: u64) -> f64 {
+    if part == 0 { 0.0 } else { (100.0 * part as f64 / whole.max(part) as f64).max(1.0) }
+}
+
+fn round_up(most: u64) -> u64 {
+    let unit = 10u64.pow(most.max(1).ilog10());
+    let steps = [1, 2, 3, 4, 6, 8, 10].into_iter().map(|step| unit.saturating_mul(step));
+    steps.filter(|top| top % 2 == 0).find(|top| *top >= most).unwrap_or(most)
+}
+
+pub(super) struct Ranking {
+    pub title: &'static str,
+    pub rows: Vec<Rank>,
+}
+
+pub(super) struct Rank {
+    pub name: String,
+    pub clicks: u64,
+    /// In percent, of the longest.
+    pub length: f64,
+    /// In percent, of all.
+    pub share: f64,
+}
+
+impl Ranking {
+    pub fn new(title: &'static str, shares: &[Share]) -> Self {
+        let clicks = || shares.iter().map(|it| it.clicks);
+        let (most, all) = (clicks().max().unwrap_or(0), clicks().map(|it| it as f64).sum::<f64>());
+        let rank = |it: &Share| Rank {
+            name: it.name.clone(),
+            clicks: it.clicks,
+            length: percent(it.clicks, most),
+            share: 100.0 * it.clicks as f64 / all.max(1.0),
+        };
+        Self { title, rows: shares.iter().map(rank).collect() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_top_is_round_even_and_high_enough() {
+        assert_eq!(
+            [0, 1, 3, 9, 10, 11, 61, 999, 2001].map(round_up),
+            [2, 2, 4, 10, 10, 20, 80, 1000, 3000]
+        );
+        assert_eq!(round_up(u64::MAX), u64::MAX);
+    }
+}

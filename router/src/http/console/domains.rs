@@ -1,0 +1,121 @@
+//! Short domains, for admins.
+
+use askama::Template;
+use serde_json::{Map, Value};
+use terse_model::api::{DEFAULT_DOMAIN, Domain, DomainPage, DomainPatch, NewDomain};
+
+use super::{
+    Answer,
+    call::Call,
+    form::{self, Form},
+    frame::{Confirm, Frame},
+    show,
+};
+use crate::agent::Action;
+
+#[derive(Template)]
+#[template(path = "console/domains.html")]
+struct Domains<'a> {
+    frame: &'a Frame,
+    form: &'a Form,
+    page: DomainPage,
+}
+
+#[derive(Template)]
+#[template(path = "console/domain.html")]
+struct Edit<'a> {
+    frame: &'a Frame,
+    form: &'a Form,
+    domain: &'a Domain,
+}
+
+/// In the largest unit that keeps it whole.
+fn lifetime(seconds: &u64) -> String {
+    let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
+    let (size, unit) =
+        units.into_iter().find(|(size, _)| seconds.is_multiple_of(*size)).unwrap_or((1, 's'));
+    format!("{}{unit}", seconds / size)
+}
+
+fn form_of(domain: &Domain) -> Form {
+    let mut form = Form::default();
+    for (name, value) in [
+        ("host", Some(domain.host.clone()).filter(|host| host != DEFAULT_DOMAIN)),
+        ("home_url", domain.home_url.clone()),
+        ("fallback_url", domain.fallback_url.clone()),
+        ("length", domain.length.map(|it| it.to_string())),
+        ("expires_in", domain.expires_in.as_ref().map(lifetime)),
+    ] {
+        form.add(name, value.unwrap_or_default());
+    }
+    form
+}
+
+fn fields(form: &Form) -> Map<String, Value> {
+    let fields = [
+        ("host", form.filled("host").map(|host| show::bare(host).trim_end_matches('/')).into()),
+        ("home_url", form::url(form.filled("home_url")).into()),
+        ("fallback_url", form::url(form.filled("fallback_url")).into()),
+        ("length", form::number(form.filled("length"))),
+        ("expires_in", form.filled("expires_in").into()),
+    ];
+    fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+pub(super) fn page(call: Call<'_>) -> Answer {
+    call.agent.permit(Action::CreateDomain)?;
+    let page = call.agent.list_domains(&call.paging())?;
+    call.show_form(&Domains { frame: &call.frame, form: &call.form, page }, &call.form)
+}
+
+pub(super) async fn create(mut call: Call<'_>) -> Answer {
+    call.agent.permit(Action::CreateDomain)?;
+    match async { call.agent.create_domain(NewDomain::from_json(fields(&call.form).into())?).await }
+        .await
+    {
+        Ok(_) => Ok(call.go_to("/-/domains?done=added")),
+        Err(refusal) => {
+            call.form.refuse(refusal);
+            page(call)
+        }
+    }
+}
+
+pub(super) fn edit_page(call: Call<'_>, host: &str) -> Answer {
+    call.agent.permit(Action::EditDomain)?;
+    let domain = &call.agent.read_domain(host)?;
+    call.show(&Edit { frame: &call.frame, form: &form_of(domain), domain })
+}
+
+pub(super) async fn edit(mut call: Call<'_>, host: &str) -> Answer {
+    call.agent.permit(Action::EditDomain)?;
+    let domain = &call.agent.read_domain(host)?;
+    let changes = form::changes(&fields(&form_of(domain)), fields(&call.form));
+    match async { call.agent.edit_domain(host, DomainPatch::from_json(changes.into())?).await }
+        .await
+    {
+        Ok(_) => Ok(call.go_to("/-/domains?done=saved")),
+        Err(refusal) => {
+            call.form.refuse(refusal);
+            call.show_form(&Edit { frame: &call.frame, form: &call.form, domain }, &call.form)
+        }
+    }
+}
+
+pub(super) fn delete_page(call: Call<'_>, host: &str) -> Answer {
+    call.agent.permit(Action::DeleteDomain)?;
+    let subject = &call.agent.read_domain(host)?.host;
+    let consequence = "Visitors to any of its links will be told that it is gone. The links are kept, and come back if you add the domain again.";
+    call.show(&Confirm {
+        frame: &call.frame,
+        verb: "Remove",
+        subject,
+        consequence,
+        back: "/-/domains",
+    })
+}
+
+pub(super) async fn delete(call: Call<'_>, host: &str) -> Answer {
+    call.agent.delete_domain(host).await?;
+    Ok(call.go_to("/-/domains?done=removed"))
+}

@@ -1,0 +1,87 @@
+//! Downloads links as a file, a page at a time.
+
+use std::{io, sync::Arc};
+
+use axum::body::Body;
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use http::{HeaderValue, StatusCode, header};
+use terse_model::api::{LinkQuery, MAX_PAGE};
+use terse_sheets::{Export, Format};
+
+use super::{Answer, call::Call, list};
+use crate::{
+    address::ClientAddress,
+    agent::{Action, Agent, Audit, Credentials, Sender},
+    http::{pages, problem::Problem, room::Room},
+    worker::Worker,
+};
+
+struct Download {
+    worker: Arc<Worker>,
+    key: String,
+    client: ClientAddress,
+    host: String,
+    format: Format,
+    query: LinkQuery,
+}
+
+impl Download {
+    /// With what is left to do. The key is checked for each part, so a download does not outlast it.
+    async fn part(mut self) -> Result<(Bytes, Option<Self>), Problem> {
+        let sender = Sender {
+            credentials: Credentials::Key(&self.key),
+            client: self.client,
+            host: &self.host,
+        };
+        let agent =
+            Agent::admit(&self.worker, Action::ExportLinks, sender, Audit::default()).await?;
+        let turn = self.worker.rooms.for_page(&agent, MAX_PAGE).await?;
+        let page = agent.export_links(self.query.clone()).await?;
+        let mut bytes = Vec::new();
+        let mut write = || {
+            let mut export = match self.query.cursor {
+                None => Export::new(self.format, &mut bytes)?,
+                Some(_) => Export::continued(self.format, &mut bytes),
+            };
+            page.links.iter().try_for_each(|link| export.write(link))?;
+            export.flush()
+        };
+        write().expect("memory takes anything");
+        let bytes = Room::for_call(&self.worker.rooms.calls)?.keep_for(bytes)?;
+        drop((turn, agent));
+        self.query.cursor = page.next;
+        Ok((bytes, self.query.cursor.is_some().then_some(self)))
+    }
+}
+
+/// A failure after the first part breaks the connection, so that no browser keeps half a file.
+pub(super) async fn download(call: Call<'_>) -> Answer {
+    call.agent.permit(Action::ExportLinks)?;
+    let (format, kind, name) = match call.query().get("format") {
+        "jsonl" => (Format::JsonLines, "application/jsonl", "attachment; filename=\"links.jsonl\""),
+        _ => (Format::Csv, "text/csv; charset=utf-8", "attachment; filename=\"links.csv\""),
+    };
+    let asked = call.asked;
+    let download = Download {
+        worker: asked.worker.clone(),
+        key: asked.key()?,
+        client: asked.client,
+        host: asked.host().to_owned(),
+        format,
+        query: LinkQuery { limit: Some(MAX_PAGE), ..list::selection(call.query()) },
+    };
+    let (first, rest) = download.part().await?;
+    let rest = stream::try_unfold(rest, async |rest: Option<Download>| match rest {
+        Some(download) => {
+            download.part().await.map(Some).map_err(|it| io::Error::other(it.detail()))
+        }
+        None => Ok(None),
+    });
+    let body = Body::from_stream(stream::iter([Ok(first)]).chain(rest));
+    let mut response = pages::respond(StatusCode::OK, kind, body);
+    let headers = response.headers_mut();
+    headers.insert(header::CONTENT_DISPOSITION, HeaderValue::from_static(name));
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    Ok(response)
+}

@@ -1,0 +1,185 @@
+//! What was typed into a form or a query string, and what is wrong with it.
+
+use axum::response::Response;
+use serde_json::{Map, Value};
+
+use super::show;
+use crate::http::problem::Problem;
+
+/// Five for each target of a link, and the rest of its fields. Any more are not read.
+const MAX_FIELDS: usize = 512;
+
+#[derive(Default)]
+pub(super) struct Form {
+    fields: Vec<(String, String)>,
+    fault: Option<Fault>,
+}
+
+struct Fault {
+    /// Empty if it is about the whole form.
+    field: String,
+    message: String,
+    problem: Problem,
+}
+
+impl Form {
+    pub fn parse(bytes: &[u8]) -> Self {
+        Self {
+            fields: form_urlencoded::parse(bytes)
+                .take(MAX_FIELDS)
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
+            fault: None,
+        }
+    }
+
+    pub fn add(&mut self, name: &str, value: impl ToString) {
+        self.fields.push((name.to_owned(), value.to_string()));
+    }
+
+    pub fn set(&mut self, name: &str, value: impl ToString) {
+        self.fields.retain(|(known, _)| known != name);
+        self.add(name, value);
+    }
+
+    pub fn all<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> {
+        self.fields.iter().filter(move |(known, _)| known == name).map(|(_, value)| &**value)
+    }
+
+    /// As it was typed.
+    pub fn get(&self, name: &str) -> &str {
+        self.all(name).next().unwrap_or_default()
+    }
+
+    /// Without the spaces around it, unless that leaves nothing.
+    pub fn filled(&self, name: &str) -> Option<&str> {
+        Some(self.get(name).trim()).filter(|text| !text.is_empty())
+    }
+
+    pub fn owned(&self, name: &str) -> Option<String> {
+        self.filled(name).map(str::to_owned)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.filled(name).is_some()
+    }
+
+    pub fn is(&self, name: &str, value: &str) -> bool {
+        self.get(name) == value
+    }
+
+    /// As a query string, with its `?`. `changes` replace fields, and an empty one is left out.
+    pub fn encode(&self, changes: &[(&str, &str)]) -> String {
+        let kept = self.fields.iter().map(|(name, value)| (&**name, &**value));
+        let kept = kept.filter(|(name, _)| changes.iter().all(|(changed, _)| changed != name));
+        let fields = kept.chain(changes.iter().copied()).filter(|(_, value)| !value.is_empty());
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        if query.is_empty() { query } else { format!("?{query}") }
+    }
+
+    /// Puts a refusal beside the field that it names. It counts on the form having sent that field.
+    pub fn refuse(&mut self, problem: impl Into<Problem>) {
+        let problem = problem.into();
+        let placed = problem.detail().split_once(": ").and_then(|(path, cause)| {
+            let (field, item) = path.split_once('[').unwrap_or((path, ""));
+            self.all(field).next()?;
+            let subject = match item.split_once(']') {
+                Some((index, inner)) => format!(
+                    "Number {}{}",
+                    index.parse::<usize>().ok()? + 1,
+                    inner.replace('.', "’s ")
+                ),
+                None => "This".to_owned(),
+            };
+            Some((field.to_owned(), show::sentence(&format!("{subject} {cause}"))))
+        });
+        let (field, message) = placed.unwrap_or_else(|| (String::new(), show::explain(&problem)));
+        self.fault = Some(Fault { field, message, problem });
+    }
+
+    /// For a refusal that the caller can word better than the API does.
+    pub fn refuse_as(&mut self, field: &str, message: &str, problem: impl Into<Problem>) {
+        self.fault =
+            Some(Fault { field: field.into(), message: message.into(), problem: problem.into() });
+    }
+
+    /// With `""`, that of the whole form.
+    pub fn fault(&self, field: &str) -> Option<&str> {
+        self.fault.as_ref().filter(|fault| fault.field == field).map(|fault| &*fault.message)
+    }
+
+    pub fn is_refused(&self) -> bool {
+        self.fault.is_some()
+    }
+
+    /// Gives the form's page the status and the audit line of its refusal.
+    pub fn mark(&self, page: Response) -> Response {
+        match &self.fault {
+            Some(fault) => fault.problem.mark(page),
+            None => page,
+        }
+    }
+}
+
+/// As the API takes it. What is no number stays text, for the API to refuse.
+pub(super) fn number(text: Option<&str>) -> Value {
+    text.map_or(Value::Null, |text| text.parse::<u64>().map_or(text.into(), Value::from))
+}
+
+/// As people paste one: perhaps without its scheme.
+pub(super) fn url(text: Option<&str>) -> Option<String> {
+    let text = text?;
+    let start = text.split(['/', '?', '#']).next().unwrap_or_default();
+    let (host, port) = start.split_once(':').unwrap_or((start, "0"));
+    let is_bare = host.contains('.') && !start.contains(['@', ' ']) && port.parse::<u16>().is_ok();
+    Some(if is_bare { format!("https://{text}") } else { text.to_owned() })
+}
+
+/// A patch of only what was edited, so that a value which a form cannot show exactly is not harmed.
+pub(super) fn changes(
+    before: &Map<String, Value>,
+    mut after: Map<String, Value>,
+) -> Map<String, Value> {
+    after.retain(|name, value| before.get(name) != Some(value));
+    after
+}
+
+#[cfg(test)]
+mod tests {
+    use terse_model::api::FieldError;
+
+    use super::*;
+
+    #[test]
+    fn a_refusal_goes_beside_its_field() {
+        for (field, beside, message) in [
+            ("alias", "alias", "This is wrong."),
+            ("tags[0]", "tags", "Number 1 is wrong."),
+            ("targets[2].url", "targets", "Number 3’s url is wrong."),
+            ("link", "", "Link: is wrong."),
+        ] {
+            let mut form = Form::parse(b"alias=&tags=a&targets=b");
+            form.refuse(FieldError::new(field, "is wrong"));
+            assert_eq!(form.fault(beside), Some(message));
+        }
+    }
+
+    #[test]
+    fn only_a_bare_host_gets_a_scheme() {
+        for bare in
+            ["example.com", "example.com:8443/a?b=c:d", "www.example.com/?to=https://a.example"]
+        {
+            assert_eq!(url(Some(bare)), Some(format!("https://{bare}")));
+        }
+        for other in [
+            "http://example.com",
+            "javascript:a.b()",
+            "me@example.com",
+            "hello",
+            "two words.",
+            "/a.b",
+        ] {
+            assert_eq!(url(Some(other)).as_deref(), Some(other));
+        }
+    }
+}

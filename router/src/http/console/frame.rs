@@ -1,0 +1,128 @@
+//! What is around every page: its headers, its menu, and the pages that any other may end in.
+
+use askama::Template;
+use axum::{body::Body, response::Response};
+use http::{HeaderValue, StatusCode, header};
+use terse_model::api::{Me, Role};
+
+use super::{assets, form::Form, show};
+use crate::http::{pages, problem::Problem};
+
+/// Nothing inline, and nothing from elsewhere. QR codes are `data:` images.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
+    connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'";
+
+/// What `?done=` may say. It is a word and not the text, so that a link cannot put words in our mouth.
+const NOTICES: [(&str, &str); 12] = [
+    ("saved", "Saved."),
+    ("disable", "The link is disabled."),
+    ("enable", "The link is enabled."),
+    ("block", "The link is blocked."),
+    ("unblock", "The link is no longer blocked."),
+    ("delete", "The link is deleted."),
+    ("dismiss", "The report is dismissed."),
+    ("revoked", "The key is revoked."),
+    ("added", "Added."),
+    ("removed", "Removed."),
+    ("out", "You are signed out."),
+    ("ended", "You are no longer signed in, so nothing was changed. Sign in, and try again."),
+];
+
+pub(super) struct Frame {
+    pub base: String,
+    /// The first part of the path after `/-/`.
+    pub section: String,
+    pub me: Option<Me>,
+    pub notice: Option<&'static str>,
+}
+
+#[derive(Template)]
+#[template(path = "console/trouble.html")]
+struct Trouble<'a> {
+    frame: &'a Frame,
+    title: &'a str,
+    message: String,
+    is_passing: bool,
+}
+
+/// Asks before something that cannot be undone. Its form goes to its own URL.
+#[derive(Template)]
+#[template(path = "console/confirm.html")]
+pub(super) struct Confirm<'a> {
+    pub frame: &'a Frame,
+    pub verb: &'a str,
+    pub subject: &'a str,
+    pub consequence: &'a str,
+    /// Follows the base path.
+    pub back: &'a str,
+}
+
+impl Frame {
+    pub fn new(base: &str, path: &str, query: &Form, me: Option<Me>) -> Self {
+        let notice =
+            NOTICES.iter().find(|(word, _)| *word == query.get("done")).map(|(_, text)| *text);
+        let section = path.split('/').nth(2).unwrap_or_default().to_owned();
+        Self { base: base.to_owned(), section, me, notice }
+    }
+
+    pub fn assets(&self) -> &'static str {
+        &assets::VERSION
+    }
+
+    pub fn is_admin(&self) -> bool {
+        self.me.as_ref().is_some_and(|me| me.role == Role::Admin)
+    }
+
+    pub fn may_edit(&self) -> bool {
+        self.me.as_ref().is_some_and(|me| me.role != Role::Viewer)
+    }
+
+    /// `path` follows the base path, and is already encoded.
+    pub fn redirect(&self, path: &str) -> Response {
+        let mut response = respond(Body::empty());
+        *response.status_mut() = StatusCode::SEE_OTHER;
+        let to = HeaderValue::try_from([&self.base, path].concat());
+        response.headers_mut().insert(header::LOCATION, to.expect("an encoded path is ASCII"));
+        response
+    }
+
+    pub fn trouble(&self, problem: &Problem) -> Response {
+        let status = problem.status();
+        let title = match status {
+            StatusCode::NOT_FOUND => "Nothing is here",
+            StatusCode::GONE => "This link is gone",
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => "This is not allowed",
+            StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS => {
+                "Try again in a moment"
+            }
+            _ => "That did not work",
+        };
+        let is_passing = status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;
+        let page = Trouble { frame: self, title, message: show::explain(problem), is_passing };
+        let mut response = problem.mark(respond(render(&page)));
+        if status == StatusCode::METHOD_NOT_ALLOWED {
+            response
+                .headers_mut()
+                .insert(header::ALLOW, HeaderValue::from_static("GET, HEAD, POST"));
+        }
+        response
+    }
+}
+
+pub(super) fn render(page: &impl Template) -> String {
+    page.render().expect("all that a page shows can be displayed")
+}
+
+pub(super) fn respond(html: impl Into<Body>) -> Response {
+    let mut response = pages::respond(StatusCode::OK, "text/html; charset=utf-8", html);
+    for (name, value) in [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        // With `no-referrer`, a browser would not name the origin of a form.
+        (header::REFERRER_POLICY, "same-origin"),
+    ] {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}

@@ -1,0 +1,148 @@
+//! One link: its page, and all that changes it.
+
+use askama::Template;
+use terse_model::{
+    Version,
+    api::{FieldError, Link, LinkPatch, QrFormat},
+};
+
+use super::{
+    Answer,
+    call::Call,
+    form::Form,
+    frame::{Confirm, Frame},
+    link_form, show,
+    stats::{Figures, Span},
+};
+use crate::{
+    agent::{Action, Refusal, Tagged},
+    qr,
+};
+
+/// In pixels: 9 cm at 300 dpi.
+const QR_SIZE: usize = 1024;
+
+pub(super) const AFTER_DELETE: &str = "Visitors will be told that it is gone, also those who have it on paper. \
+    Its destination and its statistics are erased. This cannot be undone; disabling it can.";
+
+/// As `data:` URLs, so that a visitor without a key gets them too.
+pub(super) struct Qr {
+    pub svg: String,
+    pub png: String,
+}
+
+impl Qr {
+    pub async fn of(link: &Link) -> Result<Self, FieldError> {
+        let draw = async |format, kind| {
+            Ok::<_, FieldError>(show::data_url(
+                kind,
+                &qr::draw(link.short_url.clone(), format, QR_SIZE).await?,
+            ))
+        };
+        Ok(Self {
+            svg: draw(QrFormat::Svg, "image/svg+xml").await?,
+            png: draw(QrFormat::Png, "image/png").await?,
+        })
+    }
+}
+
+#[derive(Template)]
+#[template(path = "console/link.html")]
+struct Page<'a> {
+    frame: &'a Frame,
+    link: Link,
+    qr: Qr,
+    figures: Result<Figures, String>,
+}
+
+#[derive(Template)]
+#[template(path = "console/edit.html")]
+struct Edit<'a> {
+    frame: &'a Frame,
+    form: &'a Form,
+    link: &'a Link,
+}
+
+pub(super) async fn page(call: Call<'_>, code: &str) -> Answer {
+    let (address, span) = (call.address(code), Span::of(call.query()));
+    let _turn = call.rooms().for_stats(&call.agent, 1).await?;
+    let link = call.agent.read_link(address).await?.link;
+    // The link can still be seen and changed without them.
+    let figures = match call.agent.link_stats(address, &span.query()).await {
+        Ok(stats) => Ok(Figures::new(stats, span, call.query())),
+        Err(refusal) => Err(show::explain(&refusal.into())),
+    };
+    call.show(&Page { frame: &call.frame, qr: Qr::of(&link).await?, link, figures })
+}
+
+pub(super) async fn edit_page(call: Call<'_>, code: &str) -> Answer {
+    call.agent.permit(Action::EditLink)?;
+    let Tagged { link, version } = call.agent.read_link(call.address(code)).await?;
+    let mut form = link_form::of(&link);
+    form.add("version", version);
+    call.show(&Edit { frame: &call.frame, form: &form, link: &link })
+}
+
+pub(super) async fn edit(mut call: Call<'_>, code: &str) -> Answer {
+    call.agent.permit(Action::EditLink)?;
+    let address = call.address(code);
+    let Tagged { link, version } = call.agent.read_link(address).await?;
+    let seen = Vec::from_iter(call.form.get("version").parse().map(Version));
+    let edited = async {
+        let patch = link_form::patch(&call.form, &link)?;
+        // As when the form was sent twice.
+        if patch == LinkPatch::default() {
+            return Ok(());
+        }
+        call.agent.edit_link(address, patch, Some(&seen)).await.map(drop)
+    };
+    match edited.await {
+        Ok(()) => return Ok(call.go_to(&show::with(&show::link_path(&link, ""), "done", "saved"))),
+        Err(Refusal::Outdated) => {
+            let message = "Somebody changed this link while you were editing it. Cancel to see their version, or save again to replace it with yours.";
+            call.form.refuse_as("", message, Refusal::Outdated);
+            call.form.set("version", version);
+        }
+        Err(refusal) => call.form.refuse(refusal),
+    }
+    call.show_form(&Edit { frame: &call.frame, form: &call.form, link: &link }, &call.form)
+}
+
+pub(super) async fn set_disabled(call: Call<'_>, code: &str, disabled: bool) -> Answer {
+    let patch = LinkPatch { disabled: Some(disabled), ..LinkPatch::default() };
+    change(call, code, patch, if disabled { "disable" } else { "enable" }).await
+}
+
+pub(super) async fn unblock(call: Call<'_>, code: &str) -> Answer {
+    change(call, code, LinkPatch { blocked: Some(false), ..LinkPatch::default() }, "unblock").await
+}
+
+/// Then back to the list whose query the form names, or else to the link.
+async fn change(call: Call<'_>, code: &str, patch: LinkPatch, done: &str) -> Answer {
+    let link = call.agent.edit_link(call.address(code), patch, None).await?.link;
+    Ok(call.go_to(&match call.form.all("list").next() {
+        Some(query) => format!(
+            "/-/links{}",
+            Form::parse(query.trim_start_matches('?').as_bytes()).encode(&[("done", done)])
+        ),
+        None => show::with(&show::link_path(&link, ""), "done", done),
+    }))
+}
+
+pub(super) async fn delete_page(call: Call<'_>, code: &str) -> Answer {
+    call.agent.permit(Action::DeleteLink)?;
+    let link = call.agent.read_link(call.address(code)).await?.link;
+    let (subject, back) = (show::bare(&link.short_url), &show::link_path(&link, ""));
+    call.show(&Confirm {
+        frame: &call.frame,
+        verb: "Delete",
+        subject,
+        consequence: AFTER_DELETE,
+        back,
+    })
+}
+
+pub(super) async fn delete(call: Call<'_>, code: &str) -> Answer {
+    call.agent.delete_link(call.address(code), None).await?;
+    Ok(call.go_to("/-/links?done=delete"))
+}

@@ -1,0 +1,47 @@
+//! Blocked and allowed destinations, for admins.
+
+use askama::Template;
+use terse_model::api::{FieldError, MAX_RULES, Rule, RuleAction, RulePage};
+
+use super::{Answer, call::Call, form::Form, frame::Frame, show};
+use crate::agent::Action;
+
+#[derive(Template)]
+#[template(path = "console/rules.html")]
+struct Rules<'a> {
+    frame: &'a Frame,
+    form: &'a Form,
+    page: RulePage,
+}
+
+pub(super) async fn page(call: Call<'_>) -> Answer {
+    let page = call.agent.list_rules(&call.paging()).await?;
+    call.show_form(&Rules { frame: &call.frame, form: &call.form, page }, &call.form)
+}
+
+fn read(form: &Form) -> Result<Vec<Rule>, FieldError> {
+    let action: RuleAction =
+        form.get("action").parse().map_err(|cause| FieldError::new("action", cause))?;
+    let patterns = form.get("rules").split_whitespace().take(MAX_RULES + 1);
+    let rules = Vec::from_iter(patterns.map(|pattern| Rule::new(pattern, action)));
+    match rules.len() {
+        1..=MAX_RULES => Ok(rules),
+        _ => Err(FieldError::new("rules", format!("must list from 1 to {MAX_RULES} hosts"))),
+    }
+}
+
+pub(super) async fn set(mut call: Call<'_>) -> Answer {
+    call.agent.permit(Action::SetRules)?;
+    match async { call.agent.set_rules(read(&call.form)?, true).await }.await {
+        Ok(_) => Ok(call.go_to("/-/rules?done=added")),
+        Err(refusal) => {
+            call.form.refuse(refusal);
+            page(call).await
+        }
+    }
+}
+
+pub(super) async fn delete(call: Call<'_>) -> Answer {
+    call.agent.delete_rule(call.form.get("pattern")).await?;
+    Ok(call.go_to("/-/rules?done=removed"))
+}

@@ -1,0 +1,116 @@
+//! Signing in and out, and the cookie that holds the [ticket](crate::ticket).
+
+use askama::Template;
+use axum::{body::Body, response::Response};
+use http::{HeaderMap, HeaderValue, header};
+
+use super::{
+    Answer,
+    call::Asked,
+    form::Form,
+    frame::{self, Frame},
+    show,
+};
+use crate::{
+    agent::{Action, Credentials, Refusal},
+    clock,
+    http::{body, problem::Problem},
+    ticket,
+};
+
+const COOKIE: &str = "terse_ticket";
+
+/// Browsers keep no cookie over 4 KiB, so a longer key would be of no use.
+const MAX_FORM_BYTES: usize = 2 << 10;
+
+#[derive(Template)]
+#[template(path = "console/sign_in.html")]
+struct SignIn<'a> {
+    frame: &'a Frame,
+    form: &'a Form,
+    /// A key in the URL's fragment is sent without a click, unless another site may have put it there.
+    is_trusted: bool,
+}
+
+/// There may be several, of different paths.
+pub(super) fn cookies(headers: &HeaderMap) -> impl Iterator<Item = &str> {
+    let lines = headers.get_all(header::COOKIE).into_iter();
+    let pairs = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
+    pairs.filter_map(|pair| {
+        str::from_utf8(pair).ok()?.trim().strip_prefix(COOKIE)?.strip_prefix('=')
+    })
+}
+
+fn with_cookie(asked: &Asked<'_>, mut response: Response, ticket: &str, seconds: u64) -> Response {
+    // Only the browser knows whether a proxy in front of us speaks HTTPS.
+    let is_https = asked.header(header::ORIGIN).is_some_and(|it| it.starts_with("https:"));
+    let path = Some(&*asked.worker.shared.base_path).filter(|it| !it.is_empty()).unwrap_or("/");
+    let secure = if is_https { "; Secure" } else { "" };
+    let cookie = format!(
+        "{COOKIE}={ticket}; Path={path}; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}"
+    );
+    response
+        .headers_mut()
+        .insert(header::SET_COOKIE, HeaderValue::try_from(cookie).expect("it is ASCII"));
+    response
+}
+
+fn show(asked: &Asked<'_>, form: &Form) -> Response {
+    let is_trusted = asked.header("sec-fetch-site") == Some("none");
+    form.mark(frame::respond(frame::render(&SignIn { frame: &asked.frame(), form, is_trusted })))
+}
+
+pub(super) fn page(asked: &Asked<'_>) -> Response {
+    let mut form = Form::default();
+    form.add("next", asked.query.get("next"));
+    show(asked, &form)
+}
+
+/// For a page that needs a key, which follows once that is given.
+pub(super) fn first(asked: &Asked<'_>, is_post: bool) -> Response {
+    if is_post {
+        let mut response =
+            Problem::from(Refusal::NoKey).mark(asked.frame().redirect("/-/sign-in?done=ended"));
+        *response.status_mut() = http::StatusCode::SEE_OTHER;
+        return response;
+    }
+    let next = asked.path.clone() + &asked.query.encode(&[]);
+    asked.frame().redirect(&show::with("/-/sign-in", "next", &next))
+}
+
+pub(super) async fn submit(asked: &Asked<'_>, body: Body) -> Answer {
+    let (bytes, _room) = body::read(body, MAX_FORM_BYTES, &asked.worker.rooms.keyless).await?;
+    let mut form = Form::parse(&bytes);
+    let key = form.get("key").trim().to_owned();
+    match asked.admit(Action::SignIn, Credentials::Key(&key)).await {
+        Ok(_) => {}
+        Err(refusal) => {
+            match refusal {
+                Refusal::UnknownKey => form.refuse_as(
+                    "key",
+                    "This key is not known. It may be cut short, or revoked.",
+                    refusal,
+                ),
+                other => form.refuse(other),
+            }
+            return Ok(show(asked, &form));
+        }
+    }
+    let is_ours = |next: &&str| {
+        next.starts_with("/-/") && !climbs(next) && next.bytes().all(|it| it.is_ascii_graphic())
+    };
+    let onward = asked.frame().redirect(form.filled("next").filter(is_ours).unwrap_or("/-/"));
+    let ticket =
+        asked.worker.session().map_err(Refusal::from)?.cluster().tickets.seal(&key, clock::wall());
+    Ok(with_cookie(asked, onward, &ticket, ticket::LIFETIME.as_secs()))
+}
+
+pub(super) fn out(asked: &Asked<'_>) -> Response {
+    with_cookie(asked, asked.frame().redirect("/-/sign-in?done=out"), "", 0)
+}
+
+/// Whether a browser would take a part of its path for `..`, and so might reach a short link.
+fn climbs(next: &str) -> bool {
+    let path = next.split(['?', '#']).next().unwrap_or_default().to_lowercase().replace("%2e", ".");
+    path.split(['/', '\\']).any(|part| part == "..")
+}

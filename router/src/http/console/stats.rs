@@ -1,0 +1,119 @@
+//! Clicks over a period, for a link's page and for the overview.
+
+use askama::Template;
+use jiff::SignedDuration;
+use terse_model::{
+    api::{Group, Period, Stats, StatsQuery, TimeOrDate, TopLink},
+    clicks::Tally,
+};
+
+use super::{
+    Answer,
+    call::Call,
+    chart::{self, Ranking, Series},
+    form::Form,
+    frame::Frame,
+    show,
+};
+use crate::{agent::Refusal, clock};
+
+/// In each top list, besides `other`.
+const TOP: usize = 8;
+
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    name: &'static str,
+    label: &'static str,
+    by: Period,
+    /// With the present one. `None` is all time.
+    periods: Option<i64>,
+}
+
+const SPANS: [Span; 6] = [
+    Span { name: "24h", label: "24 hours", by: Period::Hour, periods: Some(24) },
+    Span { name: "7d", label: "7 days", by: Period::Day, periods: Some(7) },
+    Span { name: "30d", label: "30 days", by: Period::Day, periods: Some(30) },
+    Span { name: "90d", label: "90 days", by: Period::Day, periods: Some(90) },
+    Span { name: "1y", label: "1 year", by: Period::Day, periods: Some(365) },
+    Span { name: "all", label: "All time", by: Period::Day, periods: None },
+];
+
+impl Span {
+    pub fn of(query: &Form) -> Self {
+        SPANS.into_iter().find(|span| span.name == query.get("period")).unwrap_or(SPANS[2])
+    }
+
+    pub fn query(self) -> StatsQuery {
+        let hours = if self.by == Period::Hour { 1 } else { 24 };
+        let start =
+            |periods| clock::wall().timestamp() - SignedDuration::from_hours(hours * (periods - 1));
+        let from = self.periods.map(start).map(TimeOrDate::Time);
+        StatsQuery { from, by: Some(self.by), limit: Some(TOP), ..StatsQuery::default() }
+    }
+}
+
+pub(super) struct Choice {
+    pub label: &'static str,
+    pub query: String,
+    pub is_current: bool,
+}
+
+pub(super) struct Figures {
+    pub choices: [Choice; SPANS.len()],
+    pub series: Series,
+    pub rankings: [Ranking; 5],
+    pub stats: Stats,
+}
+
+impl Figures {
+    pub fn new(stats: Stats, chosen: Span, query: &Form) -> Self {
+        let choice = |span: Span| Choice {
+            label: span.label,
+            query: query.encode(&[("period", span.name), ("done", "")]),
+            is_current: span.name == chosen.name,
+        };
+        let rankings = [
+            ("Countries", &stats.countries),
+            ("Referrers", &stats.referrers),
+            ("Browsers", &stats.browsers),
+            ("Devices", &stats.devices),
+            ("Systems", &stats.systems),
+        ];
+        let rankings = rankings.map(|(title, shares)| Ranking::new(title, shares));
+        Self {
+            choices: SPANS.map(choice),
+            series: Series::new(&stats.series, stats.by),
+            rankings,
+            stats,
+        }
+    }
+
+    /// In percent, of the most clicked link's bar.
+    pub fn length_of(&self, link: &TopLink) -> f64 {
+        let most = self.stats.links.iter().flatten().map(|it| it.clicks).max();
+        chart::percent(link.clicks, most.unwrap_or(0))
+    }
+}
+
+#[derive(Template)]
+#[template(path = "console/overview.html")]
+struct Overview<'a> {
+    frame: &'a Frame,
+    form: &'a Form,
+    figures: Option<Figures>,
+}
+
+pub(super) async fn overview(call: Call<'_>) -> Answer {
+    let (query, span, mut form) = (call.query(), Span::of(call.query()), Form::default());
+    ["owner", "tag", "period"].iter().for_each(|name| form.add(name, query.get(name)));
+    let group = Group { owner: query.owned("owner"), tag: query.owned("tag"), ..Group::default() };
+    let _turn = call.rooms().for_stats(&call.agent, Tally::MAX_LINKS).await?;
+    let figures = match call.agent.group_stats(&group, &span.query()).await {
+        Err(refusal @ Refusal::Field(_)) => {
+            form.refuse(refusal);
+            None
+        }
+        stats => Some(Figures::new(stats?, span, query)),
+    };
+    call.show_form(&Overview { frame: &call.frame, form: &form, figures }, &form)
+}

@@ -1,0 +1,85 @@
+//! What a browser holds once it has signed in: its API key, sealed.
+//!
+//! Routers keep no sessions. Any of a cluster's can open a ticket, and then treats the key within as
+//! the API would, so a ticket ends with its key. Making one takes the key itself, so the hashes in a
+//! stolen backup are not enough. A stolen ticket runs out, and does not open the API.
+//!
+//! As bytes it is a version, a nonce, and under ChaCha20-Poly1305 the end of its life and the key.
+
+use std::time::Duration;
+
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
+use ring::{
+    aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey},
+    hmac,
+};
+use terse_model::{CipherKey, WallTime};
+
+pub(crate) const LIFETIME: Duration = Duration::from_hours(30 * 24);
+
+const VERSION: u8 = 1;
+
+pub(crate) struct Tickets(LessSafeKey);
+
+impl Tickets {
+    pub fn new(CipherKey(key): &CipherKey) -> Self {
+        let derived = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), b"terse tickets");
+        let key = UnboundKey::new(&CHACHA20_POLY1305, derived.as_ref()).expect("it has 32 bytes");
+        Self(LessSafeKey::new(key))
+    }
+
+    pub fn seal(&self, key: &str, now: WallTime) -> String {
+        let nonce: [u8; NONCE_LEN] = rand::random();
+        let mut sealed = [&(now + LIFETIME).0.to_be_bytes(), key.as_bytes()].concat();
+        self.0
+            .seal_in_place_append_tag(
+                Nonce::assume_unique_for_key(nonce),
+                Aad::from([VERSION]),
+                &mut sealed,
+            )
+            .expect("a key is short");
+        BASE64.encode([&[VERSION][..], &nonce, &sealed].concat())
+    }
+
+    pub fn open(&self, ticket: &str, now: WallTime) -> Option<String> {
+        let mut bytes = BASE64.decode(ticket).ok()?;
+        let ([VERSION], rest) = bytes.split_first_chunk_mut()? else { return None };
+        let (nonce, sealed) = rest.split_first_chunk_mut()?;
+        let nonce = Nonce::assume_unique_for_key(*nonce);
+        let (end, key) =
+            self.0.open_in_place(nonce, Aad::from([VERSION]), sealed).ok()?.split_first_chunk()?;
+        String::from_utf8(key.to_vec()).ok().filter(|_| now.0 < i64::from_be_bytes(*end))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NOW: WallTime = WallTime(1_800_000_000_000);
+
+    fn tickets(cluster: u8) -> Tickets {
+        Tickets::new(&CipherKey([cluster; 32]))
+    }
+
+    #[test]
+    fn a_ticket_opens_only_whole_in_its_cluster_and_in_its_time() {
+        let ticket = tickets(1).seal("terse_key", NOW);
+        assert_eq!(tickets(1).open(&ticket, NOW + LIFETIME / 2).as_deref(), Some("terse_key"));
+        assert_eq!(tickets(1).open(&ticket, NOW + LIFETIME), None);
+        assert_eq!(tickets(2).open(&ticket, NOW), None);
+        let bytes = BASE64.decode(&ticket).unwrap();
+        for place in 0..bytes.len() {
+            let mut changed = bytes.clone();
+            changed[place] ^= 1;
+            assert_eq!(tickets(1).open(&BASE64.encode(changed), NOW), None);
+            assert_eq!(tickets(1).open(&BASE64.encode(&bytes[..place]), NOW), None);
+        }
+    }
+
+    #[test]
+    fn a_ticket_of_the_first_version_opens() {
+        let ticket = "AQABAgMEBQYHCAkKC_MPwV595I8eWFVCO_n_a4DPDHYMjT7QI4wLx8RqKQhlDw";
+        assert_eq!(tickets(1).open(ticket, NOW).as_deref(), Some("terse_key"));
+    }
+}
