@@ -1,6 +1,6 @@
 //! A file of any format as one table, with its columns known.
 
-use std::ops::ControlFlow;
+use std::{ops::ControlFlow, time::Duration};
 
 use jiff::tz::TimeZone;
 
@@ -29,8 +29,10 @@ pub struct Reading {
     pub date_order: Option<DateOrder>,
     /// Of times that have no offset. Otherwise UTC, whatever the machine's.
     pub zone: Option<TimeZone>,
-    /// A file with more is refused.
+    /// A file with more rows, or more links, is refused.
     pub max_rows: Option<u64>,
+    /// So is one that takes longer to pass over, as a small workbook of very wide rows can.
+    pub patience: Option<Duration>,
 }
 
 pub(crate) enum Source {

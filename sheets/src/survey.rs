@@ -1,6 +1,6 @@
 //! The pass over a whole file that comes before any link is taken from it.
 
-use std::{collections::BTreeMap, io, ops::ControlFlow};
+use std::{collections::BTreeMap, io, ops::ControlFlow, time::Instant};
 
 use terse_model::{Code, api::PortableLink};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64, xxh3_128};
@@ -55,13 +55,18 @@ impl Survey {
         let (mut rows, mut place, mut moved) = (0, 0, BTreeMap::new());
         let (mut is_whole, max_rows) =
             (sheet.is_plain()?, sheet.reading.max_rows.unwrap_or(u64::MAX));
+        let began = Instant::now();
         each_row(&sheet, |row| {
+            if let Some(patience) = sheet.reading.patience.filter(|it| began.elapsed() >= *it) {
+                let seconds = patience.as_secs();
+                return Err(io::Error::other(format!("it takes over {seconds} s to read")));
+            }
             is_whole &= row.fault.is_none();
             if sheet.is_filler(&row) {
                 return Ok(ControlFlow::Continue(()));
             }
             rows += 1;
-            if rows > max_rows {
+            if rows.max(place) > max_rows {
                 return Ok(ControlFlow::Break(()));
             }
             progress(rows);
@@ -91,7 +96,7 @@ impl Survey {
             }
             Ok(ControlFlow::Continue(()))
         })?;
-        if rows > max_rows {
+        if rows.max(place) > max_rows {
             return Err(Error::TooManyRows(max_rows));
         }
 

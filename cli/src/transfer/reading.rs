@@ -61,8 +61,16 @@ impl ReadingArgs {
             input.map_err(|error| WrongCall::new(format!("cannot read {name}: {error}")))?;
         let ReadingArgs { map, date_order, time_zone: zone, separator, encoding: charset, sheet } =
             self;
-        let reading =
-            Reading { purpose, map, separator, charset, sheet, date_order, zone, max_rows: None };
+        let reading = Reading {
+            purpose,
+            map,
+            separator,
+            charset,
+            sheet,
+            date_order,
+            zone,
+            ..Reading::default()
+        };
         let sheet = Sheet::open(input, reading).map_err(|error| explain(&name, error))?;
 
         sheet.notices.iter().for_each(|notice| output::tell(format_args!("{name}: {notice}")));

@@ -1,11 +1,12 @@
 //! xlsx, a cell at a time.
 
 use std::{
-    io::{self, Read},
+    io::{self, BufReader, Read},
     sync::{Mutex, MutexGuard},
 };
 
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Style, Xlsx};
+use quick_xml::events::Event;
 
 use super::{Each, MAX_ROW_BYTES, Row};
 use crate::{Error, Input, input::Seekable};
@@ -15,6 +16,8 @@ const MAX_HELD_BYTES: u64 = 256 << 20;
 
 /// The sheets, unpacked, may be this many times as large, which a full one of 20 columns is not.
 const SHEETS_TO_HELD: u64 = 4;
+
+const STYLE_BYTES: u64 = size_of::<Style>() as u64;
 
 /// Excel's own limit.
 const MAX_COLUMNS: usize = 1 << 14;
@@ -51,6 +54,10 @@ impl Workbook {
         while let Some((cell, style)) = reader.next_cell_with_style_id().map_err(damaged)? {
             let (line, column) = cell.get_position();
             let (line, column) = (u64::from(line) + 1, column as usize);
+            // Each of its cells may name the same huge text.
+            if line == row.line && bytes > MAX_ROW_BYTES {
+                continue;
+            }
             let text = text(cell.get_value(), reader.styles().get(style));
             if text.is_empty() {
                 continue;
@@ -89,13 +96,13 @@ fn check_parts(reader: &mut impl Seekable, limits: [u64; 2]) -> Result<(), Error
     for index in 0..archive.len() {
         let part = archive.by_index(index).map_err(damaged)?;
         let name = String::from_utf8_lossy(part.name_raw()).to_ascii_lowercase();
-        if !name.ends_with(".xml") && !name.ends_with(".rels") {
-            continue;
-        }
         is_workbook |= name.ends_with("workbook.xml");
-        let left = &mut room[usize::from(name.contains("worksheets"))];
+        // A sheet can have any name.
+        let is_held = name.ends_with(".xml") || name.ends_with(".rels");
+        let left = &mut room[usize::from(name.contains("worksheets") || !is_held)];
         let size = match part.size() {
             declared if declared > *left => declared,
+            _ if name.ends_with("styles.xml") => weigh_styles(part.take(*left + 1))?,
             _ => io::copy(&mut part.take(*left + 1), &mut io::sink()).map_err(damaged)?,
         };
         *left = left.checked_sub(size).ok_or_else(|| {
@@ -108,6 +115,25 @@ fn check_parts(reader: &mut impl Seekable, limits: [u64; 2]) -> Result<(), Error
     }
     let other = "it is a zip archive, but no xlsx workbook; unpack it, or save it as xlsx or CSV";
     if is_workbook { Ok(()) } else { Err(Error::Unreadable(other.into())) }
+}
+
+/// The most that they can take in memory, where each cell format has its own copy of a font's name
+/// and of a number's format.
+fn weigh_styles(part: impl Read) -> Result<u64, Error> {
+    let (mut xml, mut buffer) = (quick_xml::Reader::from_reader(BufReader::new(part)), Vec::new());
+    xml.config_mut().check_end_names = false;
+    let (mut formats, mut longest) = (0, 0);
+    loop {
+        let start = xml.buffer_position();
+        match xml.read_event_into(&mut buffer).map_err(damaged)? {
+            Event::Eof => return Ok(start + formats * (STYLE_BYTES + 2 * longest)),
+            Event::Start(tag) | Event::Empty(tag) if tag.local_name().as_ref() == "xf" => {
+                formats += 1;
+            }
+            _ => longest = longest.max(xml.buffer_position() - start),
+        }
+        buffer.clear();
+    }
 }
 
 fn text(value: &DataRef<'_>, style: Option<&Style>) -> String {
@@ -137,7 +163,7 @@ fn number(value: f64, style: Option<&Style>) -> String {
         return format!("{value:E}").replace('E', "E+");
     }
     let format = style.and_then(|it| it.number_format.as_ref()).map_or("", |it| &it.format_code);
-    let is_padded = value.fract() == 0.0 && format.bytes().all(|byte| byte == b'0');
+    let is_padded = value.fract() == 0.0 && format.bytes().take(64).all(|byte| byte == b'0');
     let width = if is_padded { format.len().min(64) } else { 0 };
     format!("{value:0width$}")
 }

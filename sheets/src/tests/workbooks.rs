@@ -66,8 +66,24 @@ fn an_archive_that_is_no_workbook_or_hides_a_huge_one_is_refused() {
         bytes
     };
     assert!(refusal(archive("content.xml", 4)).starts_with("it is a zip archive, but no xlsx"));
-    assert!(
-        refusal(archive("xl/sharedStrings.xml", 1 << 30))
-            .starts_with("the workbook unpacks to over")
-    );
+    for (name, size) in [("xl/sharedStrings.xml", 1 << 30), ("xl/sheet1.bin", 1 << 31)] {
+        assert!(refusal(archive(name, size)).starts_with("the workbook unpacks to over"), "{name}");
+    }
+}
+
+#[test]
+fn a_long_format_counts_for_each_style_that_copies_it() {
+    let format = format!(r#"<numFmt numFmtId="9" formatCode="{}"/>"#, "0".repeat(100_000));
+    let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    zip.start_file("xl/styles.xml", zip::write::SimpleFileOptions::default()).unwrap();
+    zip.write_all((format + &r#"<xf numFmtId="9"/>"#.repeat(10_000)).as_bytes()).unwrap();
+    let refusal = refusal(zip.finish().unwrap().into_inner());
+    assert!(refusal.starts_with("the workbook unpacks to over"), "{refusal}");
+}
+
+#[test]
+fn a_reader_with_no_patience_left_gives_up() {
+    let reading = Reading { patience: Some(std::time::Duration::ZERO), ..Reading::default() };
+    let error = survey(workbook().unwrap(), reading).err().unwrap();
+    assert_eq!(error.to_string(), "it takes over 0 s to read");
 }
