@@ -222,13 +222,18 @@ function takeKey(form) {
   if (!key) return;
   history.replaceState(null, "", location.pathname + location.search);
   form.elements.key.value = key;
-  if (form.dataset.signIn === "true") form.requestSubmit();
+  // Anywhere else, a link in a mail could sign its reader in as somebody else.
+  const isLocal = /^(localhost|127\.[\d.]+|\[::1\])$/.test(location.hostname);
+  if (isLocal && form.dataset.signIn === "true") form.requestSubmit();
 }
 
 function openNamed() {
   const named = byId(location.hash.slice(1));
   if (named?.matches("details")) named.open = true;
 }
+
+// Or a reload would post the form again, and make another key.
+if (byId("new-key")) history.replaceState(null, "", location.href);
 
 localize(document);
 all("input[type=datetime-local]").forEach(localizeInput);

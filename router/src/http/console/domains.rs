@@ -48,6 +48,7 @@ fn form_of(domain: &Domain) -> Form {
     ] {
         form.add(name, value.unwrap_or_default());
     }
+    form.add("shown", form::fingerprints(&fields(&form)));
     form
 }
 
@@ -90,7 +91,7 @@ pub(super) fn edit_page(call: Call<'_>, host: &str) -> Answer {
 pub(super) async fn edit(mut call: Call<'_>, host: &str) -> Answer {
     call.agent.permit(Action::EditDomain)?;
     let domain = &call.agent.read_domain(host)?;
-    let changes = form::changes(&fields(&form_of(domain)), fields(&call.form));
+    let changes = form::changes(&call.form, &fields(&form_of(domain)), fields(&call.form));
     match async { call.agent.edit_domain(host, DomainPatch::from_json(changes.into())?).await }
         .await
     {

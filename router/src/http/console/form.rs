@@ -1,6 +1,7 @@
 //! What was typed into a form or a query string, and what is wrong with it.
 
 use axum::response::Response;
+use ring::digest::{SHA256, digest};
 use serde_json::{Map, Value};
 
 use super::show;
@@ -135,13 +136,26 @@ pub(super) fn url(text: Option<&str>) -> Option<String> {
     Some(if is_bare { format!("https://{text}") } else { text.to_owned() })
 }
 
-/// A patch of only what was edited, so that a value which a form cannot show exactly is not harmed.
+/// What a form remembers, as its field `shown`, of the values that it was opened with.
+pub(super) fn fingerprints(fields: &Map<String, Value>) -> String {
+    Vec::from_iter(fields.iter().map(|(name, value)| fingerprint(name, value))).join(" ")
+}
+
+fn fingerprint(name: &str, value: &Value) -> String {
+    hex::encode(&digest(&SHA256, format!("{name}={value}").as_bytes()).as_ref()[..8])
+}
+
+/// Those of its fields that were edited, and are not `stored` already. So an edit harms neither a value
+/// that a form cannot show exactly, nor one that somebody else has changed meanwhile.
 pub(super) fn changes(
-    before: &Map<String, Value>,
-    mut after: Map<String, Value>,
+    form: &Form,
+    stored: &Map<String, Value>,
+    mut sent: Map<String, Value>,
 ) -> Map<String, Value> {
-    after.retain(|name, value| before.get(name) != Some(value));
-    after
+    sent.retain(|name, value| {
+        stored.get(name) != Some(value) && !form.get("shown").contains(&fingerprint(name, value))
+    });
+    sent
 }
 
 #[cfg(test)]

@@ -93,9 +93,8 @@ impl Frame {
             StatusCode::NOT_FOUND => "Nothing is here",
             StatusCode::GONE => "This link is gone",
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => "This is not allowed",
-            StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS => {
-                "Try again in a moment"
-            }
+            StatusCode::SERVICE_UNAVAILABLE => "The cluster cannot answer",
+            StatusCode::TOO_MANY_REQUESTS => "Too many requests",
             _ => "That did not work",
         };
         let is_passing = status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;

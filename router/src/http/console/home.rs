@@ -48,7 +48,10 @@ async fn show(mut call: Call<'_>, made: Option<Link>) -> Answer {
         domains = call.agent.all_domains()?;
     }
     let made = match made {
-        Some(link) => Some((Qr::of(&link).await?, link)),
+        Some(link) => {
+            let _turn = call.rooms().turn(call.agent.owner()).await?;
+            Some((Qr::of(&link).await?, link))
+        }
         None => None,
     };
     call.show_form(&Home { frame: &call.frame, form: &call.form, domains, made, links }, &call.form)

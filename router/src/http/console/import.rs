@@ -28,6 +28,7 @@ use crate::{
 const MAX_FILE_BYTES: usize = 8 << 20;
 const MAX_UNPACKED_BYTES: u64 = 16 << 20;
 const MAX_ROWS: u64 = 50_000;
+const READING_PATIENCE: Duration = Duration::from_secs(15);
 
 /// The process does one at a time, since each may take all of those bytes several times over.
 static TURN: Semaphore = Semaphore::const_new(1);
@@ -67,11 +68,26 @@ pub(super) async fn submit(call: Call<'_>, body: Body) -> Answer {
     let mut form = Form::parse(call.asked.head.uri.query().unwrap_or_default().as_bytes());
     form.add("file", "");
     let domains = call.agent.all_domains()?;
-    let report = run(&call, &domains, bytes).await.map_err(|problem| form.refuse(problem)).ok();
-    call.show_form(&Page { frame: &call.frame, form: &form, domains, report }, &form)
+    let (report, stop) = match run(&call, &domains, bytes).await {
+        Ok((report, stop)) => (Some(report), stop),
+        Err(problem) => {
+            form.refuse(problem);
+            (None, None)
+        }
+    };
+    let page = call.show_form(&Page { frame: &call.frame, form: &form, domains, report }, &form)?;
+    Ok(match stop {
+        Some(problem) => problem.mark(page),
+        None => page,
+    })
 }
 
-async fn run(call: &Call<'_>, domains: &[Domain], bytes: Vec<u8>) -> Result<Report, Problem> {
+/// With the report comes what stopped it part of the way, if anything did.
+async fn run(
+    call: &Call<'_>,
+    domains: &[Domain],
+    bytes: Vec<u8>,
+) -> Result<(Report, Option<Problem>), Problem> {
     let query = call.query();
     let options = ImportOptions {
         overwrite: query.has("overwrite"),
@@ -119,11 +135,11 @@ async fn run(call: &Call<'_>, domains: &[Domain], bytes: Vec<u8>) -> Result<Repo
         match sent.await {
             Ok(results) => report.add(&batch, results),
             Err(refusal) if options.dry_run => return Err(refusal.into()),
-            Err(refusal) => return Ok(report.cut_short(&refusal)),
+            Err(refusal) => return Ok((report.cut_short(&refusal), Some(refusal.into()))),
         }
     }
     reader.await.expect("reading does not panic").map_err(question)?;
-    Ok(report)
+    Ok((report, None))
 }
 
 fn reading(query: &Form) -> Result<Reading, FieldError> {
@@ -140,6 +156,7 @@ fn reading(query: &Form) -> Result<Reading, FieldError> {
         date_order: query.filled("date_order").map(|it| parse("date_order", it)).transpose()?,
         sheet: query.owned("sheet"),
         max_rows: Some(MAX_ROWS),
+        patience: Some(READING_PATIENCE),
         ..Reading::default()
     })
 }
@@ -150,7 +167,10 @@ fn question(error: Error) -> FieldError {
         Error::TooManyRows(_) => {
             return FieldError::new(
                 "file",
-                format!("has over {} rows; split it, or use terse import", show::count(MAX_ROWS)),
+                format!(
+                    "has over {} rows or links; split it, or use terse import",
+                    show::count(MAX_ROWS)
+                ),
             );
         }
         Error::Io(_) | Error::Unreadable(_) | Error::NoLinks => {

@@ -99,7 +99,7 @@ pub(super) async fn edit(mut call: Call<'_>, code: &str) -> Answer {
     match edited.await {
         Ok(()) => return Ok(call.go_to(&show::with(&show::link_path(&link, ""), "done", "saved"))),
         Err(Refusal::Outdated) => {
-            let message = "Somebody changed this link while you were editing it. Cancel to see their version, or save again to replace it with yours.";
+            let message = "Somebody changed this link while you were editing it. Cancel to see their version, or save again to change only the fields that you edited.";
             call.form.refuse_as("", message, Refusal::Outdated);
             call.form.set("version", version);
         }

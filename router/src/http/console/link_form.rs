@@ -62,6 +62,7 @@ pub(super) fn of(link: &Link) -> Form {
         ];
         TARGET.into_iter().zip(row).for_each(|(name, value)| form.add(name, value));
     }
+    form.add("shown", form::fingerprints(&fields(&form).unwrap_or_default()));
     form
 }
 
@@ -73,7 +74,7 @@ pub(super) fn new_link(form: &Form) -> Result<NewLink, FieldError> {
 }
 
 pub(super) fn patch(form: &Form, link: &Link) -> Result<LinkPatch, FieldError> {
-    let mut changes = form::changes(&fields(&of(link))?, fields(form)?);
+    let mut changes = form::changes(form, &fields(&of(link))?, fields(form)?);
     if password(form).is_some() || form.has("unprotect") {
         changes.insert("password".into(), password(form).into());
     }

@@ -42,7 +42,10 @@ use self::{
     reference::Reference,
 };
 use super::{meter::Meter, problem::Problem, room::Room};
-use crate::{agent::Refusal, worker::Worker};
+use crate::{
+    agent::{Agent, Refusal},
+    worker::Worker,
+};
 
 type Answer = Result<Response, Problem>;
 
@@ -106,11 +109,25 @@ impl Console {
             (true, ["sign-out"]) => return Ok(sign_in::out(asked)),
             _ => {}
         }
-        let agent = match asked.agent().await {
-            Err(Refusal::NoKey | Refusal::UnknownKey) => None,
-            admitted => Some(admitted?),
-        };
-        match (is_post, &path[..], agent) {
+        match asked.agent().await {
+            Err(Refusal::NoKey) => self.route(asked, is_post, &path, None, body).await,
+            // Its cookie would count as a guess at a key on every page.
+            Err(Refusal::UnknownKey) => {
+                Ok(sign_in::forget(asked, self.route(asked, is_post, &path, None, body).await?))
+            }
+            admitted => self.route(asked, is_post, &path, Some(admitted?), body).await,
+        }
+    }
+
+    async fn route<'a>(
+        &self,
+        asked: &'a Asked<'a>,
+        is_post: bool,
+        path: &[&str],
+        agent: Option<Agent<'a>>,
+        body: Body,
+    ) -> Answer {
+        match (is_post, path, agent) {
             (false, ["sign-in"], _) => Ok(sign_in::page(asked)),
             (false, ["docs"], _) => {
                 let room = Room::for_call(&self.worker.rooms.keyless)?;

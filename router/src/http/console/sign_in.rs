@@ -106,7 +106,11 @@ pub(super) async fn submit(asked: &Asked<'_>, body: Body) -> Answer {
 }
 
 pub(super) fn out(asked: &Asked<'_>) -> Response {
-    with_cookie(asked, asked.frame().redirect("/-/sign-in?done=out"), "", 0)
+    forget(asked, asked.frame().redirect("/-/sign-in?done=out"))
+}
+
+pub(super) fn forget(asked: &Asked<'_>, response: Response) -> Response {
+    with_cookie(asked, response, "", 0)
 }
 
 /// Whether a browser would take a part of its path for `..`, and so might reach a short link.

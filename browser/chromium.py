@@ -1,0 +1,27 @@
+"""The system's Chromium, which can reach a yard and nothing else."""
+
+import shutil
+
+from playwright.sync_api import Browser, Page, Playwright, ViewportSize
+
+from cluster import Yard
+
+PHONE: ViewportSize = {"width": 360, "height": 740}
+DESKTOP: ViewportSize = {"width": 1280, "height": 800}
+
+
+def launch(playwright: Playwright, yard: Yard) -> Browser:
+    """`.example` hosts are a stand-in site. `.test` hosts are the yard, as an insecure context."""
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not program:
+        raise FileNotFoundError("chromium is missing: run `scripts/setup browser`")
+    rules = f"MAP *.example {yard.site()}, MAP *.test {yard.host}, MAP * ~NOTFOUND"
+    flags = ["--no-proxy-server", f"--host-resolver-rules={rules}, EXCLUDE {yard.host}"]
+    return playwright.chromium.launch(executable_path=program, args=flags)
+
+
+def sign_in(page: Page, url: str, key: str) -> None:
+    page.goto(f"{url}/")
+    page.get_by_label("API key").fill(key)
+    page.get_by_role("button", name="Sign in").click()
+    page.get_by_role("button", name="Sign out").wait_for()

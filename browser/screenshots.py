@@ -1,0 +1,152 @@
+"""Photographs every page, at phone and desktop width, in light and dark, with a month of clicks.
+
+`make screenshots ARGS="FOLDER [FILE of URLs]"` runs it.
+"""
+
+import random
+import struct
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from playwright.sync_api import Page, sync_playwright
+
+from chromium import DESKTOP, PHONE, launch, sign_in
+from cluster import CHROME, FIREFOX, IPHONE, TERSE, Server, Yard, until
+
+DAY = 24 * 3600
+
+# Of jepsen/shim/src/contract.rs, with only the shift of the clock.
+KNOBS = struct.Struct("4xi16x")
+
+SHOWN: list[dict[str, object]] = [
+    {"alias": "careers", "title": "We are hiring", "tags": ["jobs"], "disabled": True},
+    {"alias": "preview", "title": "Press preview", "password": "sesame"},
+    {"alias": "voucher", "title": "First hundred", "tags": ["spring", "sms"], "max_visits": 100},
+    {"alias": "menu", "title": "Menu, for the tables", "tags": ["print"]},
+    {"alias": "spring", "title": "Spring sale poster", "tags": ["spring", "print"]},
+]
+COUNTRIES = ["US"] * 7 + ["DE"] * 4 + ["GB"] * 3 + ["IN", "IN", "BR", "BR", "JP", "FR"]
+REFERRERS = [""] * 5 + ["news.example"] * 4 + ["social.example"] * 2 + ["mail.example"]
+AGENTS = [IPHONE] * 11 + [CHROME] * 7 + [FIREFOX] * 2 + ["curl/8"]
+
+PAGES = {
+    "home": "-/",
+    "made": "-/?made=spring",
+    "links": "-/links",
+    "no-links": "-/links?q=nothing+has+these+words&tag=print",
+    "link": "-/links/spring",
+    "no-clicks": "-/links/voucher",
+    "edit": "-/links/voucher/edit",
+    "delete": "-/links/spring/delete",
+    "domain": "-/domains/go.example",
+    "trouble": "-/links/unknown",
+    **{name: f"-/{name}" for name in ["overview", "keys", "domains", "rules", "reports"]},
+    **{name: f"-/{name}" for name in ["cluster", "sign-in", "import"]},
+    "docs": "-/docs#create_link",
+    "visit-404": "unknown",
+    "visit-410": "careers",
+    "visit-blocked": "phish",
+    "visit-password": "preview",
+    "visit-preview": "spring+",
+}
+
+
+def fill(yard: Yard, urls: list[str]) -> None:
+    """Through a router whose clock the fault harness's library sets back."""
+    clock = yard.folder / "clock"
+    clock.write_bytes(KNOBS.pack(0))
+    shim = {"LD_PRELOAD": str(TERSE.with_name("libterse_jepsen_shim.so"))}
+    router = yard.router(environment=shim | {"JEPSEN_CONTROL": str(clock)})
+
+    def post(path: str, body: object) -> None:
+        router.api(yard.admin_key, "POST", path, body)
+
+    for day in range(29, -1, -1):
+        with clock.open("r+b") as file:
+            file.write(KNOBS.pack(-day * DAY))
+        if day == 29:
+            post("/batch", {"links": [{"url": url} for url in urls]})
+            post("/links", {"url": "https://bad.example/sign-in", "alias": "phish"})
+            for link in SHOWN:
+                post("/links", {"url": f"https://shop.example/2027/{link['alias']}"} | link)
+        for _ in range(random.randint(90, 160) + 520 // (1 + abs(day - 9))):
+            headers = {
+                "User-Agent": random.choice(AGENTS),
+                "X-Country": random.choice(COUNTRIES),
+                "X-Forwarded-For": f"10.0.{random.randrange(12)}.{random.randrange(256)}",
+            }
+            if host := random.choice(REFERRERS):
+                headers["Referer"] = f"https://{host}/"
+            router.visit(random.choice(["spring"] * 4 + ["menu"]), headers)
+    post("/keys", {"owner": "marketing", "role": "editor", "name": "Newsletter tool"})
+    post("/domains", {"host": "go.example", "home_url": "https://shop.example/", "length": 5})
+    post("/reports", {"code": "phish", "reason": "It asks for the password of my bank."})
+    post("/rules", {"pattern": "bad.example", "action": "block"})
+    router.process.terminate()
+    router.process.wait()
+
+
+def tour(page: Page, router: Server, urls: list[str]) -> Iterator[str]:
+    """Yields the name of each state of the page."""
+    for name, path in PAGES.items():
+        page.goto(f"{router.url}/{path}")
+        yield name
+
+    page.goto(f"{router.url}/-/")
+    page.get_by_label("Destination URL").fill(urls[0])
+    for fold in page.locator("form summary").all():
+        fold.click()
+    page.get_by_label("Alias").fill("spring")
+    page.keyboard.press("Enter")
+    page.locator("[aria-invalid]").wait_for()
+    yield "refused"
+
+    page.goto(f"{router.url}/-/import")
+    sheet = "\n".join(["Long URL\tBudget", *urls[:8], "ftp://a.example/"]).encode()
+    page.locator("#file").set_input_files({"name": "a.tsv", "mimeType": "", "buffer": sheet})
+    page.get_by_label("Refused rows").wait_for()
+    yield "import-preview"
+
+
+def main(folder: Path, urls: list[str]) -> None:
+    random.seed(1)
+    with Yard() as yard, sync_playwright() as playwright, launch(playwright, yard) as browser:
+        yard.cluster(ranges=16)
+        fill(yard, random.sample(urls, min(len(urls), 200)))
+        router = yard.router("--base-url", "https://sho.rt")
+        page = browser.new_page(user_agent=CHROME, locale="en-GB")
+        sign_in(page, router.url, yard.admin_key)
+
+        def shoot(name: str) -> None:
+            for width, size in [("phone", PHONE), ("desktop", DESKTOP)]:
+                page.set_viewport_size(size)
+                for scheme in ("light", "dark"):
+                    page.emulate_media(color_scheme=scheme)
+                    page.screenshot(path=folder / f"{name}-{width}-{scheme}.png", full_page=True)
+
+        for name in tour(page, router, urls):
+            shoot(name)
+
+        page.goto(f"{router.url}/-/cluster")
+        yard.node("--join", yard.join, "--zone", "a")
+        page.locator(".strip .arriving").first.wait_for(timeout=120_000)
+        page.get_by_role("button", name="Pause").click()
+        shoot("cluster-growing")
+
+        for node in yard.nodes:
+            node.kill()
+        until("the lease to lapse", lambda: router.visit("unknown")[0] == 503)
+        for name, path in [("visit-503", "unknown"), ("outage", "-/links")]:
+            page.goto(f"{router.url}/{path}")
+            shoot(name)
+
+
+if __name__ == "__main__":
+    match sys.argv[1:]:
+        case [folder]:
+            main(Path(folder), [f"https://shop.example/products/{n}" for n in range(200)])
+        case [folder, file]:
+            main(Path(folder), Path(file).read_text().split())
+        case _:
+            sys.exit(__doc__)
