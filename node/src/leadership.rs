@@ -87,7 +87,8 @@ pub(crate) async fn keep_spread(member: &Member) {
     let mut watches = HashMap::<_, Watch>::new();
     loop {
         let mut former = std::mem::take(&mut watches);
-        for (group, replica) in member.replicas() {
+        let led = member.replicas().into_iter().filter(|(_, it)| it.group.leading().is_ok());
+        for (group, replica) in led {
             let watch = watches.entry(group).or_insert(former.remove(&group).unwrap_or_default());
             let status = replica.group.status();
             if let Some(heir) = watch.heir(&status, preferred(member, group), Instant::now()) {

@@ -62,7 +62,40 @@ pub(crate) enum Tenure {
     Ended,
 }
 
-/// A call on the Raft lane. The reply is a [`Receipt`].
+/// A call on the Raft lane.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Call {
+    /// Reply: [`Receipt`].
+    Message(Envelope),
+    /// Reply: [`Echoes`].
+    Beats(Vec<Beat>),
+}
+
+/// From a leader that has applied all its log, which ends with `last`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Beat {
+    pub group: GroupId,
+    pub to: ReplicaId,
+    pub vote: Vote,
+    pub last: LogId,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Echoes {
+    /// One for each beat.
+    pub echoes: Vec<Echo>,
+    pub disk_full: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Echo {
+    /// The replica does not run, or has another vote.
+    Stranger,
+    Follows,
+    /// It also has the same log, and has applied it.
+    Rests,
+}
+
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Envelope {
     pub group: GroupId,

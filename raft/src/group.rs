@@ -22,16 +22,17 @@ use crate::{
     machine::Applier,
     network::Network,
     peers::Peers,
+    pulse::{self, Pulse},
     snapshot::{CatchUp, Source},
     types::{Command, Raft},
 };
 
 /// In milliseconds. openraft also gives up on a heartbeat's reply after this long.
-const HEARTBEAT: u64 = 200;
+const HEARTBEAT: u64 = pulse::PERIOD.as_millis() as u64;
 
 /// In milliseconds. A follower campaigns after the upper figure plus a time between the two, so a
 /// dead leader is replaced after about a second.
-const ELECTION_TIMEOUT: (u64, u64) = (400, 500);
+const ELECTION_TIMEOUT: (u64, u64) = (400, pulse::LOYALTY.as_millis() as u64);
 
 /// A leader that no majority has answered for this long is about to be replaced.
 const MAX_SILENCE: Duration = Duration::from_millis(800);
@@ -81,6 +82,7 @@ type BarrierWaiter = oneshot::Sender<Result<Term, Rejected>>;
 pub struct Group {
     pub(crate) raft: Raft,
     pub(crate) applier: Applier,
+    pub(crate) pulse: Pulse,
     /// Held while a snapshot arrives.
     pub(crate) receiving: Mutex<()>,
     disk: Arc<Disk>,
@@ -104,12 +106,23 @@ impl Group {
         let raft = Raft::new(replica, config(), network, log.clone(), applier.clone()).await;
         let raft = raft.map_err(|cause| Error::Stopped { group, cause: cause.into() })?;
         let (barriers, waiters) = mpsc::channel(MAX_BARRIER_WAITERS);
+        let pulse = Pulse::new(group, raft.clone(), log.clone(), peers.clone());
         let tasks = [
-            tokio::spawn(pass_barriers(raft.clone(), waiters)),
+            tokio::spawn(pass_barriers(raft.clone(), pulse.clone(), waiters)),
             tokio::spawn(purge(raft.clone(), log.clone(), catch_up)),
         ];
         let _tasks = tasks.map(AbortOnDropHandle::new);
-        Ok(Self { raft, applier, receiving: Mutex::new(()), disk, peers, log, barriers, _tasks })
+        Ok(Self {
+            raft,
+            applier,
+            pulse,
+            receiving: Mutex::new(()),
+            disk,
+            peers,
+            log,
+            barriers,
+            _tasks,
+        })
     }
 
     pub fn replica(&self) -> ReplicaId {
@@ -120,6 +133,7 @@ impl Group {
     /// reply, which must be a `T`.
     pub async fn propose<T: 'static>(&self, command: Bytes) -> Result<(Term, T), Rejected> {
         self.check_room()?;
+        self.pulse.rouse().await;
         // A leader that is cut off, or has met a full disk, would wait for as long as that lasts.
         let cut_off = async {
             sleep(MAX_SILENCE).await;
@@ -191,6 +205,7 @@ impl Group {
     }
 
     pub async fn transfer_leadership(&self, heir: ReplicaId) {
+        self.pulse.abdicate();
         self.raft.trigger().transfer_leader(heir).await.ok();
     }
 
@@ -209,6 +224,7 @@ impl Group {
     ) -> Result<(), Rejected> {
         let unchanged =
             Precondition::LastMembershipLogId { last_membership_log_id: expected.map(Into::into) };
+        self.pulse.rouse().await;
         let change = self.raft.append_membership(new.into(), EntryPayload::Blank, [unchanged]);
         match timeout(2 * MAX_SILENCE, change).await {
             Ok(Ok(_)) => Ok(()),
@@ -221,17 +237,20 @@ impl Group {
     }
 
     pub fn status(&self) -> Status {
+        let is_echoed = |ago: Option<Duration>| ago.is_some_and(|ago| ago < MAX_SILENCE);
+        let rests = is_echoed(self.pulse.echoed());
         let metrics = self.raft.metrics();
         let metrics = metrics.borrow_watched();
         let members = &metrics.membership_config;
         // Nobody answers a sole voter.
         let is_alone = metrics.state.is_leader() && members.voter_ids().all(|id| id == metrics.id);
-        let leads = is_alone || metrics.last_quorum_acked.as_ref().is_some_and(is_recent);
+        let leads = is_alone || rests || metrics.last_quorum_acked.as_ref().is_some_and(is_recent);
         let near = |index: u64, end: u64| index + MAX_LAG >= end;
         let in_step = |replica: &ReplicaId| {
             let answered = metrics.heartbeat.as_ref()?.get(replica)?.as_ref()?;
             let matched = metrics.replication.as_ref()?.get(replica)?.as_ref()?;
-            Some(is_recent(answered) && near(matched.index, metrics.last_log_index?))
+            let answers = is_recent(answered) || is_echoed(self.pulse.echoed_by(*replica));
+            Some(answers && near(matched.index, metrics.last_log_index?))
         };
         let in_step = |id: &ReplicaId| leads && (*id == metrics.id || in_step(id) == Some(true));
         let in_step: Vec<_> = members.nodes().map(|(id, ())| *id).filter(in_step).collect();
@@ -289,8 +308,8 @@ fn config() -> Arc<Config> {
         election_timeout_min: ELECTION_TIMEOUT.0,
         election_timeout_max: ELECTION_TIMEOUT.1,
         broadcast_submitted_on_append: Some(true),
-        // A leader whose heartbeats arrive, but are answered too late, falls silent to be replaced.
-        quorum_loss_probe_interval: Some(2 * ELECTION_TIMEOUT.1),
+        // It would take a rest for a lost majority, so the pulse does its work.
+        quorum_loss_probe_interval: None,
         enable_pre_vote: Some(true),
         // A restarted leader that resumed its term could serve old state (openraft's issue 2167),
         // and would have forgotten the leases that it gave.
@@ -306,21 +325,30 @@ fn config() -> Arc<Config> {
 }
 
 /// All that arrived before a barrier began share it.
-async fn pass_barriers(raft: Raft, mut queue: mpsc::Receiver<BarrierWaiter>) {
+async fn pass_barriers(raft: Raft, pulse: Pulse, mut queue: mpsc::Receiver<BarrierWaiter>) {
     let mut waiters = Vec::new();
     while queue.recv_many(&mut waiters, MAX_BARRIER_WAITERS).await > 0 {
         // A deposed leader would otherwise wait for ever for an index that it no longer has.
-        let result =
-            match timeout(MAX_SILENCE, raft.ensure_linearizable(ReadPolicy::ReadIndex)).await {
-                Ok(Ok(read)) => Ok(Term(read.committed_leader_id().term)),
-                Ok(Err(RaftError::APIError(LinearizableReadError::ForwardToLeader(forward)))) => {
-                    Err(Rejected::NotLeader(forward.leader_id))
-                }
-                _ => Err(Rejected::NotLeader(None)),
-            };
+        let passed = timeout(MAX_SILENCE, pass_barrier(&raft, &pulse)).await;
         for waiter in waiters.drain(..) {
-            waiter.send(result).ok();
+            waiter.send(*passed.as_ref().unwrap_or(&Err(Rejected::NotLeader(None)))).ok();
         }
+    }
+}
+
+async fn pass_barrier(raft: &Raft, pulse: &Pulse) -> Result<Term, Rejected> {
+    if let Some(term) = pulse.confirm().await {
+        return Ok(Term(term));
+    }
+    if pulse.is_hushed() {
+        return Err(Rejected::NotLeader(None));
+    }
+    match raft.ensure_linearizable(ReadPolicy::ReadIndex).await {
+        Ok(read) => Ok(Term(read.committed_leader_id().term)),
+        Err(RaftError::APIError(LinearizableReadError::ForwardToLeader(forward))) => {
+            Err(Rejected::NotLeader(forward.leader_id))
+        }
+        Err(_) => Err(Rejected::NotLeader(None)),
     }
 }
 

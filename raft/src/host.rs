@@ -7,16 +7,20 @@ use futures_util::TryStreamExt;
 use openraft::{RaftLogReader, storage::RaftStateMachine};
 use parking_lot::Mutex;
 use terse_wire::{ClusterId, Credentials, Driver, Incoming, codec};
-use tokio::task::JoinSet;
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep},
+};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     Error, Group, GroupId, Machine, ReplicaId, Span, Storage, blocking,
-    format::{Envelope, Receipt, Tenure},
+    format::{Beat, Call, Echo, Echoes, Envelope, Receipt, Tenure},
     log::{self, Log},
     machine::Applier,
     network::{self, Network},
     peers::Peers,
-    snapshot,
+    pulse, snapshot,
     state::tenure_record,
 };
 
@@ -34,8 +38,19 @@ pub struct Limits {
 pub struct Host {
     storage: Storage,
     peers: Arc<Peers>,
-    groups: Mutex<HashMap<GroupId, Arc<Group>>>,
+    groups: Groups,
     log_size: u64,
+    _pulses: AbortOnDropHandle<()>,
+}
+
+type Groups = Arc<Mutex<HashMap<GroupId, Arc<Group>>>>;
+
+async fn keep_pulses(groups: Groups) {
+    loop {
+        sleep(pulse::PERIOD).await;
+        let now = Instant::now();
+        groups.lock().values().for_each(|group| group.pulse.keep(now));
+    }
 }
 
 impl Host {
@@ -48,7 +63,9 @@ impl Host {
     ) -> Result<Self, Error> {
         let peers = Arc::new(Peers::new(credentials, cluster, limits.snapshot_rate));
         let state = storage.state.clone();
-        let host = Self { storage, peers, groups: Mutex::default(), log_size: limits.log_size };
+        let groups = Groups::default();
+        let _pulses = AbortOnDropHandle::new(tokio::spawn(keep_pulses(groups.clone())));
+        let host = Self { storage, peers, groups, log_size: limits.log_size, _pulses };
         for group in blocking(move || state.ended_tenures()).await? {
             host.finish_removal(group).await?;
         }
@@ -156,17 +173,32 @@ impl Host {
         self.groups.lock().get(&group).filter(|group| group.replica() == replica).cloned()
     }
 
+    fn echo(&self, beats: Vec<Beat>) -> Vec<Echo> {
+        let now = Instant::now();
+        let echo = |beat: Beat| Some(self.replica(beat.group, beat.to)?.pulse.echo(beat, now));
+        beats.into_iter().map(|beat| echo(beat).unwrap_or(Echo::Stranger)).collect()
+    }
+
     /// Serves a connection on the Raft lane until it ends.
     pub async fn serve(&self, driver: Driver) {
         let mut calls = JoinSet::new();
         let handle = |incoming| {
             while calls.try_join_next().is_some() {}
             let Incoming::Call(body, responder) = incoming else { return };
-            let Ok(Envelope { group, to, vote, message }) = codec::decode(&body) else { return };
             let disk_full = self.storage.disk.is_full();
+            let Envelope { group, to, vote, message } = match codec::decode(&body) {
+                Ok(Call::Message(envelope)) => envelope,
+                Ok(Call::Beats(beats)) => {
+                    return responder.reply(&Echoes { echoes: self.echo(beats), disk_full });
+                }
+                Err(_) => return,
+            };
             let Some(group) = self.replica(group, to).filter(|_| calls.len() < MAX_CALLS) else {
                 return responder.reply(&Receipt { answer: None, disk_full });
             };
+            if let answer @ Some(_) = group.pulse.screen(&message) {
+                return responder.reply(&Receipt { answer, disk_full });
+            }
             calls.spawn(async move {
                 let answer = network::deliver(&group.raft, vote.into(), message).await;
                 responder.reply(&Receipt { answer, disk_full });

@@ -4,7 +4,8 @@
 //! the appends of every group. Their state shares the other, each group in its own spans of keys.
 //! A [`Host`] runs this node's replicas and carries their messages over one connection a peer. A
 //! [`Group`] is one replica: propose a command to it, or pass a read barrier. What a command
-//! means is up to the group's [`Machine`].
+//! means is up to the group's [`Machine`]. A group with nothing to do rests, on a `pulse` that all
+//! groups share.
 //!
 //! The log is synced and the state is not: after a crash the log is applied again. So a snapshot
 //! is no file, but a view of the state, streamed when a replica has fallen behind the purged log.
@@ -27,6 +28,7 @@ mod look;
 mod machine;
 mod network;
 mod peers;
+mod pulse;
 mod snapshot;
 mod state;
 mod storage;
@@ -40,6 +42,7 @@ pub use group::{Group, Rejected, Status, Term};
 pub use host::{Host, Limits};
 pub use look::{Look, View};
 pub use machine::{Committed, Machine, Reply};
+pub use pulse::PERIOD as PULSE;
 pub use state::{Resident, Seed, Seeker, Span, State};
 pub use storage::Storage;
 pub use types::{GroupId, ReplicaId};

@@ -18,7 +18,7 @@ use tokio::time::timeout;
 
 use crate::{
     GroupId, ReplicaId,
-    format::{self, Answer, Envelope, Message, Receipt},
+    format::{self, Answer, Call, Envelope, Message, Receipt},
     log::Log,
     peers::Peers,
     snapshot::{self, CatchUp, Contents, Source, TransferError},
@@ -66,7 +66,7 @@ impl Link {
         let envelope =
             Envelope { group: self.network.group, to: self.to, vote: vote.into(), message };
         let Receipt { answer, disk_full } =
-            peer.call(&envelope, PATIENCE).await.map_err(unreachable)?;
+            peer.call(&Call::Message(envelope), PATIENCE).await.map_err(unreachable)?;
         self.network.peers.set_disk_full(self.to.node, disk_full);
         answer.ok_or_else(|| unreachable("the replica is not running"))
     }

@@ -1,12 +1,21 @@
 //! The other nodes, and the connections to them that all groups share.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use parking_lot::Mutex;
 use terse_wire::{ClusterId, Credentials, Driver, Lane, Peer};
 use tokio::sync::{Semaphore, SemaphorePermit, watch};
 
-use crate::snapshot::{Throttle, TransferError};
+use crate::{
+    pulse::{Courier, Errand},
+    snapshot::{Throttle, TransferError},
+};
 
 /// Snapshots that a node sends at once.
 const MAX_SNAPSHOTS: usize = 2;
@@ -24,8 +33,9 @@ struct Contact {
     address: watch::Sender<String>,
     /// Dialled at the first message, since most nodes of a large cluster share no group.
     peer: Option<Arc<Peer>>,
+    courier: Option<Courier>,
     /// As of its last answer.
-    disk_full: bool,
+    disk_full: Arc<AtomicBool>,
 }
 
 impl Peers {
@@ -63,12 +73,20 @@ impl Peers {
         Some(peer.get_or_insert_with(dial).clone())
     }
 
+    pub fn send_beat(&self, errand: Errand) {
+        let Some(peer) = self.peer(errand.node()) else { return };
+        if let Some(Contact { courier, disk_full, .. }) = self.nodes.lock().get_mut(&errand.node())
+        {
+            courier.get_or_insert_with(|| Courier::start(peer, disk_full.clone())).take(errand);
+        }
+    }
+
     pub fn set_disk_full(&self, node: u32, full: bool) {
-        self.nodes.lock().entry(node).and_modify(|contact| contact.disk_full = full);
+        self.nodes.lock().entry(node).and_modify(|contact| contact.disk_full.store(full, Relaxed));
     }
 
     pub fn is_disk_full(&self, node: u32) -> bool {
-        self.nodes.lock().get(&node).is_some_and(|contact| contact.disk_full)
+        self.nodes.lock().get(&node).is_some_and(|contact| contact.disk_full.load(Relaxed))
     }
 
     /// A connection for one snapshot, and its turn. It does not wait for a turn, which would pin a

@@ -67,6 +67,10 @@ impl Log {
         self.tail.lock().last.map(Into::into)
     }
 
+    pub fn vote(&self) -> Option<format::Vote> {
+        self.tail.lock().vote.map(Into::into)
+    }
+
     /// Returns once the log has an entry after `index`, or has been appended to.
     pub async fn grows_past(&self, index: u64) {
         let grown = self.grown.notified();

@@ -24,7 +24,7 @@ fn formats_are_unchanged() {
     let entries = payloads.into_iter().map(|payload| Entry { id, payload }).collect();
     let checkpoint =
         Checkpoint { applied: Some(id), membership_id: None, membership, summary: "s".into() };
-    let envelope = |message| Envelope { group, to, vote, message };
+    let envelope = |message| Call::Message(Envelope { group, to, vote, message });
     let lines = [
         line("append", envelope(Message::Append { previous: Some(id), entries, committed: None })),
         line("vote", envelope(Message::Vote { last: Some(id), trial: true, transfer: false })),
@@ -48,6 +48,11 @@ fn formats_are_unchanged() {
             ],
         ),
         line("receipt", Receipt { answer: Some(Answer::Conflict), disk_full: true }),
+        line("beats", Call::Beats(vec![Beat { group, to, vote, last: id }])),
+        line(
+            "echoes",
+            Echoes { echoes: vec![Echo::Stranger, Echo::Follows, Echo::Rests], disk_full: true },
+        ),
         line("tenures", [(group, Tenure::Held(to)), (group, Tenure::Ended)]),
     ];
     let actual = lines.concat();

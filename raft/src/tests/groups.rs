@@ -2,13 +2,17 @@
 
 use std::time::Duration;
 
+use openraft::async_runtime::WatchReceiver;
 use tempfile::TempDir;
 use terse_wire::{ClusterId, Credentials, Lane, Secret};
 use tokio::{net::TcpListener, task::JoinSet, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::*;
-use crate::log::Log;
+use crate::{
+    format::{Beat, Echo},
+    log::Log,
+};
 
 const CLUSTER: ClusterId = ClusterId([1; 16]);
 const PREFIXES: [u8; 2] = *b"ab";
@@ -149,6 +153,48 @@ async fn only_a_leader_with_a_majority_passes_a_barrier() {
     nodes[2].host.stop().await;
     assert_eq!(heir.barrier().await, Err(Rejected::NotLeader(None)));
     until(async || heir.status().leader.is_none()).await;
+}
+
+/// Until only echoes show that the first group's `leader` leads.
+async fn rested(leader: &Group) {
+    until(async || {
+        let answered = leader.raft.metrics().borrow_watched().last_quorum_acked;
+        let ago = answered.map(|at| openraft::Instant::elapsed(&*at));
+        ago > Some(Duration::from_secs(1)) && leader.status().in_step.len() == 3
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_group_at_rest_reads_writes_and_replaces_its_leader() {
+    let (nodes, _, _folders) = cluster().await;
+    let leader = &nodes[0].groups[0];
+    make_leader(&nodes, leader).await;
+    rested(leader).await;
+    let term = leader.barrier().await.unwrap();
+    nodes[1].groups[0].campaign().await;
+    rested(leader).await;
+    let written = leader.propose::<Option<String>>(put("key", "value")).await;
+    assert_eq!(written, Ok((term, None)));
+
+    rested(leader).await;
+    nodes[0].host.stop().await;
+    write(&nodes[1..], 0, "key", "later").await;
+}
+
+#[tokio::test]
+async fn an_echo_vouches_only_for_the_leader_that_it_has_voted_for() {
+    let (nodes, _, _folders) = cluster().await;
+    let [old, new, third] = [0, 1, 2].map(|node| &nodes[node].groups[0]);
+    make_leader(&nodes, old).await;
+    rested(old).await;
+    let vote = old.raft.metrics().borrow_watched().vote.into();
+    let (group, to, last) =
+        (GroupId(PREFIXES[0].into()), third.replica(), old.last_entry().unwrap());
+    let echo = || third.pulse.echo(Beat { group, to, vote, last }, tokio::time::Instant::now());
+    assert_eq!(echo(), Echo::Rests);
+    make_leader(&nodes, new).await;
+    assert_eq!(echo(), Echo::Stranger);
 }
 
 #[tokio::test]
