@@ -4,19 +4,18 @@
 //! and without the key the codes show neither their order nor how many there are. The mapping is
 //! part of the stored format: routers invert it to tell that a code was never issued.
 
-mod numerals;
+mod ff1;
 
 use std::fmt;
 
-use aes::Aes256;
-use fpe::ff1::FF1;
 use serde::{Deserialize, Serialize};
 
-use self::numerals::{Numerals, RADIX};
+use self::ff1::{Ff1, RADIX};
 use crate::{Code, Length};
 
-/// FF1 already mixes the length into each round, and nothing else tells two codes apart.
-const TWEAK: &[u8] = &[];
+/// The digits in order of value. Part of the stored format.
+const ALPHABET: &[u8; RADIX as usize] =
+    b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
 
 /// The AES-256 key of a cluster's codes. It is made once and never changes.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,11 +34,11 @@ impl fmt::Debug for CipherKey {
 pub struct Id(pub u64);
 
 /// The bijection between the IDs and the codes of each length.
-pub struct Cipher(FF1<Aes256>);
+pub struct Cipher(Ff1);
 
 impl Cipher {
     pub fn new(key: &CipherKey) -> Cipher {
-        Cipher(FF1::new(&key.0, RADIX).expect("FF1 allows radix 62"))
+        Cipher(Ff1::new(&key.0))
     }
 
     /// The code of an ID.
@@ -49,16 +48,29 @@ impl Cipher {
     /// If `id` is not below the length's capacity: to wrap around would issue a code twice.
     pub fn code(&self, length: Length, id: Id) -> Code {
         assert!(id.0 < length.capacity(), "{id:?} is beyond the codes of length {length}");
-        let plain = Numerals::new(id.0, length);
-        self.0.encrypt(TWEAK, &plain).expect("FF1 allows every Length").to_code()
+        let (mut buffer, mut rest) = ([0; 16], self.0.encrypt(length, id.0));
+        let text = &mut buffer[..length.get().into()];
+        for byte in text.iter_mut().rev() {
+            *byte = ALPHABET[(rest % RADIX) as usize];
+            rest /= RADIX;
+        }
+        let text = str::from_utf8(text).expect("the alphabet is ASCII");
+        Code::parse(text).expect("no reserved name is 4 to 10 base-62 digits")
     }
 
     /// The ID whose code this is, or `None` for a code of a shape that is never generated.
     pub fn id(&self, code: &Code) -> Option<(Length, Id)> {
         let length = Length::new(code.as_str().len() as u64).ok()?;
-        let scrambled = Numerals::read(code.as_str(), length)?;
-        let plain = self.0.decrypt(TWEAK, &scrambled).expect("FF1 allows every Length");
-        Some((length, Id(plain.value())))
+        let scrambled = code.as_str().bytes().try_fold(0, |value, byte| {
+            let digit = match byte {
+                b'0'..=b'9' => byte - b'0',
+                b'A'..=b'Z' => byte - b'A' + 10,
+                b'a'..=b'z' => byte - b'a' + 36,
+                _ => return None,
+            };
+            Some(value * RADIX + u64::from(digit))
+        })?;
+        Some((length, Id(self.0.decrypt(length, scrambled))))
     }
 }
 
@@ -70,10 +82,10 @@ impl fmt::Debug for Cipher {
 
 #[cfg(test)]
 mod tests {
-    use fpe::ff1::FlexibleNumeralString;
+    use aes::Aes256;
+    use fpe::ff1::{FF1, FlexibleNumeralString};
     use proptest::prelude::*;
 
-    use super::numerals::ALPHABET;
     use super::*;
 
     fn cipher() -> Cipher {
@@ -132,11 +144,11 @@ mod tests {
         }
 
         #[test]
-        fn machine_integers_agree_with_big_numbers(key: [u8; 32], (length, id) in length_and_id()) {
+        fn it_is_the_standards_ff1(key: [u8; 32], (length, id) in length_and_id()) {
             let places = (0..length.get().into()).rev();
             let digits: Vec<u16> = places.map(|n| (id.0 / 62u64.pow(n) % 62) as u16).collect();
             let reference = FF1::<Aes256>::new(&key, 62).unwrap();
-            let digits = reference.encrypt(TWEAK, &FlexibleNumeralString::from(digits)).unwrap();
+            let digits = reference.encrypt(&[], &FlexibleNumeralString::from(digits)).unwrap();
             let expected: String =
                 Vec::from(digits).into_iter().map(|d| char::from(ALPHABET[d as usize])).collect();
 
