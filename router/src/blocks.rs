@@ -3,19 +3,22 @@
 //! For each length there is a block in use and, once a tenth of that is gone, a spare. So creates
 //! wait neither for a grant nor for an election in the meta group.
 
+mod hand;
+
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use terse_model::{Block, Id, Length, Moment, message::Request};
+use terse_model::{Block, Code, DomainId, Id, Key, Length, Moment, message::Request};
 use tokio::{
     sync::Notify,
     time::{sleep, timeout},
 };
 
+use self::hand::Hand;
 use crate::{
     clock,
-    cluster::{Cause, Nodes},
+    cluster::{Cause, Cluster, Nodes},
 };
 
 /// A block should last about this long. It is what a router's death can waste, and many times
@@ -28,6 +31,9 @@ const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 /// Several full batches.
 const MAX_UNUSED: usize = 16_384;
+
+/// Codes that are made ahead: hundreds for each range of a small cluster, in a millisecond or two.
+const HAND: u64 = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum NoId {
@@ -51,17 +57,36 @@ struct Stock {
     /// With the next ID to give out.
     current: Option<(Block, Id)>,
     spare: Option<Block>,
-    /// IDs that were taken, and never put in any write.
-    unused: Vec<Id>,
+    hand: Hand,
+    /// Codes that were taken, and never put in any write.
+    unused: Vec<Code>,
     /// Why the last request for a block brought none.
     trouble: Option<NoId>,
 }
 
 impl Stock {
-    fn take(&mut self) -> Option<Id> {
-        if let Some(id) = self.unused.pop() {
-            return Some(id);
+    /// The piles suit the domain that asked when they were filled. For any other they are as good as
+    /// random.
+    fn deal(&mut self, length: Length, domain: DomainId, cluster: &Cluster) -> Option<Code> {
+        let now = clock::now();
+        if let Some(code) = self.unused.pop().or_else(|| self.hand.go_on(now)) {
+            return Some(code);
         }
+        while self.hand.codes() <= self.ahead()
+            && let Some(id) = self.take()
+        {
+            let key = Key { domain, code: cluster.cipher.code(length, id) };
+            self.hand.add(cluster.ranges.with(key.position(), |range| range.first), key.code);
+        }
+        self.hand.begin(now)
+    }
+
+    /// Too little of a block to have its spare fetched.
+    fn ahead(&self) -> usize {
+        self.current.map_or(0, |(block, _)| HAND.min((block.end.0 - block.start.0) / 16) as usize)
+    }
+
+    fn take(&mut self) -> Option<Id> {
         if self.current.is_none_or(|(block, next)| next == block.end) {
             self.current = self.spare.take().map(|block| (block, block.start));
         }
@@ -91,18 +116,23 @@ fn next_size(length: Length, last: Option<(u64, Duration)>) -> u64 {
 }
 
 impl Blocks {
-    /// An ID that nobody else has had or will have.
-    pub async fn take(&self, length: Length, deadline: Moment) -> Result<Id, NoId> {
+    /// A code that nobody else has had or will have.
+    pub async fn take(
+        &self,
+        cluster: &Cluster,
+        (length, domain): (Length, DomainId),
+        deadline: Moment,
+    ) -> Result<Code, NoId> {
         let supply = &self.0[length.slot()];
         loop {
             let answered = supply.answered.notified();
             {
                 let mut stock = supply.stock.lock();
-                let id = stock.take();
+                let code = stock.deal(length, domain, cluster);
                 if stock.wants_spare() {
                     supply.wanted.notify_one();
                 }
-                if let Some(result) = id.map(Ok).or(stock.trouble.map(Err)) {
+                if let Some(result) = code.map(Ok).or(stock.trouble.map(Err)) {
                     return result;
                 }
             }
@@ -112,9 +142,9 @@ impl Blocks {
     }
 
     /// So that a request which finds its link made already does not use up a code.
-    pub fn put_back(&self, length: Length, id: Id) {
+    pub fn put_back(&self, length: Length, code: Code) {
         let unused = &mut self.0[length.slot()].stock.lock().unused;
-        unused.extend((unused.len() < MAX_UNUSED).then_some(id));
+        unused.extend((unused.len() < MAX_UNUSED).then_some(code));
     }
 
     pub fn has_ids(&self, length: Length) -> bool {

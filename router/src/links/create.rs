@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 use terse_model::{
-    DomainId, Id, Key, Length, NoteId, Origin, Promise, Record, RequestId, Version, Write,
+    DomainId, Key, Length, NoteId, Origin, Promise, Record, RequestId, Version, Write,
     api::{FieldError, MAX_PASSWORDS, NewLink},
     clicks::Life,
 };
@@ -79,14 +79,14 @@ impl Courier<'_> {
         let (mut failed, mut tombstone, mut adopted) = (Vec::new(), None, None::<Promise>);
         loop {
             self.check_time()?;
-            let (offer, id) = match &adopted {
+            let (offer, length) = match &adopted {
                 Some(promise) => (promise.clone(), None),
                 None => self.offer(draft.domain, &draft.naming, tombstone).await?,
             };
             // Boxed, so that the future of each plain link of a batch stays small.
             let (promise, made) = match (draft.reuse, key) {
                 (None, None) => (offer.clone(), None),
-                _ => Box::pin(self.agree(draft, key, (&offer, id), &failed)).await?,
+                _ => Box::pin(self.agree(draft, key, (&offer, length), &failed)).await?,
             };
             let (is_new, link) =
                 (promise == offer && adopted.is_none(), || draft.made_at(promise.made_at));
@@ -135,24 +135,26 @@ impl Courier<'_> {
         }
     }
 
-    /// A promise of this router's own, with the ID that it took.
+    /// A promise of this router's own, with the length of the code that it took, if it took one.
     pub async fn offer(
         &self,
         domain: DomainId,
         naming: &Naming,
         tombstone: Option<Version>,
-    ) -> Result<(Promise, Option<(Length, Id)>), LinkError> {
+    ) -> Result<(Promise, Option<Length>), LinkError> {
         let cluster = self.session.cluster();
-        let (code, origin, id) = match *naming {
+        let (code, origin, length) = match *naming {
             Naming::Alias(ref code) => (code.clone(), Origin::Alias, None),
-            Naming::Generated(length) => match cluster.blocks.take(length, self.deadline).await {
-                Ok(id) => (cluster.cipher.code(length, id), Origin::Generated, Some((length, id))),
-                Err(NoId::UsedUp) => return Err(LinkError::LengthUsedUp(length)),
-                Err(NoId::Unavailable(cause)) => return Err(cause.into()),
-            },
+            Naming::Generated(length) => {
+                match cluster.blocks.take(cluster, (length, domain), self.deadline).await {
+                    Ok(code) => (code, Origin::Generated, Some(length)),
+                    Err(NoId::UsedUp) => return Err(LinkError::LengthUsedUp(length)),
+                    Err(NoId::Unavailable(cause)) => return Err(cause.into()),
+                }
+            }
         };
         let (key, request) = (Key { domain, code }, self.session.next_request());
-        Ok((Promise { key, origin, request, made_at: clock::wall(), tombstone }, id))
+        Ok((Promise { key, origin, request, made_at: clock::wall(), tombstone }, length))
     }
 
     /// The promise that the draft's claims stand for, with its record if that has been seen. The
@@ -161,7 +163,7 @@ impl Courier<'_> {
         &self,
         draft: &Draft,
         key: Option<NoteId>,
-        (offer, id): (&Promise, Option<(Length, Id)>),
+        (offer, length): (&Promise, Option<Length>),
         failed: &[RequestId],
     ) -> Result<(Promise, Option<Record>), LinkError> {
         let (reused, made) = match draft.reuse {
@@ -174,8 +176,8 @@ impl Courier<'_> {
         };
         let promise = promise.ok_or(LinkError::KeyReused)?;
         let is_claimed = promise == *offer || (draft.reuse.is_some() && reused == *offer);
-        if let Some((length, id)) = id.filter(|_| !is_claimed) {
-            self.session.cluster().blocks.put_back(length, id);
+        if let Some(length) = length.filter(|_| !is_claimed) {
+            self.session.cluster().blocks.put_back(length, offer.key.code.clone());
         }
         let made = made.filter(|_| promise == reused);
         Ok((promise, made))

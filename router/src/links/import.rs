@@ -152,12 +152,12 @@ impl Import<'_> {
                     None => return created(None),
                 }
             } else {
-                let (offer, id) =
+                let (offer, _) =
                     courier.offer(arrival.domain, &Naming::Generated(length), None).await?;
                 let promise = courier.claim_row(claim, &offer, &failed).await?;
                 let is_own = promise == offer;
-                if let Some((length, id)) = id.filter(|_| !is_own) {
-                    courier.session.cluster().blocks.put_back(length, id);
+                if !is_own {
+                    courier.session.cluster().blocks.put_back(length, offer.key.code);
                 }
                 (promise, is_own)
             };
