@@ -32,7 +32,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Answer, Site, handshake};
+use super::{Answer, Site, cork::Corked, handshake};
 use crate::{Tls, ports::Port, stats::Shed, worker::Worker};
 
 /// A request's line and headers. Cookies of other sites on a parent domain can be this large.
@@ -208,7 +208,7 @@ async fn run_with_tls(
 
 async fn run(
     site: Arc<Site>,
-    socket: impl AsyncRead + AsyncWrite + Unpin + 'static,
+    socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     peer: IpAddr,
     activity: Arc<Activity>,
     finishing: oneshot::Receiver<()>,
@@ -228,12 +228,17 @@ async fn run(
     let mut builder = Builder::new(TokioExecutor::new());
     builder.http1().max_buf_size(MAX_HEAD_BYTES).header_read_timeout(None).writev(false);
     builder.http2().max_header_list_size(MAX_HEAD_BYTES as u32).max_concurrent_streams(MAX_STREAMS);
-    let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
-    // An error here is the client's, and hyper has told it so where it could.
-    tokio::select! {
-        biased;
-        _ = &mut connection => return,
-        _ = finishing => connection.as_mut().graceful_shutdown(),
-    }
-    connection.await.ok();
+    let socket = Corked::new(socket);
+    let io = TokioIo::new(socket.share());
+    let serve = pin!(async {
+        let mut connection = pin!(builder.serve_connection(io, service));
+        // An error here is the client's, and hyper has told it so where it could.
+        tokio::select! {
+            biased;
+            _ = &mut connection => return,
+            _ = finishing => connection.as_mut().graceful_shutdown(),
+        }
+        connection.await.ok();
+    });
+    socket.run(serve).await;
 }

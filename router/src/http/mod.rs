@@ -5,6 +5,7 @@ mod api;
 mod body;
 mod connections;
 mod console;
+mod cork;
 mod handshake;
 mod meter;
 mod pages;
