@@ -149,7 +149,7 @@ impl Blocks {
 
     pub fn has_ids(&self, length: Length) -> bool {
         let stock = self.0[length.slot()].stock.lock();
-        stock.current.is_some() || stock.spare.is_some()
+        stock.current.is_some() || stock.spare.is_some() || stock.hand.codes() > 0
     }
 
     /// Runs for as long as the router does. Only the default length is fetched before it is used.

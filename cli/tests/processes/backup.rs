@@ -15,7 +15,7 @@ use terse_client::{Client, Link, NewLink};
 use terse_rig::{Cluster, Launch, Server, Spec, until};
 
 use crate::bed::{
-    Bed, client_of, create_all, create_links, each, new_url, redirects, spec, visit_all,
+    Bed, SPREAD, client_of, create_all, create_links, each, new_url, redirects, spec, visit_all,
 };
 use crate::load::Load;
 
@@ -144,7 +144,7 @@ async fn a_backup_under_load_holds_all_before_it_and_no_later_code_is_issued_aga
 
 #[tokio::test]
 async fn both_commands_finish_what_a_killed_run_began() {
-    let bed = Bed::start(one_node()).await;
+    let bed = Bed::start(one_node().with_router_flags(SPREAD)).await;
     let folder = bed.yard.folder().join("backup");
     let links = create_links(&bed.client(0), 500).await;
     kill_after_a_part(&bed, backup(&bed, &folder), &folder.join("data"), ".json").await;

@@ -108,6 +108,10 @@ pub fn new_url() -> String {
     format!("https://example.com/{}", Alphanumeric.sample_string(&mut rand::rng(), 80))
 }
 
+/// Router flags under which even a few hundred links spread over the whole ring. From a large block,
+/// the codes of one moment go to one range.
+pub const SPREAD: &[&str] = &["--max-id-block", "256"];
+
 /// Creates links with generated codes.
 pub async fn create_links(client: &Client, count: usize) -> Vec<Link> {
     let requests: Vec<_> = (0..count).map(|_| NewLink::new(new_url())).collect();

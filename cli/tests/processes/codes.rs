@@ -39,7 +39,8 @@ async fn catalog(bed: &Bed) -> Catalog {
 
 #[tokio::test]
 async fn generated_codes_step_over_aliases() {
-    let bed = Bed::start(one_node()).await;
+    // From blocks as small as these, codes are dealt in the order of their IDs.
+    let bed = Bed::start(one_node().with_router_flags(&["--max-id-block", "8"])).await;
     let (client, cipher) = (bed.client(0), Cipher::new(&catalog(&bed).await.ledger.cipher_key));
     let code = |id| cipher.code(Length::DEFAULT, Id(id)).to_string();
     let aliases = create_all(&client, &[0, 1, 2].map(|id| aliased(&code(id)))).await;

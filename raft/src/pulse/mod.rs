@@ -141,10 +141,13 @@ impl Pulse {
     }
 
     /// openraft does not see echoes, so after a rest it refuses to write until it has had a heartbeat
-    /// answered.
+    /// answered. A leader that cannot get that far must not keep its followers content.
     pub async fn rouse(&self) {
-        if self.lead().is_some_and(|lead| self.rest.lock().has_rested(&lead, Instant::now())) {
-            timeout(LOYALTY, self.raft.ensure_linearizable(ReadPolicy::ReadIndex)).await.ok();
+        let has_rested = |lead: &Lead| self.rest.lock().has_rested(lead, Instant::now());
+        let Some(lead) = self.lead().filter(has_rested) else { return };
+        let heartbeat = self.raft.ensure_linearizable(ReadPolicy::ReadIndex);
+        if !matches!(timeout(LOYALTY, heartbeat).await, Ok(Ok(_))) {
+            self.rest.lock().fail_to_rouse(lead.vote, Instant::now());
         }
     }
 

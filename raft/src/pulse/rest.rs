@@ -51,6 +51,8 @@ struct Reign {
     began: Instant,
     has_abdicated: bool,
     is_hushed: bool,
+    /// openraft was roused for a write, and has had no majority's answer since.
+    is_stuck: bool,
     /// The entry at which the log has stood, and since when.
     still: Option<(LogId, Instant)>,
     /// When each follower's last echoed beat was sent, and at which entry it rests, if it does.
@@ -65,6 +67,7 @@ impl Rest {
             began: now,
             has_abdicated: false,
             is_hushed: false,
+            is_stuck: false,
             still: None,
             echoes: BTreeMap::new(),
         })
@@ -105,7 +108,10 @@ impl Rest {
         lead: &'a Lead,
         now: Instant,
     ) -> Option<(&'a [ReplicaId], LogId)> {
-        let may = self.silence(lead, now) < LOYALTY && !self.reign(lead.vote, now).has_abdicated;
+        let is_answered = self.silence(lead, now) < LOYALTY;
+        let reign = self.reign(lead.vote, now);
+        reign.is_stuck &= lead.answered.is_none_or(|ago| ago >= LOYALTY);
+        let may = is_answered && !reign.has_abdicated && !reign.is_stuck;
         lead.followers.as_deref().zip(lead.settled).filter(|_| may)
     }
 
@@ -145,6 +151,10 @@ impl Rest {
 
     pub(super) fn abdicate(&mut self, vote: Vote, now: Instant) {
         self.reign(vote, now).has_abdicated = true;
+    }
+
+    pub(super) fn fail_to_rouse(&mut self, vote: Vote, now: Instant) {
+        self.reign(vote, now).is_stuck = true;
     }
 
     pub(super) fn is_hushed(&self) -> bool {
@@ -253,6 +263,14 @@ mod tests {
         let mut script = Script::rested();
         script.rest.abdicate(VOTE, script.now);
         assert_eq!(script.run(8, 2), "aaaaaaaa");
+    }
+
+    #[test]
+    fn a_leader_that_cannot_be_roused_sends_no_beats_until_its_heartbeats_are_answered() {
+        let mut script = Script::rested();
+        script.rest.fail_to_rouse(VOTE, script.now);
+        assert_eq!(script.run(1, 0), "a");
+        assert_eq!(script.run(3, 2), "abr");
     }
 
     #[test]
