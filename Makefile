@@ -5,9 +5,10 @@
 # scripts/setup installs Rust, etcd and SeaweedFS without touching the shell's profile.
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/terse
 CARGO := PATH="$(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(CACHE)/etcd/bin:$(CACHE)/seaweedfs/bin:$$PATH" cargo
+BROWSER := PYTHONDONTWRITEBYTECODE=1 $(CACHE)/browser/bin
 
-.PHONY: build run test test-long lint bench faults soak reshape planted setup
-.PHONY: api-check clickhouse-check dist dist-check deploy-lint deploy-check
+.PHONY: build run test test-long lint bench faults soak reshape simulate planted setup
+.PHONY: console-check screenshots api-check clickhouse-check dist dist-check deploy-lint deploy-check
 .NOTPARALLEL:
 
 build: setup
@@ -36,6 +37,19 @@ faults: setup
 	target/debug/terse-jepsen scenarios all-disks-nearly-full
 	target/debug/terse-jepsen reshape --acts lose-zone --nodes 4 --strikes 1
 
+# The console, in Chromium. ARGS are flags of pytest.
+console-check: setup
+	@scripts/setup browser
+	$(CARGO) build --workspace --locked
+	cd browser && $(BROWSER)/ruff check && $(BROWSER)/ruff format --check && $(BROWSER)/mypy
+	cd browser && $(BROWSER)/pytest $(ARGS)
+
+# ARGS are a folder for them, and perhaps a file of URLs to show.
+screenshots: setup
+	@scripts/setup browser
+	$(CARGO) build --workspace --locked
+	$(BROWSER)/python browser/screenshots.py $(ARGS)
+
 # ARGS are the seconds of fuzzing, and then flags of schemathesis.
 api-check: setup
 	@scripts/setup api-tools
@@ -57,6 +71,10 @@ soak: build
 
 reshape: build
 	target/release/terse-jepsen reshape $(or $(ARGS),--seeds 0..30 --jobs 3)
+
+# Ten years of placement, on no real node.
+simulate: setup
+	$(CARGO) test --workspace --locked --lib placement::decade -- --ignored --nocapture
 
 # The copy keeps the planted bugs apart from the program that the next build makes.
 planted: build

@@ -1,6 +1,7 @@
 //! Answers routers.
 
 mod clicks;
+mod rounds;
 mod status;
 
 use std::{
@@ -28,6 +29,8 @@ use tokio::{
     time::timeout,
 };
 
+#[cfg(test)]
+pub(crate) use self::rounds::RENEWAL_ROUND;
 use crate::{
     admin::Page,
     member::Member,
@@ -62,6 +65,7 @@ pub(crate) struct Service {
     scanners: Semaphore,
     listers: Semaphore,
     lists: Semaphore,
+    rounds: rounds::Rounds,
     status: status::LastStatus,
     failures: mpsc::Sender<Error>,
 }
@@ -77,6 +81,7 @@ impl Service {
             scanners: Semaphore::new(MAX_SCANNERS),
             listers: Semaphore::new(MAX_LISTERS),
             lists: Semaphore::new(MAX_LISTS),
+            rounds: Default::default(),
             status: Default::default(),
             failures,
         }
@@ -131,6 +136,7 @@ impl Service {
                 responder.reply(&async { self.member.range(range)?.write(ops).await }.await);
             }
             Request::Renew { router, positions } => {
+                self.rounds.join().await;
                 let renew = |(group, position)| self.renew(router, group, position, connection);
                 responder.reply(&join_all(positions.into_iter().map(renew)).await);
             }

@@ -37,5 +37,8 @@ pub const LEASE: Duration = Duration::from_secs(2);
 /// Ten percent longer, which is how far the rates of two clocks may differ.
 pub const LEASE_AT_LEADER: Duration = Duration::from_millis(2200);
 
+/// What is left of a lease at its renewal outlasts an election.
+pub const RENEW_EVERY: Duration = Duration::from_millis(400);
+
 #[cfg(test)]
 mod tests;

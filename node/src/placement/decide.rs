@@ -204,9 +204,13 @@ impl<'a> Round<'a> {
                 (helps && crowding(to) <= crowding(from)).then_some((range, from, to))
             };
             // Only the best move will do. A lesser one now might have to be undone.
-            let best = offers.into_iter().filter_map(taken).min_by_key(|(_, from, to)| {
-                (Reverse(projection.load(*from)), projection.load(*to), projection.is_busy(*to))
-            });
+            let best_of = |offers: &[_]| {
+                let moves = offers.iter().copied().filter_map(taken);
+                moves.min_by_key(|(.., to)| (projection.load(*to), projection.is_busy(*to)))
+            };
+            let best = offers
+                .chunk_by(|a, b| projection.load(a.1) == projection.load(b.1))
+                .find_map(best_of);
             match best {
                 Some((range, from, to)) if !projection.is_busy(to) => {
                     self.begin(range, (Some(from), Some(to)));

@@ -22,6 +22,8 @@ pub(crate) use placer::run_when_leading;
 pub(crate) use survey::Survey;
 
 #[cfg(test)]
+mod decade;
+#[cfg(test)]
 mod simulation;
 #[cfg(test)]
 mod tests;

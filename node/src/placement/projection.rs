@@ -86,9 +86,13 @@ impl<'a> Projection<'a> {
 
     /// How many of the group's replicas, apart from that on `without`, stay in the zone of `node`.
     pub fn neighbours(&self, group: &Range, without: Option<NodeId>, node: NodeId) -> usize {
-        let zone = |node| self.nodes.get(&node).map(|node| node.zone);
-        let others = group.nodes().filter(|other| Some(*other) != without && self.stays(*other));
-        others.filter(|other| zone(*other) == zone(node)).count()
+        let zone = self.nodes.get(&node).map(|node| node.zone);
+        self.zones(group, without).filter(|other| Some(*other) == zone).count()
+    }
+
+    fn zones(&self, group: &Range, without: Option<NodeId>) -> impl Iterator<Item = &'a str> {
+        let others = group.nodes().filter(move |other| Some(*other) != without);
+        others.filter_map(|other| self.nodes.get(&other)).filter(|it| it.stays).map(|it| it.zone)
     }
 
     /// The best node for a new replica that takes the place of `from`: in the zone that has the
@@ -98,7 +102,10 @@ impl<'a> Projection<'a> {
         let fits = |(id, node): &(&NodeId, &Holding)| {
             node.room.is_some_and(|room| room >= bytes) && group.seat(**id).is_none()
         };
-        let candidates = self.nodes.iter().filter(fits).map(|(id, _)| *id);
-        candidates.min_by_key(|node| (self.neighbours(group, from, *node), self.load(*node)))
+        let zones = Vec::from_iter(self.zones(group, from));
+        let crowding = |node: &Holding| zones.iter().filter(|zone| **zone == node.zone).count();
+        let best =
+            self.nodes.iter().filter(fits).min_by_key(|(_, node)| (crowding(node), node.load));
+        best.map(|(id, _)| *id)
     }
 }

@@ -74,7 +74,7 @@ impl World {
         self.groups.values().all(|group| group.members.has_majority(stays))
     }
 
-    fn survey(&mut self) -> Survey {
+    pub fn survey(&mut self) -> Survey {
         let is_up = |node: NodeId| !self.down.contains(&node);
         let report = |node| {
             let free = self.free_bytes.get(&node).copied().unwrap_or(u64::MAX);

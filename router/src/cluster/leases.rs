@@ -9,7 +9,7 @@ use bytes::Bytes;
 use futures_util::future::join_all;
 use terse_model::{
     GroupId, Index, Moment, NodeId,
-    lease::LEASE,
+    lease::{LEASE, RENEW_EVERY},
     message::{Ack, Push, Refusal, Renewal, Request},
 };
 use terse_wire::{Connection, codec};
@@ -17,9 +17,6 @@ use tokio::time::{sleep, timeout};
 
 use super::{Cluster, Group, KnownNode, Nodes};
 use crate::clock;
-
-/// What is left of a lease at its renewal outlasts an election.
-const RENEW_EVERY: Duration = Duration::from_millis(400);
 
 /// A little longer than a node waits for a barrier.
 const PATIENCE: Duration = Duration::from_millis(700);
@@ -127,11 +124,13 @@ pub(crate) async fn give_up_leases(nodes: &Nodes) {
     let cluster = &*nodes.cluster;
     let farewell = async |node| {
         let connection = nodes.peer(node)?.connection()?;
+        let nothing = Request::Renew { router: cluster.router, positions: Vec::new() };
+        // A renewal that still waits for its round would record a lease after the notes.
+        connection.call::<Vec<Reply>>(&nothing, PATIENCE).await.ok();
         for group in cluster.groups().iter().filter(|g| g.replicas_from_leader().contains(&node)) {
             cluster.acknowledge(&connection, group.id, Index(u64::MAX));
         }
         // Its reply shows that the notes before it have arrived.
-        let nothing = Request::Renew { router: cluster.router, positions: Vec::new() };
         connection.call::<Vec<Reply>>(&nothing, PATIENCE).await
     };
     join_all(cluster.nodes.all().into_iter().map(|node| farewell(node.id))).await;

@@ -1,0 +1,48 @@
+//! Has routers' renewals share barriers.
+//!
+//! A barrier for all of a node's groups costs a call to each of its peers, so with a barrier for each
+//! renewal the calls would grow as routers times nodes.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep_until};
+
+/// A renewal waits this long at the most, out of its lease. The first after a pause does not wait.
+pub(crate) const RENEWAL_ROUND: Duration = Duration::from_millis(40);
+
+/// When the latest round began, or will.
+#[derive(Default)]
+pub(super) struct Rounds(Mutex<Option<Instant>>);
+
+impl Rounds {
+    fn next(&self, now: Instant) -> Instant {
+        let mut latest = self.0.lock();
+        let next = match *latest {
+            Some(coming) if coming > now => coming,
+            Some(past) => now.max(past + RENEWAL_ROUND),
+            None => now,
+        };
+        *latest.insert(next)
+    }
+
+    pub async fn join(&self) {
+        let now = Instant::now();
+        let next = self.next(now);
+        if next > now {
+            sleep_until(next).await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn renewals_that_come_close_together_go_together() {
+        let (rounds, start) = (Rounds::default(), Instant::now());
+        let next = |ms| (rounds.next(start + Duration::from_millis(ms)) - start).as_millis();
+        assert_eq!([0, 1, 39, 41, 70, 500].map(next), [0, 40, 40, 80, 80, 500]);
+    }
+}
