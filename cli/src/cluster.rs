@@ -33,6 +33,10 @@ pub enum Command {
     Recover(recover::RecoverArgs),
     /// Compare the replicas of each range; this reads all their data
     Verify(Args),
+    /// Rewrite a node's files now, without what was deleted or replaced
+    Compact(change::CompactArgs),
+    /// Move the counter of a code length ahead, for good
+    Advance(change::AdvanceArgs),
 }
 
 pub async fn run(command: Command, output: Output) -> Result<()> {
@@ -46,6 +50,8 @@ pub async fn run(command: Command, output: Output) -> Result<()> {
         Command::AdminKey(args) => change::admin_key(args, output).await,
         Command::Recover(args) => recover::run(args, output).await,
         Command::Verify(args) => verify::run(args, output).await,
+        Command::Compact(args) => change::compact(args, output).await,
+        Command::Advance(args) => change::advance(args, output).await,
     }
 }
 

@@ -144,6 +144,8 @@ fn platform(key: &Key, record: &Record) -> Vec<String> {
         line("platform-requests", requests),
         line("platform-changes", changes),
         line("gathered", gathered),
+        line("compact", Call::Compact),
+        line("advance", Edit::Advance { length: Length::DEFAULT, next: terse_model::Id(300) }),
         line("rule-calls", [Call::Rules(after), Call::SetRules(vec![rule.clone().into()])]),
         line("set-rules", meta::Command::SetRules(vec![rule.clone().into()])),
         line(

@@ -9,8 +9,8 @@ use std::{
 };
 
 use rocksdb::{
-    BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompressionType, DBRecoveryMode, LogLevel,
-    Options, ReadOptions, WriteBufferManager,
+    BlockBasedIndexType, BlockBasedOptions, BottommostLevelCompaction, Cache, CompactOptions, DB,
+    DBCompressionType, DBRecoveryMode, LogLevel, Options, ReadOptions, WriteBufferManager,
 };
 use serde::de::DeserializeOwned;
 use terse_wire::codec;
@@ -42,12 +42,13 @@ impl Storage {
         Ok(())
     }
 
-    /// Blocks, indexes, filters and write buffers of both databases together keep to `memory`.
+    /// Blocks, indexes, filters and write buffers of both databases together keep to two thirds of
+    /// `memory`. The rest is for calls under way, compactions, and what the allocator holds back.
     pub fn open(folder: &Path, memory: u64) -> Result<Self, Error> {
         let memory = usize::try_from(memory).unwrap_or(usize::MAX);
-        let cache = Cache::new_lru_cache(memory);
+        let cache = Cache::new_lru_cache(memory / 3 * 2);
         let buffers = WriteBufferManager::new_write_buffer_manager_with_cache(
-            memory / 2,
+            memory / 3,
             false,
             cache.clone(),
         );
@@ -73,7 +74,8 @@ impl Storage {
         state.set_memtable_prefix_bloom_ratio(0.02);
         state.set_memtable_whole_key_filtering(true);
         // A list must step over each deleted entry of its index until compaction has dropped it.
-        state.add_compact_on_deletion_collector_factory(32_768, 16_384, 0.0);
+        // A lower share would take in the inbox of clicks, half of whose keys are deletions in any flush.
+        state.add_compact_on_deletion_collector_factory(32_768, 30_720, 0.0);
 
         let disk = Arc::new(Disk::new(folder.to_owned()));
         disk.measure();
@@ -94,6 +96,16 @@ impl Storage {
     pub fn flush(&self) -> Result<(), Error> {
         self.disk.until_there_is_space(|| self.log.db.flush())?;
         self.disk.until_there_is_space(|| self.state.db().flush())
+    }
+
+    /// Rewrites all of the state's files, without what has been replaced or deleted.
+    pub fn compact(&self) -> Result<(), Error> {
+        self.flush()?;
+        let mut options = CompactOptions::default();
+        options.set_exclusive_manual_compaction(false);
+        options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
+        self.state.db().compact_range_opt(None::<&[u8]>, None::<&[u8]>, &options);
+        Ok(())
     }
 
     /// Call it often: when the disk is nearly full, proposals are refused from then on.

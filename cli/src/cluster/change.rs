@@ -1,11 +1,13 @@
-//! `terse cluster pause`, `resume`, `set` and `admin-key`.
+//! `terse cluster pause`, `resume`, `set`, `admin-key`, `compact` and `advance`.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::json;
+use terse_model::{Id, Length};
 
 use super::Args;
 use crate::admin_key::AdminKey;
-use crate::output::Output;
+use crate::output::{Output, tell};
+use crate::settings::size;
 
 #[derive(clap::Args)]
 pub struct SetArgs {
@@ -38,4 +40,58 @@ pub async fn admin_key(args: Args, output: Output) -> Result<()> {
     args.connect().await?.add_admin_key(key.hash()).await?;
     let key = key.as_str();
     output.result(&json!({"admin_key": key}), format!("Admin key, shown only now: {key}"))
+}
+
+#[derive(clap::Args)]
+pub struct CompactArgs {
+    /// Its address or ID
+    node: String,
+
+    #[command(flatten)]
+    cluster: Args,
+}
+
+pub async fn compact(CompactArgs { node, cluster }: CompactArgs, output: Output) -> Result<()> {
+    let operator = cluster.connect().await?;
+    let node = operator.node(&node).await?;
+    tell(format!(
+        "Compacting {}. It goes on serving, and finishes even if this is interrupted.",
+        node.address
+    ));
+    let [before, after] = operator.compact(node.id).await?;
+    let text =
+        format!("Its state took {}, and now takes {}.", size::show(before), size::show(after));
+    output.result(&json!({"bytes_before": before, "bytes": after}), text)
+}
+
+#[derive(clap::Args)]
+pub struct AdvanceArgs {
+    /// No ID below this is granted from now on
+    #[arg(long, value_name = "ID")]
+    to: u64,
+
+    /// Of the codes
+    #[arg(long, value_name = "N", default_value_t = Length::DEFAULT, value_parser = parse_length)]
+    length: Length,
+
+    #[command(flatten)]
+    cluster: Args,
+}
+
+pub async fn advance(
+    AdvanceArgs { to, length, cluster }: AdvanceArgs,
+    output: Output,
+) -> Result<()> {
+    let capacity = length.capacity();
+    ensure!(to < capacity, "--to would use up length {length}, which has {capacity} codes");
+    let Id(next) = cluster.connect().await?.advance(length, Id(to)).await?;
+    let text = format!(
+        "The next block of length {length} begins at {next}, of {capacity}. Routers use up the blocks \
+         that they hold, unless they are restarted."
+    );
+    output.result(&json!({"length": length.get(), "next": next}), text)
+}
+
+fn parse_length(text: &str) -> Result<Length> {
+    Ok(Length::new(text.parse()?)?)
 }

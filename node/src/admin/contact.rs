@@ -27,6 +27,9 @@ use crate::{
 /// For one call. A node that is dead or cut off is noticed far sooner.
 pub(super) const CALL_PATIENCE: Duration = Duration::from_secs(60);
 
+/// Enough to rewrite the largest disk.
+const COMPACTION_PATIENCE: Duration = Duration::from_secs(7 * 24 * 3600);
+
 /// For a group to have a leader that answers: several elections.
 pub(super) const LEADER_PATIENCE: Duration = Duration::from_secs(15);
 
@@ -119,18 +122,23 @@ impl Contact {
         node: NodeId,
         call: Call,
     ) -> Result<Result<A, Refusal>, AskError> {
+        let patience =
+            if matches!(call, Call::Compact) { COMPACTION_PATIENCE } else { CALL_PATIENCE };
         let (address, request) = (self.address(node), Request::Member(call));
-        ask(&self.credentials, &address, Some(self.cluster), Lane::Admin, &request, CALL_PATIENCE)
-            .await
+        ask(&self.credentials, &address, Some(self.cluster), Lane::Admin, &request, patience).await
     }
 
     /// As [`Self::call`], for a caller that cannot go on without this node.
-    pub async fn tell(&self, node: NodeId, call: Call) -> Result<(), Error> {
+    pub async fn consult<A: DeserializeOwned>(&self, node: NodeId, call: Call) -> Result<A, Error> {
         let address = self.address(node);
         match self.call(node, call).await {
             Ok(answer) => answer.map_err(|refusal| Error::Declined { address, refusal }),
             Err(cause) => Err(Error::Unreachable { address, cause }),
         }
+    }
+
+    pub async fn tell(&self, node: NodeId, call: Call) -> Result<(), Error> {
+        self.consult(node, call).await
     }
 
     /// Tries each replica of a group once, the leader first if one names it.

@@ -1,10 +1,10 @@
 //! The commands that change a running cluster.
 
-use terse_model::{Amendment, KeyHash, Node, NodeId, RequestId, Standing};
+use terse_model::{Amendment, Id, KeyHash, Length, Node, NodeId, RequestId, Standing};
 use terse_wire::{Credentials, Secret};
 
-use super::{Contact, EditError, Error};
-use crate::{janitor::wall_clock, meta::Edit, placement::Survey};
+use super::{Contact, EditError, Error, protocol::Call};
+use crate::{janitor::wall_clock, meta::Edit, placement::Survey, report::Report};
 
 pub struct Operator(pub(super) Contact);
 
@@ -65,6 +65,23 @@ impl Operator {
 
     pub async fn set_replicas(&self, replicas: u8) -> Result<(), Error> {
         self.0.edit(vec![Edit::Replicas(replicas)]).await
+    }
+
+    /// Returns the length's next ID, which is higher than `next` if its counter was.
+    pub async fn advance(&self, length: Length, next: Id) -> Result<Id, Error> {
+        self.0.edit(vec![Edit::Advance { length, next }]).await?;
+        Ok(self.0.catalog().ledger.counters.next(length))
+    }
+
+    /// Returns what the node's state took on disk before, and what it takes now.
+    pub async fn compact(&self, node: NodeId) -> Result<[u64; 2], Error> {
+        let stored = async || {
+            let report = self.0.consult::<Report>(node, Call::Report { polled: false }).await;
+            report.map(|report| report.stored_bytes)
+        };
+        let before = stored().await?;
+        self.0.tell(node, Call::Compact).await?;
+        Ok([before, stored().await?])
     }
 
     /// Every router takes the key by the time this returns.

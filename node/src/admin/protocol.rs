@@ -63,6 +63,8 @@ pub(crate) enum Call {
     Rules(Option<Pattern>),
     /// For the meta group's leader. Reply: `Result<RuleCounts, TooManyRules>`.
     SetRules(Vec<RuleChange>),
+    /// Its reply may take hours.
+    Compact,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

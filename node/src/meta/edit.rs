@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use terse_model::{
-    AmendError, Amendment, Catalog, Directory, Epoch, GroupId, Node, NodeId, Phase, Range,
-    RangeMap, RequestId, Seat, Standing, Step, StoreId, lease::Change,
+    AmendError, Amendment, Catalog, Directory, Epoch, GroupId, Id, Length, Node, NodeId, Phase,
+    Range, RangeMap, RequestId, Seat, Standing, Step, StoreId, lease::Change,
 };
 
 /// With this many ranges for each, no node leads a fifth more than the mean.
@@ -70,6 +70,11 @@ pub(crate) enum Edit {
         meta: Range,
         ranges: RangeMap,
         vanished: Vec<GroupId>,
+    },
+    /// No ID below `next` is granted from now on.
+    Advance {
+        length: Length,
+        next: Id,
     },
 }
 
@@ -197,6 +202,10 @@ impl Edit {
                 Arc::make_mut(&mut ledger.registry).skip_ids();
             }
             Self::Redraw { meta, ranges, vanished } => redraw(directory, meta, ranges, &vanished),
+            Self::Advance { length, next } => {
+                ledger.counters.advance(length, next.min(Id(length.capacity())));
+                changes.push(Change::Granted { length, next: ledger.counters.next(length) });
+            }
         }
         Ok(())
     }
