@@ -69,6 +69,8 @@ pub enum Command {
     Clicks(Clicks),
     /// Run Terse side by side with nginx, Redis and etcd
     Compare(CompareArgs),
+    /// Fill a local cluster to 100 million links, and measure it on the way
+    Capacity(CapacityArgs),
 }
 
 #[derive(clap::Args)]
@@ -145,6 +147,9 @@ pub struct ScaleArgs {
     /// Links in the small one
     #[arg(long, default_value = "100000")]
     pub small: NonZeroUsize,
+    /// Time only these calls
+    #[arg(long, value_delimiter = ',')]
+    pub only: Vec<crate::scale::Call>,
     /// Runs of each call on each cluster
     #[arg(long, default_value = "5")]
     pub runs: NonZeroUsize,
@@ -192,11 +197,42 @@ pub struct CompareArgs {
     /// Runs of each side of each row
     #[arg(long, default_value = "5")]
     pub runs: NonZeroUsize,
-    /// Open connections, on both sides [default: 64; creates 256]
+    /// Open connections, on both sides [default: 64; creates 256; batches 8]
     #[arg(long, short)]
     pub connections: Option<NonZeroUsize>,
+    /// Links in the rows uncached, unknown and unknown-late
+    #[arg(long, value_name = "N", default_value = "10000000")]
+    pub large_links: NonZeroUsize,
+    /// Also write the report, with plots, to this file
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
     #[command(flatten)]
     pub load: LoadArgs,
+    #[command(flatten)]
+    pub local: LocalArgs,
+}
+
+#[derive(clap::Args)]
+pub struct CapacityArgs {
+    /// The numbers of links at which to measure
+    #[arg(long, value_delimiter = ',', default_value = "1000000,10000000,100000000")]
+    pub steps: Vec<NonZeroUsize>,
+    /// Uncached visits a second
+    #[arg(long, default_value = "2000")]
+    pub rate: NonZeroU32,
+    /// How long to time them
+    #[arg(long, short, default_value = "20s", value_parser = positive_duration)]
+    pub duration: Duration,
+    /// Real URLs, one a line, than which the generated ones must not compress better
+    #[arg(long, value_name = "FILE")]
+    pub urls: Option<PathBuf>,
+    /// At the end, time visits to nodes that this command starts with little memory, such as
+    /// "scripts/capped 1536m"
+    #[arg(long, value_name = "COMMAND")]
+    pub capped_by: Option<String>,
+    /// Also write the report, with plots, to this file
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
     #[command(flatten)]
     pub local: LocalArgs,
 }

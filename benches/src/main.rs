@@ -6,6 +6,7 @@
 //! serve, and is the only place where a refusal is not a wrong answer. `grow` adds and removes
 //! nodes under load. `scale` times calls on a small cluster and a large one. `clicks` shows how
 //! exactly visits are counted, and at what cost. `import` brings in a large file while visits go on.
+//! `capacity` measures one cluster as it fills.
 //!
 //! It retries no visit: the first wrong answer ends the run, because a rate of wrong answers is not
 //! a result. Only `clicks exact` injects faults.
@@ -13,6 +14,7 @@
 mod args;
 mod background;
 mod baseline;
+mod capacity;
 mod clicks;
 mod compare;
 mod grow;
@@ -24,17 +26,20 @@ mod machine;
 mod measurement;
 mod memory;
 mod overload;
+mod page;
 mod program;
 mod scale;
 mod single;
 mod site;
 mod spread;
+mod store;
 mod table;
 mod urls;
 mod workload;
 
 use std::fmt::Display;
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -42,6 +47,7 @@ use clap::Parser;
 use serde::Serialize;
 
 use crate::args::{Args, Clicks, Command};
+use crate::page::{Destination, Plot};
 use crate::workload::Workload;
 
 #[global_allocator]
@@ -64,7 +70,12 @@ async fn main() -> ExitCode {
 
 async fn run(Args { command, json }: Args) -> Result<()> {
     let (workload, args) = match command {
-        Command::Compare(args) => return print(&compare::run(&args).await?, json),
+        Command::Compare(args) => {
+            return plot(compare::run(&args), compare::Report::plots, &args.html, json).await;
+        }
+        Command::Capacity(args) => {
+            return plot(capacity::run(&args), capacity::Report::plots, &args.html, json).await;
+        }
         Command::Overload(args) => return print(&overload::run(&args).await?, json),
         Command::Grow(args) => return print(&grow::run(&args).await?, json),
         Command::Import(args) => return print(&import::run(&args).await?, json),
@@ -86,6 +97,18 @@ async fn run(Args { command, json }: Args) -> Result<()> {
         Command::Change(args) => (Workload::Change, args),
     };
     print(&single::run(workload, &args).await?, json)
+}
+
+async fn plot<R: Display + Serialize>(
+    run: impl Future<Output = Result<R>>,
+    plots: fn(&R) -> Vec<Plot>,
+    html: &Option<PathBuf>,
+    json: bool,
+) -> Result<()> {
+    let destination = html.as_deref().map(Destination::create).transpose()?;
+    let report = run.await?;
+    print(&report, json)?;
+    destination.map_or(Ok(()), |file| file.write(&plots(&report), &report.to_string()))
 }
 
 fn print(report: &(impl Display + Serialize), json: bool) -> Result<()> {

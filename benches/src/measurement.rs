@@ -21,6 +21,7 @@ pub struct Measurement {
     pub requests: u64,
     /// Requests a second.
     pub rate: f64,
+    pub each_second: Vec<u64>,
     /// Requests that a fixed rate called for and that found no free connection before the end.
     pub unsent: u64,
     pub latency_us: Latency,

@@ -92,7 +92,7 @@ pub async fn run(workload: Workload, args: &RunArgs) -> Result<Report> {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Measurement { requests, rate, unsent, latency_us, cpu, visit_sources } =
+        let Measurement { requests, rate, unsent, latency_us, cpu, visit_sources, .. } =
             &self.measurement;
         let mut table = Table(Vec::new());
         let mut row = |name: &str, value: String| table.0.push([name.to_owned(), value]);

@@ -37,9 +37,8 @@ impl Site {
             _ => {}
         }
         let cluster = Cluster::start(spec).await?;
-        let router = |index: usize| Endpoint::parse(&cluster.routers[index].url());
-        let api = router(0)?.with_key(&cluster.spec.admin_key);
-        let visits = router(cluster.routers.len() - 1)?;
+        let (api, visits) =
+            (endpoint(&cluster, 0)?, endpoint(&cluster, cluster.routers.len() - 1)?);
         let links =
             fill(&api, workload, urls, zipf).await.map_err(|error| cluster.explain(&error))?;
         Ok(Self { workload, api, visits, links, cluster: Some(cluster) })
@@ -67,26 +66,41 @@ impl Site {
     }
 
     pub async fn measure(&self, plan: &Plan) -> Result<Measurement> {
-        let servers = self.cluster.iter().flat_map(Cluster::servers);
-        let target = Target {
-            api: self.api.clone(),
-            visits: self.visits.clone(),
-            links: Arc::clone(&self.links),
-            servers: servers.map(|server| &server.process).collect(),
+        let (api, links) = (self.api.clone(), Arc::clone(&self.links));
+        let Some(cluster) = &self.cluster else {
+            let target = Target { api, visits: self.visits.clone(), links, servers: Vec::new() };
+            return self.workload.run(&target, plan).await;
         };
-        let run = self.workload.run(&target, plan);
-        let Some(cluster) = &self.cluster else { return run.await };
-
-        let visited = &cluster.routers[cluster.routers.len() - 1];
-        let before = visited.metrics().await?;
-        let measurement = run.await.map_err(|error| cluster.explain(&error))?;
-        let visit_sources = match self.workload {
-            // Their few visits only check that the links were made.
-            Workload::Create | Workload::Batch(_) => None,
-            _ => VisitSources::between(&before, &visited.metrics().await?),
-        };
-        Ok(Measurement { visit_sources, ..measurement })
+        measure(cluster, [0, cluster.routers.len() - 1], self.workload, links, plan).await
     }
+}
+
+pub fn endpoint(cluster: &Cluster, router: usize) -> Result<Endpoint> {
+    Ok(Endpoint::parse(&cluster.routers[router].url())?.with_key(&cluster.spec.admin_key))
+}
+
+/// Through the two routers, of which the second is the one that shows changes and is watched.
+pub async fn measure(
+    cluster: &Cluster,
+    [api, visited]: [usize; 2],
+    workload: Workload,
+    links: Arc<Links>,
+    plan: &Plan,
+) -> Result<Measurement> {
+    let target = Target {
+        api: endpoint(cluster, api)?,
+        visits: endpoint(cluster, visited)?,
+        links,
+        servers: cluster.servers().map(|server| &server.process).collect(),
+    };
+    let before = cluster.routers[visited].metrics().await?;
+    let measurement = workload.run(&target, plan).await.map_err(|error| cluster.explain(&error))?;
+    let visit_sources = match workload {
+        // Their few visits only check that the links were made.
+        Workload::Create | Workload::Batch(_) => None,
+        _ => VisitSources::between(&before, &cluster.routers[visited].metrics().await?),
+    };
+    Ok(Measurement { visit_sources, ..measurement })
 }
 
 /// Even workloads that only create start from links, whose URLs are known to be allowed.

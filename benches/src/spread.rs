@@ -22,6 +22,12 @@ impl Spread {
     }
 }
 
+impl From<f64> for Spread {
+    fn from(only: f64) -> Self {
+        Self { median: only, min: only, max: only }
+    }
+}
+
 impl fmt::Display for Spread {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (Self { median, min, max }, digits) = (self, f.precision().unwrap_or(0));

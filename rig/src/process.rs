@@ -51,6 +51,11 @@ impl Launch {
         self
     }
 
+    /// Has `wrapper` start the program.
+    pub fn through(self, wrapper: Launch) -> Self {
+        Self { env: self.env, core: self.core, ..wrapper.args([self.program]).args(self.args) }
+    }
+
     pub(crate) fn command(&self, group: i32) -> Command {
         let mut command = Command::new(&self.program);
         // The caller's own settings may name a real cluster.
@@ -149,6 +154,11 @@ impl Process {
     /// Sets a variable for its later starts.
     pub fn set_env(&mut self, name: &str, value: &str) {
         self.launch.env.push((name.to_owned(), value.to_owned()));
+    }
+
+    /// Changes how it is started from now on.
+    pub fn amend(&mut self, change: impl FnOnce(Launch) -> Launch) {
+        self.launch = change(self.launch.clone());
     }
 
     /// Waits for it to exit.

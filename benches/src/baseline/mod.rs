@@ -19,6 +19,9 @@ use crate::load::Plan;
 use crate::measurement::Measurement;
 use crate::workload::{Link, Links, Target, Workload};
 
+/// Links that are visited before a run. All are in memory from the start.
+const PRIMED: usize = 100_000;
+
 #[derive(Clone, Copy, Debug)]
 pub enum Baseline {
     NginxMap,
@@ -30,6 +33,8 @@ pub enum Baseline {
 #[derive(Clone, Copy)]
 pub struct Setting<'a> {
     pub urls: &'a [String],
+    /// Of links, for which the URLs are repeated if need be.
+    pub count: usize,
     pub zipf: Option<f64>,
     pub parent: &'a Path,
     /// The one core that its processes share, if any.
@@ -71,12 +76,8 @@ impl Baseline {
         setting: Setting<'_>,
         plan: &Plan,
     ) -> Result<Measurement> {
-        let Setting { urls, zipf, core, .. } = setting;
-        let links = urls
-            .iter()
-            .enumerate()
-            .map(|(index, url)| Link { code: code(index), url: url.clone() });
-        let links = Arc::new(Links::new(links.collect(), zipf)?);
+        let Setting { urls, count, zipf, core, .. } = setting;
+        let links = Arc::new(Links::new(with_codes(urls.iter().cycle().take(count)), zipf)?);
         match self {
             Self::NginxMap => {
                 let (nginx, endpoint) = Nginx::find()?.start_with_map(yard, core, &links).await?;
@@ -98,10 +99,14 @@ async fn redirects(
     servers: Vec<&Process>,
     plan: &Plan,
 ) -> Result<Measurement> {
-    links.prime(&endpoint).await?;
+    links.first(PRIMED)?.prime(&endpoint).await?;
     Workload::Hot
         .run(&Target { api: endpoint.clone(), visits: endpoint, links, servers }, plan)
         .await
+}
+
+pub fn with_codes<'a>(urls: impl Iterator<Item = &'a String>) -> Vec<Link> {
+    urls.enumerate().map(|(index, url)| Link { code: code(index), url: url.clone() }).collect()
 }
 
 /// A distinct code for each index, as long as Terse's and as scattered. It is in lower case
@@ -135,8 +140,13 @@ mod tests {
         let mut urls = Urls::generate(1_000).list;
         // All that means something in nginx's configuration.
         urls.push(r#"https://"example.com/$uri/${a};b'c?d=\n\#e"#.to_owned());
-        let setting =
-            Setting { urls: &urls, zipf: None, parent: &std::env::temp_dir(), core: None };
+        let setting = Setting {
+            urls: &urls,
+            count: urls.len(),
+            zipf: None,
+            parent: &std::env::temp_dir(),
+            core: None,
+        };
         for baseline in [Baseline::NginxMap, Baseline::NginxLuaRedis, Baseline::Etcd] {
             let measurement = baseline.measure(setting, &Plan::BRIEF).await.unwrap();
             assert!(

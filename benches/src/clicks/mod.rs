@@ -1,24 +1,26 @@
 //! Click analytics, seen from outside: whether counts are [`exact`], what counting [`cost`]s a
 //! redirect, how fast a long [`history`] is read, and the [`size`] of a click on disk.
+//! [`sustained`] holds a high rate of them.
 //!
-//! All four send real visits from one [`crowd`], and compare the statistics with what they sent.
+//! All send real visits from one [`crowd`], and compare the statistics with what they sent.
 
+mod clicker;
 pub mod cost;
 mod crowd;
 pub mod exact;
 pub mod history;
 pub mod size;
 mod stats;
+pub mod sustained;
 mod visitors;
 
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use terse_rig::{Cluster, Server, Spec, until};
+use anyhow::{Result, ensure};
+use terse_rig::{Server, Spec, until};
 use tokio::time::{Instant, sleep};
 
-use crate::http::Endpoint;
+use crate::site::endpoint;
 
 /// A router's default `--click-flush`.
 pub const FLUSH: Duration = Duration::from_secs(5);
@@ -40,10 +42,6 @@ fn behind_a_proxy(spec: Spec) -> Spec {
 
 fn rolling_up_every(period: Duration, spec: Spec) -> Spec {
     spec.with_node_flags(&["--rollup-every", &format!("{}s", period.as_secs())])
-}
-
-fn endpoint(cluster: &Cluster, router: usize) -> Result<Endpoint> {
-    Ok(Endpoint::parse(&cluster.routers[router].url())?.with_key(&cluster.spec.admin_key))
 }
 
 /// A metric, added up over `servers`.
@@ -80,16 +78,6 @@ async fn restart(node: &mut Server, period: Duration) -> Result<()> {
     node.process.terminate().await?;
     node.process.set_env("TERSE_ROLLUP_EVERY", &format!("{}s", period.as_secs()));
     node.process.restart()
-}
-
-/// The table files of the node whose folder is `data`, without those of its Raft log.
-fn tables(data: &Path) -> Result<Vec<PathBuf>> {
-    let state = data.join("state");
-    let files = state.read_dir().with_context(|| format!("cannot list {}", state.display()))?;
-    let mut paths = files.map(|file| Ok(file?.path())).collect::<Result<Vec<_>>>()?;
-    paths.retain(|path| path.extension().is_some_and(|ending| ending == "sst"));
-    ensure!(!paths.is_empty(), "{} has no table file", state.display());
-    Ok(paths)
 }
 
 fn verdict(is_met: bool) -> &'static str {

@@ -108,8 +108,7 @@ async fn sizes(cluster: &mut Cluster) -> Result<Sizes> {
     let ranges = cluster.settled().await?.ranges;
     // A compaction's files and those that it replaces would both count.
     cluster.nodes[node].process.terminate().await?;
-    let tables = super::tables(&cluster.data(node))?;
-    let files = tables.iter().map(|table| Ok(table.metadata()?.len())).sum::<Result<_>>()?;
+    let files = crate::store::table_bytes(&cluster.data(node))?;
     cluster.nodes[node].process.restart()?;
     cluster.settled().await?;
     Ok(Sizes { files, uncompressed: ranges.iter().filter_map(|range| range.bytes).sum() })

@@ -2,83 +2,94 @@
 //!
 //! A machine's speed drifts, so the two sides of a row take turns, and each goes first in every
 //! other round. Every run starts its servers anew: none inherits another's data, and no idle side
-//! takes time from the busy one.
+//! takes time from the busy one. Only the [`large`] cluster is kept, and paused meanwhile.
 
+mod footprint;
+mod large;
 mod report;
 mod row;
+mod verdict;
+
+use std::num::NonZeroU32;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 use terse_rig::Spec;
 
+use self::large::Large;
 pub use self::report::Report;
-use self::report::RowReport;
 pub use self::row::Row;
-use self::row::Side;
+use self::row::{Duel, Side};
+use self::verdict::RowReport;
 use crate::args::CompareArgs;
-use crate::baseline::Setting;
+use crate::baseline::{Baseline, Setting};
+use crate::clicks::sustained;
 use crate::load::Plan;
 use crate::machine::{Cores, Machine};
 use crate::measurement::Measurement;
 use crate::program;
 use crate::site::Site;
+use crate::spread::Spread;
 use crate::urls::{Population, Urls};
 use crate::workload::Workload;
 
-pub async fn run(args: &CompareArgs) -> Result<Report> {
-    let rows = if args.only.is_empty() { Row::value_variants() } else { &args.only };
-    let spec = args.local.spec()?;
-    // Whatever is missing should be reported now, not after ten minutes of runs.
-    let versions = versions(&spec, rows)?;
-    let cores = Cores::choose()?;
-
-    // Both sides get the URLs that Terse's rules allow, and only a router can say which those are.
-    let urls = Urls::load(args.load.urls.as_deref(), args.load.links)?;
-    eprintln!("Trying {} URLs…", urls.list.len());
-    let links = Site::local(spec.clone(), Workload::Create, &urls.list, None).await?.links;
-    let allowed: Vec<_> = links.all().iter().map(|link| link.url.clone()).collect();
-
-    let mut reports = Vec::new();
-    for &row in rows {
-        let cores = row.is_pinned().then_some(cores);
-        let spec = Spec { core: cores.map(|cores| cores.servers), ..spec.clone() };
-        let plan = Plan {
-            connections: args.connections.map_or(row.workload().default_connections(), usize::from),
-            threads: 1,
-            core: cores.map(|cores| cores.generator),
-            rate: None,
-            warmup: args.load.warmup,
-            duration: args.load.duration,
-        };
-        let mut runs = [Vec::new(), Vec::new()];
-        for round in 0..args.runs.get() {
-            for turn in [round % 2, 1 - round % 2] {
-                let side = row.sides()[turn];
-                let label = format!("{row}, run {} of {}, {side}", round + 1, args.runs);
-                let run = measure(side, &spec, &allowed, args.load.zipf, &plan).await;
-                let run = run.with_context(|| label.clone())?;
-                eprintln!("{label}: {:.0} a second", run.rate);
-                runs[turn].push(run);
-            }
-        }
-        reports.push(RowReport::new(row, plan.connections, runs)?);
-    }
-    Ok(Report {
-        machine: Machine::describe(Some(&spec.parent)),
-        versions,
-        population: Population::new(&urls, allowed.len(), args.load.zipf),
-        runs: args.runs.get(),
-        seconds: args.load.duration.as_secs_f64(),
-        rows: reports,
-    })
+struct Contest<'a> {
+    args: &'a CompareArgs,
+    spec: Spec,
+    cores: Cores,
+    /// Both sides get those that Terse's rules allow.
+    urls: Vec<String>,
+    large: Option<Large>,
 }
 
-fn versions(spec: &Spec, rows: &[Row]) -> Result<Vec<String>> {
-    let mut versions = Vec::new();
-    for side in rows.iter().flat_map(|row| row.sides()) {
-        match side {
-            Side::Terse(_) => versions.push(program::version(&spec.binary, "--version")?),
-            Side::Other(baseline) => versions.extend(baseline.versions()?),
+pub async fn run(args: &CompareArgs) -> Result<Report> {
+    let is_wanted = |row: &Row| args.only.is_empty() || args.only.contains(row);
+    let duels = Row::value_variants().iter().filter(|it| is_wanted(it)).filter_map(|it| it.duel());
+    let spec = args.local.spec()?;
+    // Whatever is missing should be reported now, not after ten minutes of runs.
+    let versions = versions(&spec, duels.clone())?;
+    let cores = Cores::choose()?;
+
+    let given = Urls::load(args.load.urls.as_deref(), args.load.links)?;
+    eprintln!("Trying {} URLs…", given.list.len());
+    let links = Site::local(spec.clone(), Workload::Create, &given.list, None).await?.links;
+    let urls: Vec<_> = links.all().iter().map(|link| link.url.clone()).collect();
+    let mut report = Report {
+        machine: Machine::describe(Some(&spec.parent)),
+        versions,
+        population: Population::new(&given, urls.len(), args.load.zipf),
+        large_links: args.large_links.get(),
+        runs: args.runs.get(),
+        seconds: args.load.duration.as_secs_f64(),
+        rows: Vec::new(),
+        sustained: None,
+        disk: None,
+        idle: None,
+    };
+
+    let mut contest = Contest { args, spec, cores, urls, large: None };
+    for duel in duels {
+        report.rows.push(contest.fight(duel).await?);
+    }
+    contest.large = None;
+    let (brief, Contest { spec, urls, .. }) = (contest.plan(Workload::Hot, false), contest);
+    if is_wanted(&Row::Sustained) {
+        report.sustained = Some(sustained::run(spec.clone(), brief, report.runs).await?);
+    }
+    if is_wanted(&Row::Disk) {
+        report.disk = Some(footprint::disk(spec.clone(), &urls).await?);
+    }
+    if is_wanted(&Row::Idle) {
+        report.idle = Some(footprint::idle(spec, &urls, args.load.duration, report.runs).await?);
+    }
+    Ok(report)
+}
+
+fn versions(spec: &Spec, duels: impl Iterator<Item = Duel>) -> Result<Vec<String>> {
+    let mut versions = vec![program::version(&spec.binary, "--version")?];
+    for side in duels.flat_map(|duel| duel.sides) {
+        if let Side::Other(baseline) = side {
+            versions.extend(baseline.versions()?);
         }
     }
     versions.sort();
@@ -86,21 +97,73 @@ fn versions(spec: &Spec, rows: &[Row]) -> Result<Vec<String>> {
     Ok(versions)
 }
 
-async fn measure(
-    side: Side,
-    spec: &Spec,
-    urls: &[String],
-    zipf: Option<f64>,
-    plan: &Plan,
-) -> Result<Measurement> {
-    match side {
-        Side::Terse(workload) => {
-            Site::local(spec.clone(), workload, urls, zipf).await?.measure(plan).await
+impl Contest<'_> {
+    fn plan(&self, workload: Workload, is_pinned: bool) -> Plan {
+        Plan {
+            connections: self.args.connections.map_or(workload.default_connections(), usize::from),
+            threads: 1,
+            core: is_pinned.then_some(self.cores.generator),
+            rate: None,
+            warmup: self.args.load.warmup,
+            duration: self.args.load.duration,
         }
-        Side::Other(baseline) => {
-            baseline
-                .measure(Setting { urls, zipf, parent: &spec.parent, core: spec.core }, plan)
-                .await
+    }
+
+    async fn fight(&mut self, duel: Duel) -> Result<RowReport> {
+        let Duel { row, sides, .. } = duel;
+        if row.is_large() && self.large.is_none() {
+            let count = self.args.large_links.get();
+            self.large = Some(Large::fill(self.spec.clone(), &self.urls, count, self.cores).await?);
+        }
+        if let (Row::UnknownLate, Some(large)) = (row, &mut self.large) {
+            large.age().await?;
+        }
+        let rate = if row == Row::Latency { self.half_of_nginx().await? } else { None };
+        let mut runs = [Vec::new(), Vec::new()];
+        for round in 0..self.args.runs.get() {
+            for turn in [round % 2, 1 - round % 2] {
+                let label =
+                    format!("{row}, run {} of {}, {}", round + 1, self.args.runs, sides[turn]);
+                let run =
+                    self.measure(row, sides[turn], rate).await.with_context(|| label.clone())?;
+                eprintln!("{label}: {:.0} a second", run.rate * sides[turn].links_a_request());
+                runs[turn].push(run);
+            }
+        }
+        RowReport::new(duel, runs)
+    }
+
+    async fn half_of_nginx(&mut self) -> Result<Option<NonZeroU32>> {
+        let mut runs = Vec::new();
+        for _ in 0..self.args.runs.get() {
+            runs.push(self.measure(Row::Cached, Side::Other(Baseline::NginxMap), None).await?);
+        }
+        let top = Spread::of(&runs, |run| Some(run.rate)).context("there was no run")?;
+        Ok(NonZeroU32::new(top.median as u32 / 2))
+    }
+
+    async fn measure(
+        &mut self,
+        row: Row,
+        side: Side,
+        rate: Option<NonZeroU32>,
+    ) -> Result<Measurement> {
+        let plan = &Plan { rate, ..self.plan(side.workload(), row.is_pinned()) };
+        let core = row.is_pinned().then_some(self.cores.servers);
+        let (urls, zipf) = (&self.urls[..], self.args.load.zipf);
+        let setting = Setting { urls, count: urls.len(), zipf, parent: &self.spec.parent, core };
+        match (side, self.large.as_mut().filter(|_| row.is_large())) {
+            (Side::Terse(workload), None) => {
+                let spec = Spec { core, ..self.spec.clone() };
+                Site::local(spec, workload, urls, zipf).await?.measure(plan).await
+            }
+            (Side::Terse(workload), Some(large)) => large.measure(workload, plan).await,
+            (Side::Other(baseline), None) => baseline.measure(setting, plan).await,
+            (Side::Other(baseline), Some(large)) => {
+                large.pause()?;
+                let count = self.args.large_links.get();
+                baseline.measure(Setting { count, zipf: None, ..setting }, plan).await
+            }
         }
     }
 }

@@ -6,19 +6,33 @@ use clap::ValueEnum;
 use serde::Serialize;
 
 use crate::baseline::Baseline;
-use crate::workload::Workload;
+use crate::workload::{MAX_BATCH, Workload};
 
-#[derive(Clone, Copy, Debug, Serialize, ValueEnum)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
 pub enum Row {
     /// Cached redirects, against nginx with a static map
     Cached,
-    /// Redirects with the router's cache off, against nginx + Lua + Redis
-    Uncached,
-    /// Random unknown codes, against Terse's own cached redirects
-    Unknown,
+    /// Cached redirects, against nginx + Lua + Redis
+    CachedRedis,
+    /// Their p99 at half of nginx's top rate, against nginx's
+    Latency,
     /// Single creates, against puts to 3-node etcd
     Creates,
+    /// Batches of creates, against Terse's own single creates
+    Batches,
+    /// Redirects of many links with the router's cache off, against nginx + Lua + Redis
+    Uncached,
+    /// Random unknown codes among many chosen ones, against Terse's own cached redirects
+    Unknown,
+    /// The same, with the counters where ten years leave them
+    UnknownLate,
+    /// 100,000 redirects a second for a minute
+    Sustained,
+    /// The bytes of a link after compaction
+    Disk,
+    /// The CPU time of a cluster that has 256 ranges and nothing to do
+    Idle,
 }
 
 #[derive(Clone, Copy)]
@@ -27,35 +41,41 @@ pub enum Side {
     Other(Baseline),
 }
 
-impl Row {
-    pub fn workload(self) -> Workload {
-        match self {
-            Self::Cached => Workload::Hot,
-            Self::Uncached => Workload::Cold,
-            Self::Unknown => Workload::Miss,
-            Self::Creates => Workload::Create,
-        }
-    }
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Goal {
+    /// At least this multiple of the baseline's speed.
+    Speed(f64),
+    /// At most this multiple of its p99.
+    P99(f64),
+    /// The row is only reported.
+    None,
+}
 
+/// A row that has two sides.
+#[derive(Clone, Copy)]
+pub struct Duel {
+    pub row: Row,
     /// Ours, then its baseline.
-    pub fn sides(self) -> [Side; 2] {
-        let baseline = match self {
-            Self::Cached => Side::Other(Baseline::NginxMap),
-            Self::Uncached => Side::Other(Baseline::NginxLuaRedis),
-            Self::Unknown => Side::Terse(Workload::Hot),
-            Self::Creates => Side::Other(Baseline::Etcd),
-        };
-        [Side::Terse(self.workload()), baseline]
-    }
+    pub sides: [Side; 2],
+    pub goal: Goal,
+}
 
-    /// Our speed as a multiple of the baseline's.
-    pub fn goal(self) -> f64 {
-        match self {
-            Self::Cached => 0.85,
-            Self::Uncached => 1.0,
-            Self::Unknown => 0.6,
-            Self::Creates => 1.5,
-        }
+impl Row {
+    pub fn duel(self) -> Option<Duel> {
+        use {Baseline::*, Side::*, Workload::*};
+        let (ours, baseline, goal) = match self {
+            Self::Cached => (Hot, Other(NginxMap), Goal::Speed(1.0)),
+            Self::CachedRedis => (Hot, Other(NginxLuaRedis), Goal::Speed(4.0)),
+            Self::Latency => (Hot, Other(NginxMap), Goal::P99(1.5)),
+            Self::Creates => (Create, Other(Etcd), Goal::Speed(3.0)),
+            Self::Batches => (Batch(MAX_BATCH), Terse(Create), Goal::Speed(10.0)),
+            Self::Uncached => (Cold, Other(NginxLuaRedis), Goal::Speed(1.5)),
+            Self::Unknown => (Miss, Terse(Hot), Goal::Speed(0.8)),
+            Self::UnknownLate => (Miss, Terse(Hot), Goal::None),
+            Self::Sustained | Self::Disk | Self::Idle => return None,
+        };
+        Some(Duel { row: self, sides: [Terse(ours), baseline], goal })
     }
 
     /// The share of visits that reach a node must stay under this.
@@ -65,7 +85,25 @@ impl Row {
 
     /// Replicas work in parallel, which one core would hide.
     pub fn is_pinned(self) -> bool {
-        !matches!(self, Self::Creates)
+        !matches!(self, Self::Creates | Self::Batches)
+    }
+
+    pub fn is_large(self) -> bool {
+        matches!(self, Self::Uncached | Self::Unknown | Self::UnknownLate)
+    }
+}
+
+impl Side {
+    pub fn workload(self) -> Workload {
+        match self {
+            Self::Terse(workload) => workload,
+            Self::Other(Baseline::Etcd) => Workload::Create,
+            Self::Other(_) => Workload::Hot,
+        }
+    }
+
+    pub fn links_a_request(self) -> f64 {
+        if let Self::Terse(Workload::Batch(size)) = self { size as f64 } else { 1.0 }
     }
 }
 
@@ -80,6 +118,16 @@ impl fmt::Display for Side {
         match self {
             Self::Terse(workload) => write!(f, "Terse, {}", workload.name()),
             Self::Other(baseline) => f.write_str(baseline.name()),
+        }
+    }
+}
+
+impl fmt::Display for Goal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Speed(times) => write!(f, "{times}x the speed"),
+            Self::P99(times) => write!(f, "{times}x the p99"),
+            Self::None => f.write_str("none"),
         }
     }
 }

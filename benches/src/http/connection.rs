@@ -58,14 +58,40 @@ impl Connection {
         code: &str,
         headers: impl FnOnce(&mut Vec<u8>),
     ) -> Result<Answer<'_>> {
-        let Endpoint { authority, base, .. } = &self.endpoint;
         self.request.clear();
+        self.queue(method, code, headers);
+        self.exchange().await
+    }
+
+    /// Sends a visit for each of `visits` at once, and only then reads their answers.
+    pub async fn pipeline<T>(
+        &mut self,
+        visits: &[T],
+        code: impl Fn(&T) -> &str,
+        headers: impl Fn(&T, &mut Vec<u8>),
+        check: impl Fn(&T, Answer<'_>) -> Result<()>,
+    ) -> Result<()> {
+        self.request.clear();
+        visits.iter().for_each(|it| self.queue("GET", code(it), |request| headers(it, request)));
+        self.send().await?;
+        let mut start = 0;
+        for visit in visits {
+            let head = self.next_head(start).await?;
+            let answer = &self.received[start..];
+            start += head.body.end;
+            check(visit, head.into_answer(answer))?;
+        }
+        ensure!(self.received.len() == start, "an answer is longer than it declares");
+        Ok(())
+    }
+
+    fn queue(&mut self, method: &str, code: &str, headers: impl FnOnce(&mut Vec<u8>)) {
+        let Endpoint { authority, base, .. } = &self.endpoint;
         for part in [method, " ", base, code, " HTTP/1.1\r\nHost: ", authority, "\r\n"] {
             self.request.extend_from_slice(part.as_bytes());
         }
         headers(&mut self.request);
         self.request.extend_from_slice(b"\r\n");
-        self.exchange().await
     }
 
     /// Calls the API. `path` is what follows `/api/v1/`.
@@ -83,26 +109,53 @@ impl Connection {
         self.exchange().await
     }
 
+    /// Signs in to the console. Returns the header's line that its pages then need.
+    pub async fn sign_in(&mut self) -> Result<String> {
+        let Endpoint { authority, base, key } = &self.endpoint;
+        let form = format!("key={key}");
+        self.request = format!(
+            "POST {base}-/sign-in HTTP/1.1\r\nHost: {authority}\r\nContent-Length: {}\r\n\r\n{form}",
+            form.len()
+        )
+        .into();
+        self.exchange().await?.expect_status(303)?;
+        let head = String::from_utf8_lossy(&self.received);
+        let cookie =
+            head.lines().find_map(|line| line.strip_prefix("set-cookie: ")?.split(';').next());
+        Ok(format!("Cookie: {}\r\n", cookie.context("signing in set no cookie")?))
+    }
+
     async fn exchange(&mut self) -> Result<Answer<'_>> {
+        self.send().await?;
+        let head = self.next_head(0).await?;
+        ensure!(self.received.len() == head.body.end, "an answer is longer than it declares");
+        Ok(head.into_answer(&self.received))
+    }
+
+    async fn send(&mut self) -> Result<()> {
         if self.closing {
             self.stream = connect(&self.endpoint).await?;
         }
-        self.stream.write_all(&self.request).await.context("cannot send a request")?;
         self.received.clear();
+        self.stream.write_all(&self.request).await.context("cannot send a request")
+    }
+
+    /// Receives the whole of the answer that begins at `start`.
+    async fn next_head(&mut self, start: usize) -> Result<Head> {
+        let may_have_body = !self.request.starts_with(b"HEAD ");
         let head = loop {
-            self.receive().await?;
-            if let Some(head) = Head::parse(&self.received, !self.request.starts_with(b"HEAD "))? {
+            if self.received.len() > start
+                && let Some(head) = Head::parse(&self.received[start..], may_have_body)?
+            {
                 break head;
             }
+            self.receive().await?;
         };
-        while self.received.len() < head.body.end {
+        while self.received.len() - start < head.body.end {
             self.receive().await?;
         }
-        ensure!(self.received.len() == head.body.end, "an answer is longer than it declares");
         self.closing = head.closing;
-        let location = head.location.map(|range| &self.received[range]);
-        let Head { status, retry_after, body, .. } = head;
-        Ok(Answer { status, location, retry_after, body: &self.received[body] })
+        Ok(head)
     }
 
     async fn receive(&mut self) -> Result<()> {
@@ -134,6 +187,12 @@ struct Head {
 }
 
 impl Head {
+    fn into_answer(self, bytes: &[u8]) -> Answer<'_> {
+        let Self { status, location, retry_after, body, .. } = self;
+        let location = location.map(|range| &bytes[range]);
+        Answer { status, location, retry_after, body: &bytes[body] }
+    }
+
     /// `None` until the whole head is there.
     fn parse(bytes: &[u8], may_have_body: bool) -> Result<Option<Self>> {
         let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
@@ -181,6 +240,16 @@ mod tests {
         let head = Head::parse(bytes, true).unwrap().unwrap();
         assert_eq!(&bytes[head.location.unwrap()], b"/to");
         assert_eq!((head.status, head.body), (302, bytes.len()..bytes.len() + 5));
+    }
+
+    #[tokio::test]
+    async fn each_pipelined_answer_is_checked_against_its_own_request() {
+        let server = mock::serve(|path| mock::redirect(302, &path.replace("bad", "worse")));
+        let mut connection = Connection::open(&server).await.unwrap();
+        let check = |code: &&str, answer: Answer<'_>| answer.expect_redirect(&format!("/{code}"));
+        connection.pipeline(&["a", "b", "c"], |it| it, |_, _| (), check).await.unwrap();
+        let wrong = connection.pipeline(&["a", "bad"], |it| it, |_, _| (), check).await;
+        assert_eq!(wrong.unwrap_err().to_string(), "expected 302 to /bad, got 302 to /worse");
     }
 
     #[tokio::test]

@@ -32,6 +32,11 @@ pub trait Session: Send + 'static {
     /// Sends one request and checks its answer. This is what is timed.
     fn exchange(&mut self) -> impl Future<Output = Result<()>> + Send;
 
+    /// How many requests an exchange pipelines. A fixed rate counts exchanges.
+    fn depth(&self) -> u64 {
+        1
+    }
+
     /// Checks the effect of the last exchange, outside its time.
     fn follow_up(&mut self) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
@@ -101,6 +106,7 @@ where
     Ok(Measurement {
         requests: total.answered,
         rate,
+        each_second: total.each_second,
         unsent: pace.map_or(0, |pace| pace.unsent()),
         latency_us: Latency::of(&total.latency_ns),
         cpu: clocks.map(|(before, after)| after.since(&before, rate, plan)),
@@ -122,7 +128,7 @@ async fn drive(
         let Some(due) = due else { return session.finish().await };
         session.exchange().await?;
         let now = Instant::now();
-        tally.lock().expect("recording does not panic").record(due, now);
+        tally.lock().expect("recording does not panic").record(due, now, session.depth());
         session.follow_up().await?;
     }
 }

@@ -18,6 +18,8 @@ pub struct Tally {
     window: Window,
     /// Answers that came within the window.
     pub answered: u64,
+    /// Those of each whole second of it.
+    pub each_second: Vec<u64>,
     /// Also of the answers that came after it: those are the slowest.
     pub latency_ns: Histogram<u64>,
 }
@@ -25,19 +27,23 @@ pub struct Tally {
 impl Tally {
     pub fn new(window: Window) -> Self {
         let latency_ns = Histogram::new(SIGNIFICANT_DIGITS).expect("the precision is valid");
-        Self { window, answered: 0, latency_ns }
+        let each_second = vec![0; (window.end - window.start).as_secs() as usize];
+        Self { window, answered: 0, each_second, latency_ns }
     }
 
-    pub fn record(&mut self, due: Instant, answered: Instant) {
+    pub fn record(&mut self, due: Instant, answered: Instant, requests: u64) {
         if answered >= self.window.start {
-            self.answered += u64::from(answered < self.window.end);
+            self.answered += requests * u64::from(answered < self.window.end);
+            let second = (answered - self.window.start).as_secs() as usize;
+            self.each_second.get_mut(second).into_iter().for_each(|count| *count += requests);
             let nanos = (answered - due).as_nanos() as u64;
-            self.latency_ns.record(nanos).expect("the histogram grows as needed");
+            self.latency_ns.record_n(nanos, requests).expect("the histogram grows as needed");
         }
     }
 
     pub fn add(&mut self, other: &Self) -> Result<()> {
         self.answered += other.answered;
+        self.each_second.iter_mut().zip(&other.each_second).for_each(|(own, more)| *own += more);
         self.latency_ns.add(&other.latency_ns).map_err(|error| anyhow!("cannot add up: {error}"))
     }
 }
@@ -53,10 +59,11 @@ mod tests {
         let origin = Instant::now();
         let at = |seconds| origin + Duration::from_secs(seconds);
         let mut tally = Tally::new(Window { start: at(2), end: at(10) });
-        tally.record(at(0), at(1));
-        tally.record(at(3), at(4));
-        tally.record(at(9), at(14));
+        tally.record(at(0), at(1), 1);
+        tally.record(at(3), at(4), 1);
+        tally.record(at(9), at(14), 1);
         assert_eq!((tally.answered, tally.latency_ns.len()), (1, 2));
+        assert_eq!(tally.each_second, [0, 0, 1, 0, 0, 0, 0, 0]);
         assert!(tally.latency_ns.equivalent(tally.latency_ns.max(), 5_000_000_000));
     }
 }

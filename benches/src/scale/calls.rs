@@ -1,5 +1,7 @@
 //! The links that both clusters hold, and the calls that are timed.
 
+use std::ops::Range;
+
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use rand::rngs::SmallRng;
@@ -21,8 +23,10 @@ const TAGS: usize = 10;
 
 const PAGE: usize = 50;
 
-#[derive(Clone, Copy, PartialEq)]
+/// Those that add links come last.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Call {
+    Console,
     FirstPage,
     NextPage,
     TagPage,
@@ -32,18 +36,9 @@ pub enum Call {
 }
 
 impl Call {
-    /// Those that add links come last.
-    pub const ALL: [Self; 6] = [
-        Self::FirstPage,
-        Self::NextPage,
-        Self::TagPage,
-        Self::ReuseFound,
-        Self::ReuseNew,
-        Self::Create,
-    ];
-
     pub fn name(self) -> &'static str {
         match self {
+            Self::Console => "the console's list",
             Self::FirstPage => "list, first page",
             Self::NextPage => "list, page after page",
             Self::TagPage => "list by tag, page after page",
@@ -65,15 +60,14 @@ fn request(number: usize, claimed: bool) -> Value {
     }
 }
 
-pub async fn fill(api: &Endpoint, batches: impl Iterator<Item = usize>) -> Result<()> {
+pub async fn fill(api: &Endpoint, batches: impl Iterator<Item = Range<usize>>) -> Result<()> {
     let (mut connection, mut body) = (Connection::open(api).await?, Vec::new());
-    for batch in batches {
-        let numbers = batch * BATCH..(batch + 1) * BATCH;
+    for numbers in batches {
         let links: Vec<_> = numbers.map(|n| request(n, n % CLAIMED_EVERY == 0)).collect();
         let call =
             connection.call("POST", "batch", api::encode(&mut body, &json!({"links": links})));
         let answer = timeout(GRACE, call).await??;
-        for (link, outcome) in links.iter().zip(api::outcomes(&answer, BATCH)?) {
+        for (link, outcome) in links.iter().zip(api::outcomes(&answer, links.len())?) {
             outcome.code_for(link["url"].as_str().unwrap_or_default())?;
         }
     }
@@ -83,6 +77,7 @@ pub async fn fill(api: &Endpoint, batches: impl Iterator<Item = usize>) -> Resul
 pub struct Caller {
     connection: Connection,
     call: Call,
+    cookie: String,
     links: usize,
     rng: SmallRng,
     body: Vec<u8>,
@@ -92,8 +87,9 @@ pub struct Caller {
 
 impl Caller {
     pub async fn open(api: Endpoint, call: Call, links: usize) -> Result<Self> {
-        let (connection, rng) = (Connection::open(&api).await?, SmallRng::from_os_rng());
-        Ok(Self { connection, call, links, rng, body: Vec::new(), walk: None })
+        let (mut connection, rng) = (Connection::open(&api).await?, SmallRng::from_os_rng());
+        let cookie = connection.sign_in().await?;
+        Ok(Self { connection, call, cookie, links, rng, body: Vec::new(), walk: None })
     }
 
     async fn create(&mut self, link: Value, status: u16) -> Result<()> {
@@ -101,6 +97,15 @@ impl Caller {
             self.connection.call("POST", "links", api::encode(&mut self.body, &link)).await?;
         let stored: api::Stored = answer.expect_json(status).context("POST /api/v1/links")?;
         stored.code_for(link["url"].as_str().unwrap_or_default()).map(drop)
+    }
+
+    async fn console(&mut self) -> Result<()> {
+        let cookie = |request: &mut Vec<u8>| request.extend(self.cookie.bytes());
+        let answer = self.connection.visit_with("GET", "-/links", cookie).await?;
+        answer.expect_status(200)?;
+        let rows = str::from_utf8(answer.body)?.matches(">0 clicks<").count();
+        ensure!(rows == PAGE.min(self.links), "the console lists {rows} links with their clicks");
+        Ok(())
     }
 
     async fn list(&mut self) -> Result<()> {
@@ -143,9 +148,10 @@ impl Caller {
 
 impl Session for Caller {
     async fn exchange(&mut self) -> Result<()> {
-        let old = self.rng.random_range(0..self.links / CLAIMED_EVERY) * CLAIMED_EVERY;
+        let old = self.rng.random_range(0..self.links.div_ceil(CLAIMED_EVERY)) * CLAIMED_EVERY;
         let new = self.rng.random_range(self.links..usize::MAX);
         match self.call {
+            Call::Console => self.console().await,
             Call::FirstPage | Call::NextPage | Call::TagPage => self.list().await,
             Call::ReuseFound => self.create(request(old, true), 200).await,
             Call::ReuseNew => self.create(request(new, true), 201).await,

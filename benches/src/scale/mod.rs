@@ -6,27 +6,25 @@
 mod calls;
 
 use std::fmt;
-use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+use clap::ValueEnum;
 use futures_util::future::try_join_all;
 use serde::Serialize;
 use terse_rig::{Cluster, Spec};
-use tokio::time::{Instant, sleep};
 
-use self::calls::{Call, Caller};
+pub use self::calls::Call;
+use self::calls::Caller;
 use crate::args::ScaleArgs;
 use crate::http::Endpoint;
 use crate::load::{self, Plan};
 use crate::machine::Machine;
 use crate::measurement::Latency;
 use crate::spread::Spread;
+use crate::store;
 use crate::table::Table;
 
 const FILLING_CONNECTIONS: usize = 4;
-
-/// For the compactions that filling leaves behind.
-const REST_PATIENCE: Duration = Duration::from_secs(600);
 
 const GOAL: f64 = 1.5;
 
@@ -60,38 +58,29 @@ impl Side {
         eprintln!("Creating {links} links…");
         let cluster = Cluster::start(spec.with_router_flags(&["--rate-limits", "off"])).await?;
         let api = Endpoint::parse(&cluster.routers[0].url())?.with_key(&cluster.spec.admin_key);
-        let share =
-            |n| calls::fill(&api, (0..links / calls::BATCH).skip(n).step_by(FILLING_CONNECTIONS));
+        let batches = (0..links).step_by(calls::BATCH).map(|it| it..links.min(it + calls::BATCH));
+        let share = |n| calls::fill(&api, batches.clone().skip(n).step_by(FILLING_CONNECTIONS));
         let filled = try_join_all((0..FILLING_CONNECTIONS).map(share)).await;
         filled.map_err(|error| cluster.explain(&error))?;
-        let side = Self { cluster, api, links };
-        side.rest().await.map(|()| side)
-    }
-
-    /// Its compactions would otherwise slow both sides.
-    async fn rest(&self) -> Result<()> {
-        let deadline = Instant::now() + REST_PATIENCE;
-        for node in &self.cluster.nodes {
-            while node.metrics().await?.sum("terse_rocksdb_pending_compaction_bytes", &[]) > 0.0 {
-                ensure!(Instant::now() < deadline, "compactions went on for {REST_PATIENCE:?}");
-                sleep(Duration::from_secs(1)).await;
-            }
-        }
-        Ok(())
+        // Its compactions would otherwise slow both sides.
+        store::rest(&cluster).await?;
+        Ok(Self { cluster, api, links })
     }
 }
 
 pub async fn run(args: &ScaleArgs) -> Result<Report> {
     let spec = args.local.spec()?;
     let machine = Machine::describe(Some(&spec.parent));
-    let links = [args.small, args.links].map(|links| links.get().next_multiple_of(calls::BATCH));
+    let links = [args.small, args.links].map(|links| links.get());
     let large = Side::fill(spec.clone(), links[1]).await?;
     let sides = [Side::fill(spec, links[0]).await?, large];
     let (warmup, duration) = (args.duration / 10, args.duration);
     let plan = Plan { connections: 1, threads: 1, core: None, rate: None, warmup, duration };
 
     let mut rows = Vec::new();
-    for call in Call::ALL {
+    for &call in
+        Call::value_variants().iter().filter(|it| args.only.is_empty() || args.only.contains(it))
+    {
         eprintln!("Timing: {}…", call.name());
         let mut runs = [Vec::new(), Vec::new()];
         for round in 0..args.runs.get() {

@@ -62,6 +62,30 @@ impl Links {
         Self::new(shares.into_iter().flatten().collect(), zipf)
     }
 
+    /// Creates each as an alias.
+    pub async fn create_chosen(api: &Endpoint, all: Vec<Link>) -> Result<Self> {
+        let shares = shares(&all, SEEDING_CONNECTIONS).map(async |links| {
+            let (mut connection, mut json) = (Connection::open(api).await?, Vec::new());
+            for links in links.chunks(MAX_BATCH) {
+                let fields =
+                    links.iter().map(|it| Fields { alias: Some(&it.code), ..Fields::to(&it.url) });
+                let answer =
+                    timeout(GRACE, api::batch(&mut connection, &mut json, fields)).await??;
+                for (link, outcome) in links.iter().zip(api::outcomes(&answer, links.len())?) {
+                    ensure!(outcome.code_for(&link.url)? == link.code, "{} was renamed", link.code);
+                }
+            }
+            Ok(())
+        });
+        try_join_all(shares).await.context("cannot create the links")?;
+        Self::new(all, None)
+    }
+
+    /// The most popular, without Zipf's law.
+    pub fn first(&self, count: usize) -> Result<Self> {
+        Self::new(self.all.iter().take(count).cloned().collect(), None)
+    }
+
     /// Visits every link once, which checks them all and fills the server's caches.
     pub async fn prime(&self, visits: &Endpoint) -> Result<()> {
         let shares = shares(&self.all, PRIMING_CONNECTIONS).map(async |links| {

@@ -108,9 +108,12 @@ impl Traffic {
 
         // Among millions of random codes one may well be a link. The API is the judge of that.
         if let Some(location) = answer.location.map(<[u8]>::to_vec) {
-            let answer = self.connection.call("GET", &format!("links/{}", self.code), b"").await?;
-            if answer.expect_json(200).is_ok_and(|link: Stored| link.url.as_bytes() == location) {
-                return Ok(());
+            // An alias also answers with a capital first letter.
+            for code in [self.code.clone(), self.code[..1].to_lowercase() + &self.code[1..]] {
+                let answer = self.connection.call("GET", &format!("links/{code}"), b"").await?;
+                if answer.expect_json(200).is_ok_and(|it: Stored| it.url.as_bytes() == location) {
+                    return Ok(());
+                }
             }
         }
         Err(wrong.context(format!("GET /{}", self.code)))

@@ -13,21 +13,18 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 use futures_util::future::try_join;
-use rand::SeedableRng;
-use rand::rngs::SmallRng;
 use terse_rig::{Cluster, Server, Spec};
 use tokio::time::sleep;
 
 pub use self::report::Report;
 use self::report::Row;
 use self::usage::{Reading, Run};
-use super::crowd::Visitor;
-use super::stats::{self, Count};
-use super::visitors::{self, Visitors};
+use super::clicker::{self, Clicker};
+use super::stats::Count;
+use super::visitors::Visitors;
 use super::{TAG, ZIPF, endpoint};
 use crate::args::{CostArgs, Popularity};
-use crate::http::{Connection, Endpoint};
-use crate::load::{self, Plan, Session};
+use crate::load::{self, Plan};
 use crate::machine::{Cores, Machine};
 use crate::urls::Urls;
 use crate::workload::{Links, Workload};
@@ -88,13 +85,7 @@ async fn compare(
         eprintln!("Run {round} of {}: {:.0} a second off, {:.0} on", args.runs, off.rate, on.rate);
         pairs.push([off, on]);
 
-        // A click that is dropped costs nothing.
-        let sent = *counted.lock().expect("adding does not panic");
-        for path in [stats::OWNER, &stats::of_tag()] {
-            stats::await_exactly(&endpoint(cluster, ON)?, path, sent).await?;
-        }
-        let dropped = super::total(&cluster.routers, "terse_clicks_dropped_total").await?;
-        anyhow::ensure!(dropped == 0.0, "the router dropped {dropped} clicks");
+        clicker::check_counted(cluster, ON, &counted).await?;
     }
     Ok(Row::new(popularity, links.all().len(), pairs))
 }
@@ -126,7 +117,7 @@ async fn measure(
     sent: &Arc<Mutex<Count>>,
 ) -> Result<Run> {
     let (visits, server) = (endpoint(cluster, router)?, &cluster.routers[router]);
-    let open = || Clicker::open(visits.clone(), Arc::clone(links), Arc::clone(sent));
+    let open = || Clicker::open(visits.clone(), Arc::clone(links), 1, Arc::clone(sent));
     let servers: Vec<_> = cluster.servers().map(|server| &server.process).collect();
     let watch = async {
         let read = || Reading::take(server, router == ON, &cluster.nodes);
@@ -138,33 +129,4 @@ async fn measure(
     };
     let (measurement, readings) = try_join(load::run(plan, &servers, open), watch).await?;
     Run::new(&measurement, &readings).context("the run has no CPU times, or no visits")
-}
-
-struct Clicker {
-    connection: Connection,
-    links: Arc<Links>,
-    rng: SmallRng,
-    own: Count,
-    all: Arc<Mutex<Count>>,
-}
-
-impl Clicker {
-    async fn open(router: Endpoint, links: Arc<Links>, all: Arc<Mutex<Count>>) -> Result<Self> {
-        let (connection, rng) = (Connection::open(&router).await?, SmallRng::from_os_rng());
-        Ok(Self { connection, links, rng, own: Count::default(), all })
-    }
-}
-
-impl Session for Clicker {
-    async fn exchange(&mut self) -> Result<()> {
-        let (link, visitor) = (self.links.choose(&mut self.rng), Visitor::any(&mut self.rng));
-        self.own.add(visitor);
-        visitors::visit(&mut self.connection, "GET", link, visitor).await
-    }
-
-    async fn finish(&mut self) -> Result<()> {
-        let mut all = self.all.lock().expect("adding does not panic");
-        *all = [*all, self.own].into_iter().sum();
-        Ok(())
-    }
 }

@@ -100,7 +100,8 @@ async fn measure(cluster: &mut Cluster, args: &HistoryArgs) -> Result<Vec<Row>> 
         stats::await_exactly(&api, &stats::of_link(unclicked, "day"), Count::default()).await?;
         let mut times = Vec::new();
         for subject in &subjects {
-            (0..cluster.nodes.len()).try_for_each(|node| evict(&cluster.data(node)))?;
+            (0..cluster.nodes.len())
+                .try_for_each(|node| crate::store::evict(&cluster.data(node)))?;
             times.push(time(&api, &subject.by_day, subject.count, 1).await?.median);
         }
         cold.push(times);
@@ -164,23 +165,6 @@ async fn restart_nodes(cluster: &mut Cluster, period: Duration) -> Result<()> {
         super::restart(node, period).await?;
     }
     cluster.settle().await.map(drop)
-}
-
-/// Has the kernel forget a node's table files, so that they are read from the disk.
-#[cfg(target_os = "linux")]
-fn evict(data: &std::path::Path) -> Result<()> {
-    for table in super::tables(data)? {
-        // A compaction may have deleted it since.
-        if let Ok(file) = std::fs::File::open(table) {
-            rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed)?;
-        }
-    }
-    Ok(())
-}
-
-#[cfg(not(target_os = "linux"))]
-fn evict(_: &std::path::Path) -> Result<()> {
-    anyhow::bail!("emptying the kernel's cache needs Linux")
 }
 
 /// In milliseconds.

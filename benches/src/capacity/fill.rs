@@ -1,0 +1,122 @@
+//! Creates more links than could be remembered, and keeps an even sample of them.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use anyhow::Result;
+use futures_util::future::try_join_all;
+use rand::distr::{Alphanumeric, SampleString};
+use rand::rngs::SmallRng;
+use rand::seq::SliceRandom;
+use rand::{Rng, SeedableRng};
+use tokio::time::timeout;
+
+use crate::http::{Connection, Endpoint};
+use crate::load::GRACE;
+use crate::workload::api::{self, Fields};
+use crate::workload::{Link, Links, MAX_BATCH};
+
+const CONNECTIONS: usize = 4;
+
+/// So many that a run seldom visits one twice.
+const KEPT: usize = 1 << 20;
+
+/// RocksDB's.
+const BLOCK_BYTES: usize = 4 << 10;
+
+#[derive(Default)]
+pub struct Filler {
+    made: usize,
+    url_bytes: usize,
+    /// With their numbers.
+    kept: Vec<(usize, Link)>,
+}
+
+impl Filler {
+    /// Returns how many it added to have `links`.
+    pub async fn fill(&mut self, endpoint: &Endpoint, links: usize) -> Result<usize> {
+        let (added, stride) = (links - self.made, links.div_ceil(KEPT).next_power_of_two());
+        self.kept.retain(|(number, _)| number % stride == 0);
+        let filler = RefCell::new(self);
+        let next_batch = || {
+            let mut filler = filler.borrow_mut();
+            let numbers = filler.made..links.min(filler.made + MAX_BATCH);
+            let mut rng = SmallRng::seed_from_u64(numbers.start as u64);
+            let batch = Vec::from_iter(numbers.clone().map(|number| (number, url(&mut rng))));
+            filler.made = numbers.end;
+            filler.url_bytes += batch.iter().map(|(_, url)| url.len()).sum::<usize>();
+            Some(batch).filter(|batch| !batch.is_empty())
+        };
+        let create = async |_| {
+            let (mut connection, mut json) = (Connection::open(endpoint).await?, Vec::new());
+            while let Some(batch) = next_batch() {
+                let fields = batch.iter().map(|(_, url)| Fields::to(url));
+                let answer =
+                    timeout(GRACE, api::batch(&mut connection, &mut json, fields)).await??;
+                let outcomes = api::outcomes(&answer, batch.len())?;
+                for ((number, url), outcome) in batch.into_iter().zip(outcomes) {
+                    let code = outcome.code_for(&url)?;
+                    if number % stride == 0 {
+                        filler
+                            .borrow_mut()
+                            .kept
+                            .push((number, Link { code: code.to_owned(), url }));
+                    }
+                }
+            }
+            anyhow::Ok(())
+        };
+        try_join_all((0..CONNECTIONS).map(create)).await?;
+        Ok(added)
+    }
+
+    pub fn links(&self) -> Result<Arc<Links>> {
+        Links::new(self.kept.iter().map(|(_, link)| link.clone()).collect(), None).map(Arc::new)
+    }
+
+    pub fn mean_url_bytes(&self) -> f64 {
+        self.url_bytes as f64 / self.made as f64
+    }
+}
+
+/// Of 100 bytes on average, nearly all of them random: no two share a host or a word.
+fn url(rng: &mut impl Rng) -> String {
+    let mut url = "https://".to_owned();
+    for (longest, end) in [(17, ".example/"), (17, "/"), (41, "?"), (5, "=")] {
+        let length = rng.random_range(3..=longest);
+        url.extend((0..length).map(|_| char::from(rng.random_range(b'a'..=b'z'))));
+        url += end;
+    }
+    let length = rng.random_range(4..=64);
+    Alphanumeric.append_string(rng, &mut url, length);
+    url
+}
+
+pub fn sample() -> Vec<String> {
+    let mut rng = SmallRng::seed_from_u64(0);
+    (0..10_000).map(|_| url(&mut rng)).collect()
+}
+
+/// What zstd leaves of URLs in blocks, in an order as random as that of their positions.
+pub fn packed_share(urls: &[String]) -> Result<f64> {
+    let mut urls = urls.to_vec();
+    urls.shuffle(&mut SmallRng::seed_from_u64(0));
+    let text = urls.concat();
+    let packed =
+        text.as_bytes().chunks(BLOCK_BYTES).map(|it| Ok(zstd::bulk::compress(it, 3)?.len()));
+    Ok(packed.sum::<Result<usize>>()? as f64 / text.len() as f64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn urls_are_of_the_design_size_and_hard_to_compress() {
+        let urls = sample();
+        assert!(urls.iter().all(|url| url::Url::parse(url).unwrap().as_str() == url));
+        assert!((99..=100).contains(&(urls.concat().len() / urls.len())));
+        assert!(packed_share(&urls).unwrap() > 0.6);
+        assert!(packed_share(&vec![urls[0].clone(); 1000]).unwrap() < 0.1);
+    }
+}

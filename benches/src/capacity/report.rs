@@ -1,0 +1,121 @@
+//! The steps, side by side.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::machine::Machine;
+use crate::page::Plot;
+use crate::table::Table;
+
+/// The last step may be this many times worse than the one before.
+const GOAL: f64 = 2.0;
+
+#[derive(Serialize)]
+pub struct Report {
+    pub machine: Machine,
+    pub nodes: usize,
+    pub replicas: usize,
+    pub url_bytes: f64,
+    /// What compression leaves of the generated URLs, and of real ones.
+    pub packed_shares: (f64, Option<f64>),
+    pub steps: Vec<Step>,
+    /// At the last step.
+    pub capped: Option<Visits>,
+}
+
+/// Sizes are of one replica.
+#[derive(Serialize)]
+pub struct Step {
+    pub links: usize,
+    pub bytes_a_link: f64,
+    /// As `--range-size` counts it.
+    pub uncompressed_a_link: f64,
+    /// This and the rate are of the links added since the step before.
+    pub written_a_link: f64,
+    pub create_rate: f64,
+    pub node_peak_mib: f64,
+    pub router_peak_mib: f64,
+    pub visits: Visits,
+    pub restart_seconds: f64,
+}
+
+#[derive(Serialize)]
+pub struct Visits {
+    pub rate: f64,
+    pub p50_ms: f64,
+    pub p99_ms: f64,
+    /// Near zero while the page cache holds the data.
+    pub disk_bytes_a_visit: f64,
+}
+
+/// Its name, its digits after the point, and how to find it.
+type Figure = (&'static str, usize, fn(&Step) -> f64);
+
+const FIGURES: [Figure; 11] = [
+    ("Bytes a link on disk", 1, |step| step.bytes_a_link),
+    ("Bytes a link before compression", 1, |step| step.uncompressed_a_link),
+    ("Bytes written a link", 0, |step| step.written_a_link),
+    ("Write amplification", 1, |step| step.written_a_link / step.bytes_a_link),
+    ("Creates a second", 0, |step| step.create_rate),
+    ("A node's peak memory, MiB", 0, |step| step.node_peak_mib),
+    ("The router's peak memory, MiB", 0, |step| step.router_peak_mib),
+    ("Uncached p50, ms", 2, |step| step.visits.p50_ms),
+    ("Uncached p99, ms", 2, |step| step.visits.p99_ms),
+    ("Bytes from disk a visit", 0, |step| step.visits.disk_bytes_a_visit),
+    ("From kill -9 to settled, s", 1, |step| step.restart_seconds),
+];
+
+impl Report {
+    pub fn plots(&self) -> Vec<Plot> {
+        let plot = |(name, _, figure): Figure| {
+            let bar = |step: &Step| (format!("{} links", step.links), figure(step).into());
+            Plot::bars(name.to_owned(), self.steps.iter().map(bar))
+        };
+        FIGURES.map(plot).into()
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { machine, nodes, replicas, url_bytes, packed_shares, steps, capped } = self;
+        writeln!(f, "{machine}\nNodes: {nodes}. Replicas: {replicas}.")?;
+        write!(
+            f,
+            "URLs of {url_bytes:.1} B, of which zstd leaves {:.0}%",
+            packed_shares.0 * 100.0
+        )?;
+        packed_shares
+            .1
+            .iter()
+            .try_for_each(|real| write!(f, " (of --urls: {:.0}%)", real * 100.0))?;
+
+        let row = |name: &str, cell: &dyn Fn(&Step) -> String| {
+            [name.to_owned(), steps.iter().map(|step| format!("{:>12}", cell(step))).collect()]
+        };
+        let mut table = Table(vec![row("Links", &|step| step.links.to_string())]);
+        for (name, digits, figure) in FIGURES {
+            table.0.push(row(name, &|step| format!("{:.digits$}", figure(step))));
+        }
+        writeln!(f, "\n\n{table}")?;
+        if let [.., before, last] = &steps[..] {
+            for (name, times) in [
+                ("time a create", before.create_rate / last.create_rate),
+                ("p99", last.visits.p99_ms / before.visits.p99_ms),
+            ] {
+                let verdict = if times <= GOAL { "met" } else { "missed" };
+                writeln!(
+                    f,
+                    "The last step has {times:.2} times the {name} (goal: {GOAL}): {verdict}"
+                )?;
+            }
+        }
+        capped.iter().try_for_each(|Visits { rate, p50_ms, p99_ms, disk_bytes_a_visit }| {
+            writeln!(
+                f,
+                "With memory capped: p50 {p50_ms:.2} ms, p99 {p99_ms:.2} ms at {rate:.0} a second, \
+                 {disk_bytes_a_visit:.0} B from disk a visit"
+            )
+        })
+    }
+}

@@ -1,0 +1,127 @@
+//! What Terse takes at rest: the disk of a link, and the CPU time of an idle cluster.
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use futures_util::future::try_join_all;
+use serde::Serialize;
+use terse_rig::{Cluster, Spec, cpu};
+use tokio::time::sleep;
+
+use crate::http::Connection;
+use crate::spread::Spread;
+use crate::workload::Links;
+use crate::workload::api::{self, Fields, Stored};
+use crate::{site, store};
+
+const GOAL_BYTES: f64 = 80.0;
+
+/// Few, so that the links' times are nearly as far apart as at the rate that Terse is sized for.
+const CREATING_CONNECTIONS: usize = 4;
+
+const GOAL_PERCENT: f64 = 10.0;
+const IDLE_RANGES: usize = 256;
+
+/// For the last clicks and leaderships to arrive.
+const CALMING: Duration = Duration::from_secs(10);
+
+#[derive(Serialize)]
+pub struct Disk {
+    url_bytes: f64,
+    /// Of all table files of one replica, and so with indexes and filters.
+    bytes_a_link: f64,
+}
+
+pub async fn disk(spec: Spec, urls: &[String]) -> Result<Disk> {
+    eprintln!("disk: creating {} links one by one…", urls.len());
+    let spec = Spec { nodes: 1, replicas: 1, ..spec }.with_router_flags(&["--rate-limits", "off"]);
+    let cluster = Cluster::start(spec).await?;
+    let endpoint = site::endpoint(&cluster, 0)?;
+    let create = async |urls: &[String]| {
+        let (mut connection, mut json) = (Connection::open(&endpoint).await?, Vec::new());
+        for url in urls {
+            let json = api::encode(&mut json, &Fields::to(url));
+            connection
+                .call("POST", "links", json)
+                .await?
+                .expect_json::<Stored>(201)?
+                .code_for(url)?;
+        }
+        anyhow::Ok(())
+    };
+    try_join_all(urls.chunks(urls.len().div_ceil(CREATING_CONNECTIONS)).map(create)).await?;
+    cluster.operate(&["compact", &cluster.nodes[0].address.to_string()]).await?;
+    let each = |bytes: f64| bytes / urls.len() as f64;
+    Ok(Disk {
+        url_bytes: each(urls.iter().map(String::len).sum::<usize>() as f64),
+        bytes_a_link: each(store::table_bytes(&cluster.data(0))? as f64),
+    })
+}
+
+#[derive(Serialize)]
+pub struct Idle {
+    /// Of one core.
+    nodes_percent: Spread,
+    routers_percent: Spread,
+    all_percent: Spread,
+}
+
+pub async fn idle(spec: Spec, urls: &[String], duration: Duration, runs: usize) -> Result<Idle> {
+    eprintln!("idle: starting {IDLE_RANGES} ranges…");
+    let spec = Spec { routers: 2, ranges: IDLE_RANGES, ..spec };
+    let cluster = Cluster::start(spec.with_router_flags(&["--rate-limits", "off"])).await?;
+    let links = Links::create(&site::endpoint(&cluster, 0)?, urls, None).await?;
+    links.prime(&site::endpoint(&cluster, 1)?).await?;
+    sleep(CALMING).await;
+
+    let used = || {
+        let of = |servers: &[terse_rig::Server]| {
+            servers.iter().map(|it| cpu::time(it.process.pid())).sum::<Result<Duration>>()
+        };
+        anyhow::Ok((Instant::now(), [of(&cluster.nodes)?, of(&cluster.routers)?]))
+    };
+    let mut percents = Vec::new();
+    for _ in 0..runs {
+        let (began, before) = used()?;
+        sleep(duration).await;
+        let (ended, after) = used()?;
+        percents.push(
+            [0, 1].map(|it| 100.0 * (after[it] - before[it]).div_duration_f64(ended - began)),
+        );
+    }
+    ensure!(cluster.status().await?.settled, "the idle cluster has come apart");
+    let spread = |part: fn(&[f64; 2]) -> f64| {
+        Spread::of(&percents, |run| Some(part(run))).context("there was no run")
+    };
+    Ok(Idle {
+        nodes_percent: spread(|run| run[0])?,
+        routers_percent: spread(|run| run[1])?,
+        all_percent: spread(|run| run[0] + run[1])?,
+    })
+}
+
+impl fmt::Display for Disk {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { url_bytes, bytes_a_link } = self;
+        let verdict = if *bytes_a_link <= GOAL_BYTES { "met" } else { "missed" };
+        writeln!(
+            f,
+            "disk  {bytes_a_link:.1} B a link, for URLs of {url_bytes:.1} B (goal: {GOAL_BYTES}, \
+             for URLs of 44): {verdict}"
+        )
+    }
+}
+
+impl fmt::Display for Idle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { nodes_percent: nodes, routers_percent: routers, all_percent: all } = self;
+        let verdict = if all.median < GOAL_PERCENT { "met" } else { "missed" };
+        writeln!(
+            f,
+            "idle  {all:.1}% of a core with {IDLE_RANGES} ranges, of which nodes {:.1} and two \
+             routers {:.1} (goal: under {GOAL_PERCENT}): {verdict}",
+            nodes.median, routers.median
+        )
+    }
+}

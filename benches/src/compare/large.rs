@@ -1,0 +1,112 @@
+//! A cluster of millions of chosen codes, which takes too long to fill for each run.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use terse_rig::{Cluster, Server, Spec};
+use tokio::time::sleep;
+
+use crate::load::Plan;
+use crate::machine::Cores;
+use crate::measurement::Measurement;
+use crate::workload::{Links, Workload};
+use crate::{baseline, site, store};
+
+/// The routers' places in the cluster.
+const CACHING: usize = 0;
+const CACHELESS: usize = 1;
+
+/// 100 million a day.
+const TEN_YEARS_OF_IDS: u64 = 365_000_000_000;
+
+/// Visits with which the nodes fill their caches, for each million links.
+const WARMUP: Duration = Duration::from_secs(5);
+
+/// After a pause every group elects a leader, and later hands over to the preferred one.
+const RECOVERY: Duration = Duration::from_secs(8);
+
+pub struct Large {
+    cluster: Cluster,
+    links: Arc<Links>,
+    /// One for each URL.
+    cached: Arc<Links>,
+    is_paused: bool,
+}
+
+impl Large {
+    /// It is filled on all cores, and then restarted on one.
+    pub async fn fill(spec: Spec, urls: &[String], count: usize, cores: Cores) -> Result<Self> {
+        eprintln!("Creating {count} chosen codes…");
+        let mut cluster = Cluster::start(spec.with_router_flags(&["--rate-limits", "off"])).await?;
+        let links = baseline::with_codes(urls.iter().cycle().take(count));
+        let links = Links::create_chosen(&site::endpoint(&cluster, CACHING)?, links).await;
+        let links = Arc::new(links.map_err(|error| cluster.explain(&error))?);
+        store::rest(&cluster).await?;
+
+        cluster.routers.clear();
+        cluster.spec.core = Some(cores.servers);
+        for node in &mut cluster.nodes {
+            node.process.terminate().await?;
+            node.process.amend(|launch| launch.pinned(Some(cores.servers)));
+            node.process.restart()?;
+        }
+        cluster.settle().await?;
+        store::rest(&cluster).await?;
+        for (name, flags) in
+            [("router-caching", &[][..]), ("router-cacheless", &["--cache-size", "0"])]
+        {
+            let mut router = Server::spawn(&cluster.yard, name, cluster.router().args(flags))?;
+            router.ready().await?;
+            cluster.routers.push(router);
+        }
+
+        eprintln!("Warming the caches…");
+        let cached = Arc::new(links.first(urls.len())?);
+        cached.prime(&site::endpoint(&cluster, CACHING)?).await?;
+        let mut large = Self { cluster, links, cached, is_paused: false };
+        let warmup = Plan {
+            connections: Workload::Cold.default_connections(),
+            threads: 1,
+            core: Some(cores.generator),
+            rate: None,
+            warmup: Duration::ZERO,
+            duration: WARMUP * count.div_ceil(1_000_000) as u32,
+        };
+        large.measure(Workload::Cold, &warmup).await?;
+        Ok(large)
+    }
+
+    /// So that the clicks which it has yet to fold take nothing from a baseline.
+    pub fn pause(&mut self) -> Result<()> {
+        self.is_paused = true;
+        self.servers().try_for_each(|server| server.process.pause())
+    }
+
+    async fn resume(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.is_paused) {
+            self.servers().try_for_each(|server| server.process.resume())?;
+            sleep(RECOVERY).await;
+            self.cluster.settled().await?;
+        }
+        Ok(())
+    }
+
+    fn servers(&mut self) -> impl Iterator<Item = &mut Server> {
+        self.cluster.nodes.iter_mut().chain(&mut self.cluster.routers)
+    }
+
+    pub async fn age(&mut self) -> Result<()> {
+        self.resume().await?;
+        self.cluster.operate(&["advance", "--to", &TEN_YEARS_OF_IDS.to_string()]).await.map(drop)
+    }
+
+    pub async fn measure(&mut self, workload: Workload, plan: &Plan) -> Result<Measurement> {
+        self.resume().await?;
+        let (router, links) = match workload {
+            Workload::Cold => (CACHELESS, &self.links),
+            _ => (CACHING, &self.cached),
+        };
+        site::measure(&self.cluster, [router; 2], workload, Arc::clone(links), plan).await
+    }
+}
