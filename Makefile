@@ -5,9 +5,11 @@
 # scripts/setup installs Rust, etcd and SeaweedFS without touching the shell's profile.
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/terse
 CARGO := PATH="$(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(CACHE)/etcd/bin:$(CACHE)/seaweedfs/bin:$$PATH" cargo
+# Asking for examples gives dependencies the features that they have in tests, so both share one build.
+DEBUG_BUILD := $(CARGO) build --workspace --locked --lib --bins --examples
 BROWSER := PYTHONDONTWRITEBYTECODE=1 $(CACHE)/browser/bin
 
-.PHONY: build run test test-long lint bench faults soak reshape simulate planted setup
+.PHONY: build run test test-long format-check lint bench faults soak reshape simulate planted setup
 .PHONY: console-check screenshots api-check clickhouse-check dist dist-check deploy-lint deploy-check
 .NOTPARALLEL:
 
@@ -21,9 +23,11 @@ test: setup
 	@scripts/setup seaweedfs
 	$(CARGO) test --workspace --locked $(ARGS)
 
-lint: setup
-	@scripts/setup linters
+format-check:
+	@scripts/setup toolchain linters
 	$(CARGO) fmt --all --check
+
+lint: setup format-check
 	$(CARGO) clippy --workspace --all-targets --locked -- --deny warnings
 
 bench: build
@@ -32,7 +36,7 @@ bench: build
 
 # A few minutes of fixed seeds, on the debug build that the tests use.
 faults: setup
-	$(CARGO) build --workspace --locked
+	$(DEBUG_BUILD)
 	target/debug/terse-jepsen --seeds 0..2 --duration 40s
 	target/debug/terse-jepsen scenarios all-disks-nearly-full
 	target/debug/terse-jepsen reshape --acts lose-zone --nodes 4 --strikes 1
@@ -40,25 +44,25 @@ faults: setup
 # The console, in Chromium. ARGS are flags of pytest.
 console-check: setup
 	@scripts/setup browser
-	$(CARGO) build --workspace --locked
+	$(DEBUG_BUILD)
 	cd browser && $(BROWSER)/ruff check && $(BROWSER)/ruff format --check && $(BROWSER)/mypy
 	cd browser && $(BROWSER)/pytest $(ARGS)
 
 # ARGS are a folder for them, and perhaps a file of URLs to show.
 screenshots: setup
 	@scripts/setup browser
-	$(CARGO) build --workspace --locked
+	$(DEBUG_BUILD)
 	$(BROWSER)/python browser/screenshots.py $(ARGS)
 
 # ARGS are the seconds of fuzzing, and then flags of schemathesis.
 api-check: setup
 	@scripts/setup api-tools
-	$(CARGO) build --workspace --locked
+	$(DEBUG_BUILD)
 	scripts/api-check target/debug/terse $(ARGS)
 
 clickhouse-check: setup
 	@scripts/setup clickhouse
-	$(CARGO) build --workspace --locked
+	$(DEBUG_BUILD)
 	scripts/clickhouse-check target/debug/terse
 
 # The tests that take too long for `make test`.
@@ -78,7 +82,7 @@ simulate: setup
 
 # The copy keeps the planted bugs apart from the program that the next build makes.
 planted: build
-	$(CARGO) build --workspace --locked --bin terse --features terse/planted-bugs
+	$(CARGO) build --workspace --locked --bin terse --examples --features terse/planted-bugs
 	install -D target/debug/terse target/planted/terse
 	target/release/terse-jepsen planted --terse target/planted/terse --jobs 2 $(ARGS)
 
@@ -93,7 +97,7 @@ dist-check:
 
 deploy-lint: setup
 	@scripts/setup validators
-	$(CARGO) build --workspace --locked
+	$(DEBUG_BUILD)
 	scripts/deploy-lint target/debug/terse
 
 # Checks the release archive, or a binary that is already built: ARGS=target/debug/terse

@@ -55,6 +55,26 @@ async fn generated_codes_step_over_aliases() {
 }
 
 #[tokio::test]
+async fn a_counter_can_be_moved_ahead_and_never_back() {
+    let mut bed = Bed::start(one_node()).await;
+    let earlier = create_links(&bed.client(0), 10).await;
+    for to in ["5000000000", "7"] {
+        let said = bed.operate(&["advance", "--to", to]).await.unwrap();
+        assert!(said.contains("begins at 5000000000,"), "{said}");
+    }
+    let refused = bed.operate(&["advance", "--length", "4", "--to", "14776336"]).await.unwrap_err();
+    assert!(format!("{refused:#}").contains("would use up length 4"), "{refused:#}");
+
+    bed.routers[0].process.restart().unwrap();
+    bed.routers[0].ready().await.unwrap();
+    let (client, cipher) = (bed.client(0), Cipher::new(&catalog(&bed).await.ledger.cipher_key));
+    let later = create_links(&client, 1).await;
+    let (_, id) = cipher.id(&Code::parse(&later[0].code).unwrap()).unwrap();
+    assert!(id >= Id(5_000_000_000), "{id:?}");
+    visit_all(&client, &[earlier, later].concat()).await;
+}
+
+#[tokio::test]
 async fn a_length_that_is_used_up_says_so() {
     let bed = Bed::start(one_node()).await;
     let (client, length) = (bed.client(0), Length::new(4).unwrap());

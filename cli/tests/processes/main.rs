@@ -13,6 +13,7 @@ mod backup;
 mod bed;
 mod clicks;
 mod codes;
+mod compaction;
 mod curl;
 mod events;
 mod failover;
