@@ -94,7 +94,7 @@ def test_the_cluster_is_followed_into_an_outage(page, yard, provoked):
         page.goto(f"{router.url}/-/links")
         expect(page.get_by_role("button", name="Try again")).to_be_visible()
         page.goto(f"{router.url}/unknown")
-        expect(page.get_by_role("heading")).to_have_text("The cluster cannot answer")
+        expect(page.get_by_role("heading")).to_have_text("Try again in a moment")
 
 
 def test_the_reference_has_every_call_and_object(page, router, admin):

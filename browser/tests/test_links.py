@@ -81,7 +81,7 @@ def test_a_fault_is_beside_its_field_and_every_option_is_kept(editor, api, admin
     assert (link["tags"], link["max_visits"], link["protected"]) == (["print", "spring"], 5, True)
     [target] = link["targets"]
     assert target["url"] == "https://shop.example/de?utm_campaign=a+b"
-    assert target["country"] == ["DE", "AT"]
+    assert target["country"] == ["AT", "DE"]
 
     editor.get_by_role("link", name="Edit").click()
     editor.get_by_label("Title").fill("Sale")

@@ -19,7 +19,7 @@ const MONTHS: u64 = 120;
 const LINKS_A_MONTH: u64 = 365_000_000_000 / MONTHS;
 
 /// Before compression, with a URL of 100 bytes.
-const LINK_BYTES: u64 = 150;
+const LINK_BYTES: u64 = 146;
 
 const ROUTERS: usize = 50;
 const RING: f64 = u64::MAX as f64;
@@ -69,7 +69,7 @@ impl Moved {
 }
 
 #[test]
-#[ignore = "it takes a minute"]
+#[ignore = "it takes minutes"]
 fn ten_years_stay_balanced_and_move_little() {
     let (mut world, mut rng) = (World::new(&ZONES, 16, 3), SmallRng::seed_from_u64(0));
     let (mut grown, mut healed) = <(Moved, Moved)>::default();
@@ -97,7 +97,7 @@ fn ten_years_stay_balanced_and_move_little() {
         if month % 12 == 0 {
             let directory = world.directory();
             println!(
-                "{} | {} | {} | {} | {:.1}% | {:.1}% | {:.1}",
+                "{} | {:.1} | {} | {} | {:.1}% | {:.1}% | {:.1}",
                 month / 12,
                 (month * LINKS_A_MONTH) as f64 / 1e9,
                 directory.nodes.len(),
@@ -114,8 +114,8 @@ fn ten_years_stay_balanced_and_move_little() {
         let Moved { terabytes, worst } = moved;
         println!("Moved for {cause}: {terabytes:.0} TB, at worst {worst:.2} times the fair share");
     }
-    print_traffic(&mut world);
     assert_eq!(world.directory().nodes.len(), 60);
+    print_traffic(&mut world);
     assert!(worst.iter().all(|off| *off <= 0.2));
     assert!(grown.worst <= 1.3 && healed.worst <= 1.3);
 }
