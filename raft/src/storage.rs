@@ -54,7 +54,7 @@ impl Storage {
         );
         let buffer = (memory / 16).min(128 << 20);
 
-        let mut log = common_options(&buffers, buffer);
+        let mut log = common_options(Options::default(), &buffers, buffer);
         log.set_block_based_table_factory(&table_options(&cache));
         // Entries are purged soon, and seldom read from disk.
         log.set_compression_type(DBCompressionType::None);
@@ -62,7 +62,11 @@ impl Storage {
         log.set_wal_recovery_mode(DBRecoveryMode::TolerateCorruptedTailRecords);
         log.set_track_and_verify_wals_in_manifest(true);
 
-        let mut state = common_options(&buffers, buffer);
+        // A batch is sorted, so the search for a key's place begins at the last key of its space. The
+        // crate has no setter for this.
+        let hinted = "memtable_insert_with_hint_prefix_extractor=fixed:1";
+        let hinted = Options::default().get_options_from_string(hinted)?;
+        let mut state = common_options(hinted, &buffers, buffer);
         let mut table = table_options(&cache);
         // A flushed file is soon compacted, so it gets the filter that is quicker to build and ask.
         table.set_hybrid_ribbon_filter(10.0, 1);
@@ -152,8 +156,7 @@ fn open(options: &Options, path: PathBuf) -> Result<DB, Error> {
     DB::open(options, &path).map_err(|cause| Error::Open { path, cause })
 }
 
-fn common_options(buffers: &WriteBufferManager, buffer: usize) -> Options {
-    let mut options = Options::default();
+fn common_options(mut options: Options, buffers: &WriteBufferManager, buffer: usize) -> Options {
     options.set_write_buffer_manager(buffers);
     options.set_write_buffer_size(buffer);
     options.set_max_write_buffer_number(3);

@@ -6,7 +6,10 @@
 
 use aes::{
     Aes256,
-    cipher::{BlockCipherEncrypt, KeyInit},
+    cipher::{
+        BlockCipherEncBackend, BlockCipherEncClosure, BlockCipherEncrypt, BlockSizeUser, KeyInit,
+        consts::U16,
+    },
 };
 
 use crate::Length;
@@ -20,12 +23,6 @@ pub(super) struct Ff1 {
     starts: [u128; Length::ALL.len()],
 }
 
-fn encrypt(aes: &Aes256, block: u128) -> u128 {
-    let mut block = block.to_be_bytes().into();
-    aes.encrypt_block(&mut block);
-    u128::from_be_bytes(block.into())
-}
-
 /// How many values the high half has, and the low one.
 fn moduli(length: Length) -> [u64; 2] {
     let digits = u32::from(length.get());
@@ -37,39 +34,63 @@ impl Ff1 {
         let aes = Aes256::new(&(*key).into());
         let start = |length: Length| {
             let (n, radix) = (length.get(), RADIX as u8);
-            let block = [1, 2, 1, 0, 0, radix, ROUNDS, n / 2, 0, 0, 0, n, 0, 0, 0, 0];
-            encrypt(&aes, u128::from_be_bytes(block))
+            let mut block = [1, 2, 1, 0, 0, radix, ROUNDS, n / 2, 0, 0, 0, n, 0, 0, 0, 0].into();
+            aes.encrypt_block(&mut block);
+            u128::from_be_bytes(block.into())
         };
         Self { starts: Length::ALL.map(start), aes }
     }
 
-    /// What a round makes of one half, to add to the other, and that other's modulus.
-    #[inline]
-    fn rounds(&self, length: Length) -> impl Fn(u8, u64) -> (u64, u64) {
-        let (moduli, start) = (moduli(length), self.starts[length.slot()]);
-        let half_bits = (moduli[1].ilog2() + 1).next_multiple_of(8);
-        move |round, half| {
-            let block = u128::from(round) << half_bits | u128::from(half);
-            let modulus = moduli[usize::from(round % 2)];
-            ((encrypt(&self.aes, start ^ block) >> 64) as u64 % modulus, modulus)
-        }
-    }
-
     pub fn encrypt(&self, length: Length, value: u64) -> u64 {
-        let ([_, low], mix) = (moduli(length), self.rounds(length));
-        let (a, b) = (0..ROUNDS).fold((value / low, value % low), |(a, b), round| {
-            let (mask, modulus) = mix(round, b);
-            (b, (a + mask) % modulus)
-        });
-        a * low + b
+        self.run::<true>(length, value)
     }
 
     pub fn decrypt(&self, length: Length, value: u64) -> u64 {
-        let ([_, low], mix) = (moduli(length), self.rounds(length));
-        let (a, b) = (0..ROUNDS).rfold((value / low, value % low), |(a, b), round| {
-            let (mask, modulus) = mix(round, a);
-            ((b + modulus - mask) % modulus, a)
-        });
-        a * low + b
+        self.run::<false>(length, value)
+    }
+
+    fn run<const FORWARD: bool>(&self, length: Length, mut value: u64) -> u64 {
+        let start = self.starts[length.slot()];
+        self.aes.encrypt_with_backend(Rounds::<FORWARD> { length, start, value: &mut value });
+        value
+    }
+}
+
+/// All rounds in one call to AES, which prepares its keys anew for each call.
+struct Rounds<'a, const FORWARD: bool> {
+    length: Length,
+    start: u128,
+    value: &'a mut u64,
+}
+
+impl<const FORWARD: bool> BlockSizeUser for Rounds<'_, FORWARD> {
+    type BlockSize = U16;
+}
+
+impl<const FORWARD: bool> BlockCipherEncClosure for Rounds<'_, FORWARD> {
+    fn call<B: BlockCipherEncBackend<BlockSize = U16>>(self, aes: &B) {
+        let moduli @ [_, low] = moduli(self.length);
+        let half_bits = (low.ilog2() + 1).next_multiple_of(8);
+        // What a round makes of one half, to add to the other, and that other's modulus.
+        let mix = |round: u8, half: u64| {
+            let block = self.start ^ (u128::from(round) << half_bits | u128::from(half));
+            let mut block = block.to_be_bytes().into();
+            aes.encrypt_block_inplace(&mut block);
+            let modulus = moduli[usize::from(round % 2)];
+            ((u128::from_be_bytes(block.into()) >> 64) as u64 % modulus, modulus)
+        };
+        let halves = (*self.value / low, *self.value % low);
+        let (a, b) = if FORWARD {
+            (0..ROUNDS).fold(halves, |(a, b), round| {
+                let (mask, modulus) = mix(round, b);
+                (b, (a + mask) % modulus)
+            })
+        } else {
+            (0..ROUNDS).rfold(halves, |(a, b), round| {
+                let (mask, modulus) = mix(round, a);
+                ((b + modulus - mask) % modulus, a)
+            })
+        };
+        *self.value = a * low + b;
     }
 }
