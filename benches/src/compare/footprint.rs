@@ -65,6 +65,8 @@ pub struct Idle {
     nodes_percent: Spread,
     routers_percent: Spread,
     all_percent: Spread,
+    /// Of all, in the minutes after a visit to each link.
+    rolling_up_percent: Spread,
 }
 
 pub async fn idle(spec: Spec, urls: &[String], duration: Duration, runs: usize) -> Result<Idle> {
@@ -72,9 +74,23 @@ pub async fn idle(spec: Spec, urls: &[String], duration: Duration, runs: usize) 
     let spec = Spec { routers: 2, ranges: IDLE_RANGES, ..spec };
     let cluster = Cluster::start(spec.with_router_flags(&["--rate-limits", "off"])).await?;
     let links = Links::create(&site::endpoint(&cluster, 0)?, urls, None).await?;
+    let calm = watch(&cluster, duration, runs).await?;
     links.prime(&site::endpoint(&cluster, 1)?).await?;
-    sleep(CALMING).await;
+    let rolling_up = watch(&cluster, duration, runs).await?;
+    let spread = |runs: &[[f64; 2]], part: fn(&[f64; 2]) -> f64| {
+        Spread::of(runs, |run| Some(part(run))).context("there was no run")
+    };
+    Ok(Idle {
+        nodes_percent: spread(&calm, |run| run[0])?,
+        routers_percent: spread(&calm, |run| run[1])?,
+        all_percent: spread(&calm, |run| run[0] + run[1])?,
+        rolling_up_percent: spread(&rolling_up, |run| run[0] + run[1])?,
+    })
+}
 
+/// For each run, the percent of a core that the nodes took, and the routers.
+async fn watch(cluster: &Cluster, duration: Duration, runs: usize) -> Result<Vec<[f64; 2]>> {
+    sleep(CALMING).await;
     let used = || {
         let of = |servers: &[terse_rig::Server]| {
             servers.iter().map(|it| cpu::time(it.process.pid())).sum::<Result<Duration>>()
@@ -91,14 +107,7 @@ pub async fn idle(spec: Spec, urls: &[String], duration: Duration, runs: usize) 
         );
     }
     ensure!(cluster.status().await?.settled, "the idle cluster has come apart");
-    let spread = |part: fn(&[f64; 2]) -> f64| {
-        Spread::of(&percents, |run| Some(part(run))).context("there was no run")
-    };
-    Ok(Idle {
-        nodes_percent: spread(|run| run[0])?,
-        routers_percent: spread(|run| run[1])?,
-        all_percent: spread(|run| run[0] + run[1])?,
-    })
+    Ok(percents)
 }
 
 impl fmt::Display for Disk {
@@ -115,13 +124,13 @@ impl fmt::Display for Disk {
 
 impl fmt::Display for Idle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { nodes_percent: nodes, routers_percent: routers, all_percent: all } = self;
+        let Self { nodes_percent: nodes, routers_percent: routers, all_percent: all, .. } = self;
         let verdict = if all.median < GOAL_PERCENT { "met" } else { "missed" };
         writeln!(
             f,
             "idle  {all:.1}% of a core with {IDLE_RANGES} ranges, of which nodes {:.1} and two \
-             routers {:.1} (goal: under {GOAL_PERCENT}): {verdict}",
-            nodes.median, routers.median
+             routers {:.1} (goal: under {GOAL_PERCENT}): {verdict}\n      {:.1}% while clicks are rolled up",
+            nodes.median, routers.median, self.rolling_up_percent
         )
     }
 }
