@@ -6,7 +6,7 @@ use terse_model::{
     GroupId, Phase,
     message::{Refusal, Source},
 };
-use terse_raft::{Error, blocking};
+use terse_raft::{Compaction, Error, blocking};
 use terse_wire::{ClusterId, Driver, Incoming, Responder, codec};
 use tokio::task::JoinSet;
 
@@ -150,13 +150,12 @@ async fn answer_member(running: &Running, call: Call, responder: Responder) -> R
             responder.reply(&async { member.meta()?.set_rules(changes).await }.await);
         }
         Call::Compact => {
-            let Ok(_alone) = member.compacting.try_lock() else {
-                responder.reply(&Err::<(), _>(Refusal::Busy));
-                return Ok(());
-            };
             let storage = member.storage.clone();
-            blocking(move || storage.compact()).await?;
-            responder.reply(&done);
+            responder.reply(&match blocking(move || storage.compact()).await? {
+                Compaction::Done => done,
+                Compaction::Busy => Err(Refusal::Busy),
+                Compaction::Failed => Err(Refusal::Broken),
+            });
         }
         Call::Refound(catalog) => {
             tenancy.refound(*catalog).await?;

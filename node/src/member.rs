@@ -37,8 +37,6 @@ pub(crate) struct Member {
     pub unsettled: Arc<Notify>,
     /// While this node leads the meta group, the nodes that do not answer it.
     pub silent: Mutex<BTreeSet<NodeId>>,
-    /// Held through a compaction that an operator has asked for.
-    pub compacting: tokio::sync::Mutex<()>,
 }
 
 impl Member {
@@ -52,20 +50,8 @@ impl Member {
         let host =
             Arc::new(Host::open(storage.clone(), credentials, cluster, settings.limits).await?);
         let roster = Roster::load(id, storage.state.clone(), host.clone(), &settings).await?;
-        let (meta, ranges, unsettled, silent, compacting) = Default::default();
-        Ok(Self {
-            id,
-            cluster,
-            settings,
-            storage,
-            host,
-            roster,
-            meta,
-            ranges,
-            unsettled,
-            silent,
-            compacting,
-        })
+        let (meta, ranges, unsettled, silent) = Default::default();
+        Ok(Self { id, cluster, settings, storage, host, roster, meta, ranges, unsettled, silent })
     }
 
     pub fn meta(&self) -> Result<Arc<Meta>, Refusal> {

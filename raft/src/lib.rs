@@ -44,7 +44,7 @@ pub use look::{Look, View};
 pub use machine::{Committed, Machine, Reply};
 pub use pulse::PERIOD as PULSE;
 pub use state::{Resident, Seed, Seeker, Span, State};
-pub use storage::Storage;
+pub use storage::{Compaction, Storage};
 pub use types::{GroupId, ReplicaId};
 
 #[cfg(test)]

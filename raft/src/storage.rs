@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, BottommostLevelCompaction, Cache, CompactOptions, DB,
     DBCompressionType, DBRecoveryMode, LogLevel, Options, ReadOptions, WriteBufferManager,
@@ -28,6 +29,17 @@ pub struct Storage {
     pub(crate) log: Arc<LogDb>,
     pub(crate) disk: Arc<Disk>,
     cache: Cache,
+    compacting: Arc<Mutex<()>>,
+}
+
+/// How [`Storage::compact`] ended.
+#[derive(Debug, PartialEq)]
+pub enum Compaction {
+    Done,
+    /// Another is under way.
+    Busy,
+    /// RocksDB's `LOG` says why.
+    Failed,
 }
 
 impl Storage {
@@ -92,6 +104,7 @@ impl Storage {
             state: State::new(open(&state, folder.join("state"))?, state, staging, disk.clone()),
             disk,
             cache,
+            compacting: Arc::default(),
         })
     }
 
@@ -103,13 +116,17 @@ impl Storage {
     }
 
     /// Rewrites all of the state's files, without what has been replaced or deleted.
-    pub fn compact(&self) -> Result<(), Error> {
+    pub fn compact(&self) -> Result<Compaction, Error> {
+        let Some(_alone) = self.compacting.try_lock() else { return Ok(Compaction::Busy) };
         self.flush()?;
+        // RocksDB's C interface drops the outcome.
+        let errors = || self.property("rocksdb.background-errors");
+        let errors_before = errors();
         let mut options = CompactOptions::default();
         options.set_exclusive_manual_compaction(false);
         options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
         self.state.db().compact_range_opt(None::<&[u8]>, None::<&[u8]>, &options);
-        Ok(())
+        Ok(if errors() == errors_before { Compaction::Done } else { Compaction::Failed })
     }
 
     /// Call it often: when the disk is nearly full, proposals are refused from then on.
@@ -117,9 +134,13 @@ impl Storage {
         self.disk.measure();
     }
 
-    /// Fails the writes that wait for a full disk, now and from now on, so that a node can stop.
+    /// Fails the writes that wait for a full disk, now and from now on, and cuts [`Self::compact`]
+    /// short, so that a node can stop.
     pub fn stop_waiting(&self) {
         self.disk.stop_waiting();
+        if self.compacting.is_locked() {
+            self.state.db().cancel_all_background_work(false);
+        }
     }
 
     /// As of the last [`Self::measure_disk`].
@@ -191,4 +212,29 @@ pub(crate) fn get<T: DeserializeOwned>(db: &DB, key: &[u8]) -> Result<Option<T>,
     // `get_pinned` would make and free these options for each key.
     static DEFAULT: LazyLock<ReadOptions> = LazyLock::new(ReadOptions::default);
     Ok(db.get_pinned_opt(key, &DEFAULT)?.map(|value| codec::decode(&value)).transpose()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::FileExt;
+
+    use super::*;
+
+    #[test]
+    fn a_compaction_that_meets_a_damaged_file_fails() {
+        let folder = tempfile::tempdir().unwrap();
+        Storage::create(folder.path()).unwrap();
+        let storage = Storage::open(folder.path(), 64 << 20).unwrap();
+        let db = storage.state.db();
+        let fill = || (0..1000u32).for_each(|key| db.put(key.to_be_bytes(), [1; 100]).unwrap());
+        fill();
+        assert_eq!(storage.compact().unwrap(), Compaction::Done);
+
+        fill();
+        storage.flush().unwrap();
+        let table = db.live_files().unwrap().into_iter().find(|file| file.level == 0).unwrap();
+        let path = db.path().join(table.name.trim_start_matches('/'));
+        fs::File::options().write(true).open(path).unwrap().write_all_at(b"damage", 10).unwrap();
+        assert_eq!(storage.compact().unwrap(), Compaction::Failed);
+    }
 }

@@ -6,7 +6,7 @@ use terse_model::{Id, Length};
 
 use super::Args;
 use crate::admin_key::AdminKey;
-use crate::output::{Output, tell};
+use crate::output::{Output, is_confirmed, tell};
 use crate::settings::size;
 
 #[derive(clap::Args)]
@@ -55,7 +55,7 @@ pub async fn compact(CompactArgs { node, cluster }: CompactArgs, output: Output)
     let operator = cluster.connect().await?;
     let node = operator.node(&node).await?;
     tell(format!(
-        "Compacting {}. It goes on serving, and finishes even if this is interrupted.",
+        "Compacting {}. It goes on serving, and Ctrl-C only stops the waiting.",
         node.address
     ));
     let [before, after] = operator.compact(node.id).await?;
@@ -74,17 +74,28 @@ pub struct AdvanceArgs {
     #[arg(long, value_name = "N", default_value_t = Length::DEFAULT, value_parser = parse_length)]
     length: Length,
 
+    /// Go ahead without asking
+    #[arg(long)]
+    yes: bool,
+
     #[command(flatten)]
     cluster: Args,
 }
 
 pub async fn advance(
-    AdvanceArgs { to, length, cluster }: AdvanceArgs,
+    AdvanceArgs { to, length, yes, cluster }: AdvanceArgs,
     output: Output,
 ) -> Result<()> {
     let capacity = length.capacity();
     ensure!(to < capacity, "--to would use up length {length}, which has {capacity} codes");
-    let Id(next) = cluster.connect().await?.advance(length, Id(to)).await?;
+    let operator = cluster.connect().await?;
+    tell(format!(
+        "At least {:.1}% of the codes of length {length} will count as issued, for good. As many of \
+         the visits to unknown codes of that length will have to ask a node.",
+        to as f64 / capacity as f64 * 100.0
+    ));
+    ensure!(yes || is_confirmed()?, "nothing was changed; to go ahead, run it again with --yes");
+    let Id(next) = operator.advance(length, Id(to)).await?;
     let text = format!(
         "The next block of length {length} begins at {next}, of {capacity}. Routers use up the blocks \
          that they hold, unless they are restarted."

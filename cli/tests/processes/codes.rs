@@ -58,8 +58,10 @@ async fn generated_codes_step_over_aliases() {
 async fn a_counter_can_be_moved_ahead_and_never_back() {
     let mut bed = Bed::start(one_node()).await;
     let earlier = create_links(&bed.client(0), 10).await;
+    let unasked = bed.operate(&["advance", "--to", "3500000000000"]).await.unwrap_err();
+    assert!(format!("{unasked:#}").contains("99.4% of the codes"), "{unasked:#}");
     for to in ["5000000000", "7"] {
-        let said = bed.operate(&["advance", "--to", to]).await.unwrap();
+        let said = bed.operate(&["advance", "--to", to, "--yes"]).await.unwrap();
         assert!(said.contains("begins at 5000000000,"), "{said}");
     }
     let refused = bed.operate(&["advance", "--length", "4", "--to", "14776336"]).await.unwrap_err();

@@ -35,6 +35,8 @@ pub enum Error {
     Refused(#[from] EditError),
     #[error(transparent)]
     TooManyRules(#[from] terse_model::TooManyRules),
+    #[error("compacting needs {} MiB free on the node's disk, which has {}", needed >> 20, free >> 20)]
+    NoRoomToCompact { free: u64, needed: u64 },
     #[error("no node is given")]
     NoNodes,
     #[error("{0} and {1} are the same node")]

@@ -75,13 +75,15 @@ impl Operator {
 
     /// Returns what the node's state took on disk before, and what it takes now.
     pub async fn compact(&self, node: NodeId) -> Result<[u64; 2], Error> {
-        let stored = async || {
-            let report = self.0.consult::<Report>(node, Call::Report { polled: false }).await;
-            report.map(|report| report.stored_bytes)
-        };
-        let before = stored().await?;
+        let report = || self.0.consult::<Report>(node, Call::Report { polled: false });
+        let Report { stored_bytes: before, space, .. } = report().await?;
+        // One step writes its new files before it deletes the old, and the node's writes need room too.
+        let needed = before.min(4 << 30) + (512 << 20);
+        if space.free < needed {
+            return Err(Error::NoRoomToCompact { free: space.free, needed });
+        }
         self.0.tell(node, Call::Compact).await?;
-        Ok([before, stored().await?])
+        Ok([before, report().await?.stored_bytes])
     }
 
     /// Every router takes the key by the time this returns.

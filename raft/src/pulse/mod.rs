@@ -147,7 +147,7 @@ impl Pulse {
         let Some(lead) = self.lead().filter(has_rested) else { return };
         let heartbeat = self.raft.ensure_linearizable(ReadPolicy::ReadIndex);
         if !matches!(timeout(LOYALTY, heartbeat).await, Ok(Ok(_))) {
-            self.rest.lock().fail_to_rouse(lead.vote, Instant::now());
+            self.rest.lock().fail_to_rouse(lead.vote);
         }
     }
 

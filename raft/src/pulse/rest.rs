@@ -153,8 +153,11 @@ impl Rest {
         self.reign(vote, now).has_abdicated = true;
     }
 
-    pub(super) fn fail_to_rouse(&mut self, vote: Vote, now: Instant) {
-        self.reign(vote, now).is_stuck = true;
+    /// A newer reign may have begun meanwhile.
+    pub(super) fn fail_to_rouse(&mut self, vote: Vote) {
+        if let Some(reign) = self.reign.as_mut().filter(|reign| reign.vote == vote) {
+            reign.is_stuck = true;
+        }
     }
 
     pub(super) fn is_hushed(&self) -> bool {
@@ -268,7 +271,7 @@ mod tests {
     #[test]
     fn a_leader_that_cannot_be_roused_sends_no_beats_until_its_heartbeats_are_answered() {
         let mut script = Script::rested();
-        script.rest.fail_to_rouse(VOTE, script.now);
+        script.rest.fail_to_rouse(VOTE);
         assert_eq!(script.run(1, 0), "a");
         assert_eq!(script.run(3, 2), "abr");
     }
