@@ -125,13 +125,13 @@ async fn capped(
     eprintln!("Restarting the nodes through `{command}`…");
     let mut words = command.split_whitespace();
     let wrapper = Launch::new(words.next().context("--capped-by is empty")?).args(words);
-    for index in 0..cluster.nodes.len() {
-        cluster.nodes[index].process.terminate().await?;
-        store::evict(&cluster.data(index))?;
-        cluster.nodes[index].process.amend(|launch| launch.through(wrapper.clone()));
-        cluster.nodes[index].process.restart()?;
-    }
     let visits = async {
+        for index in 0..cluster.nodes.len() {
+            cluster.nodes[index].process.terminate().await?;
+            store::evict(&cluster.data(index))?;
+            cluster.nodes[index].process.amend(|launch| launch.through(wrapper.clone()));
+            cluster.nodes[index].process.restart()?;
+        }
         cluster.settle().await?;
         // The first run fills whatever the cap leaves.
         visit(cluster, Arc::clone(&links), args).await?;

@@ -30,7 +30,9 @@ const ALL: f64 = 0.999;
 
 const LINKS: usize = 1_000_000;
 
-/// As a load balancer might.
+/// Latency counts from when a visit was due, so this rules out a long stall that a burst made up for.
+const MAX_P99_US: f64 = 1e6;
+
 const DEPTH: usize = 16;
 
 #[derive(Serialize)]
@@ -75,7 +77,7 @@ async fn measure(cluster: &Cluster, brief: Plan, runs: usize) -> Result<Report> 
     }
     let top =
         |side: usize| Spread::of(&tops, |rates| Some(rates[side])).context("there was no run");
-    let met = held.rate >= ALL * f64::from(GOAL);
+    let met = held.rate >= ALL * f64::from(GOAL) && held.latency_us.p99 <= MAX_P99_US;
     Ok(Report { held, met, top_pipelined: top(0)?, top_plain: top(1)? })
 }
 

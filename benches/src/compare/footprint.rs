@@ -3,14 +3,13 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 use serde::Serialize;
 use terse_rig::{Cluster, Spec, cpu};
 use tokio::time::sleep;
 
 use crate::http::Connection;
-use crate::spread::Spread;
 use crate::workload::Links;
 use crate::workload::api::{self, Fields, Stored};
 use crate::{site, store};
@@ -25,6 +24,9 @@ const IDLE_RANGES: usize = 256;
 
 /// For the last clicks and leaderships to arrive.
 const CALMING: Duration = Duration::from_secs(10);
+
+/// It takes in two rounds of the nodes' rollups.
+const WATCHED: Duration = Duration::from_secs(60);
 
 #[derive(Serialize)]
 pub struct Disk {
@@ -61,53 +63,43 @@ pub async fn disk(spec: Spec, urls: &[String]) -> Result<Disk> {
 
 #[derive(Serialize)]
 pub struct Idle {
-    /// Of one core.
-    nodes_percent: Spread,
-    routers_percent: Spread,
-    all_percent: Spread,
-    /// Of all, in the minutes after a visit to each link.
-    rolling_up_percent: Spread,
+    calm: Percents,
+    /// After a visit to each link.
+    rolling_up: Percents,
 }
 
-pub async fn idle(spec: Spec, urls: &[String], duration: Duration, runs: usize) -> Result<Idle> {
-    eprintln!("idle: starting {IDLE_RANGES} ranges…");
+/// Of one core.
+#[derive(Serialize)]
+struct Percents {
+    nodes: f64,
+    routers: f64,
+}
+
+pub async fn idle(spec: Spec, urls: &[String]) -> Result<Idle> {
+    eprintln!("idle: watching {IDLE_RANGES} ranges…");
     let spec = Spec { routers: 2, ranges: IDLE_RANGES, ..spec };
     let cluster = Cluster::start(spec.with_router_flags(&["--rate-limits", "off"])).await?;
     let links = Links::create(&site::endpoint(&cluster, 0)?, urls, None).await?;
-    let calm = watch(&cluster, duration, runs).await?;
+    let calm = watch(&cluster).await?;
     links.prime(&site::endpoint(&cluster, 1)?).await?;
-    let rolling_up = watch(&cluster, duration, runs).await?;
-    let spread = |runs: &[[f64; 2]], part: fn(&[f64; 2]) -> f64| {
-        Spread::of(runs, |run| Some(part(run))).context("there was no run")
-    };
-    Ok(Idle {
-        nodes_percent: spread(&calm, |run| run[0])?,
-        routers_percent: spread(&calm, |run| run[1])?,
-        all_percent: spread(&calm, |run| run[0] + run[1])?,
-        rolling_up_percent: spread(&rolling_up, |run| run[0] + run[1])?,
-    })
+    Ok(Idle { calm, rolling_up: watch(&cluster).await? })
 }
 
-/// For each run, the percent of a core that the nodes took, and the routers.
-async fn watch(cluster: &Cluster, duration: Duration, runs: usize) -> Result<Vec<[f64; 2]>> {
+async fn watch(cluster: &Cluster) -> Result<Percents> {
     sleep(CALMING).await;
     let used = || {
         let of = |servers: &[terse_rig::Server]| {
             servers.iter().map(|it| cpu::time(it.process.pid())).sum::<Result<Duration>>()
         };
-        anyhow::Ok((Instant::now(), [of(&cluster.nodes)?, of(&cluster.routers)?]))
+        anyhow::Ok([of(&cluster.nodes)?, of(&cluster.routers)?])
     };
-    let mut percents = Vec::new();
-    for _ in 0..runs {
-        let (began, before) = used()?;
-        sleep(duration).await;
-        let (ended, after) = used()?;
-        percents.push(
-            [0, 1].map(|it| 100.0 * (after[it] - before[it]).div_duration_f64(ended - began)),
-        );
-    }
+    let (before, began) = (used()?, Instant::now());
+    sleep(WATCHED).await;
+    let (after, elapsed) = (used()?, began.elapsed());
     ensure!(cluster.status().await?.settled, "the idle cluster has come apart");
-    Ok(percents)
+    let [nodes, routers] =
+        [0, 1].map(|role| (after[role] - before[role]).div_duration_f64(elapsed) * 100.0);
+    Ok(Percents { nodes, routers })
 }
 
 impl fmt::Display for Disk {
@@ -124,13 +116,18 @@ impl fmt::Display for Disk {
 
 impl fmt::Display for Idle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { nodes_percent: nodes, routers_percent: routers, all_percent: all, .. } = self;
-        let verdict = if all.median < GOAL_PERCENT { "met" } else { "missed" };
+        let Self { calm: Percents { nodes, routers }, rolling_up } = self;
+        let all = nodes + routers;
+        let verdict = if all < GOAL_PERCENT { "met" } else { "missed" };
         writeln!(
             f,
-            "idle  {all:.1}% of a core with {IDLE_RANGES} ranges, of which nodes {:.1} and two \
-             routers {:.1} (goal: under {GOAL_PERCENT}): {verdict}\n      {:.1}% while clicks are rolled up",
-            nodes.median, routers.median, self.rolling_up_percent
+            "idle  {all:.1}% of a core with {IDLE_RANGES} ranges, of which nodes {nodes:.1} and two \
+             routers {routers:.1} (goal: under {GOAL_PERCENT}): {verdict}"
+        )?;
+        writeln!(
+            f,
+            "      {:.1}% while clicks are rolled up",
+            rolling_up.nodes + rolling_up.routers
         )
     }
 }

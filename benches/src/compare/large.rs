@@ -98,7 +98,8 @@ impl Large {
 
     pub async fn age(&mut self) -> Result<()> {
         self.resume().await?;
-        self.cluster.operate(&["advance", "--to", &TEN_YEARS_OF_IDS.to_string()]).await.map(drop)
+        let to = TEN_YEARS_OF_IDS.to_string();
+        self.cluster.operate(&["advance", "--to", &to, "--yes"]).await.map(drop)
     }
 
     pub async fn measure(&mut self, workload: Workload, plan: &Plan) -> Result<Measurement> {

@@ -80,7 +80,7 @@ pub async fn run(args: &CompareArgs) -> Result<Report> {
         report.disk = Some(footprint::disk(spec.clone(), &urls).await?);
     }
     if is_wanted(&Row::Idle) {
-        report.idle = Some(footprint::idle(spec, &urls, args.load.duration, report.runs).await?);
+        report.idle = Some(footprint::idle(spec, &urls).await?);
     }
     Ok(report)
 }

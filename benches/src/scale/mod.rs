@@ -21,8 +21,8 @@ use crate::load::{self, Plan};
 use crate::machine::Machine;
 use crate::measurement::Latency;
 use crate::spread::Spread;
-use crate::store;
 use crate::table::Table;
+use crate::{site, store};
 
 const FILLING_CONNECTIONS: usize = 4;
 
@@ -57,7 +57,7 @@ impl Side {
     async fn fill(spec: Spec, links: usize) -> Result<Self> {
         eprintln!("Creating {links} links…");
         let cluster = Cluster::start(spec.with_router_flags(&["--rate-limits", "off"])).await?;
-        let api = Endpoint::parse(&cluster.routers[0].url())?.with_key(&cluster.spec.admin_key);
+        let api = site::endpoint(&cluster, 0)?;
         let batches = (0..links).step_by(calls::BATCH).map(|it| it..links.min(it + calls::BATCH));
         let share = |n| calls::fill(&api, batches.clone().skip(n).step_by(FILLING_CONNECTIONS));
         let filled = try_join_all((0..FILLING_CONNECTIONS).map(share)).await;
