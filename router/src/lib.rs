@@ -36,6 +36,7 @@ mod signpost;
 mod stats;
 mod ticket;
 mod tls;
+mod turn;
 mod visitor;
 mod worker;
 

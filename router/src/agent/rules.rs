@@ -6,11 +6,9 @@ use terse_model::{
 };
 
 use super::{Action, Agent, Paging, Refusal, cursor::List, subject::Subject};
+use crate::turn::Turn;
 
 const _: () = assert!(MAX_RULES <= Rules::MAX_AT_ONCE);
-
-/// Parsed between two turns of the thread's visits: a fraction of a millisecond's work.
-const PATTERNS_A_TURN: usize = 250;
 
 impl Agent<'_> {
     /// All or none. `is_list` says how an error names the rule at fault.
@@ -21,14 +19,13 @@ impl Agent<'_> {
     ) -> Result<RulesSet, Refusal> {
         self.permit(Action::SetRules)?;
         let mut changes = Vec::with_capacity(rules.len());
+        let mut turn = Turn::begin();
         for (index, rule) in rules.into_iter().enumerate() {
             let placed =
                 |error: FieldError| if is_list { error.within("rules", index) } else { error };
             let pattern = parse(&rule.pattern).map_err(placed)?;
             changes.push(RuleChange { pattern, ruling: Some(rule.action.into()) });
-            if (index + 1) % PATTERNS_A_TURN == 0 {
-                tokio::task::yield_now().await;
-            }
+            turn.give_way_if_over().await;
         }
         let subjects = |ruling: Ruling| {
             let ruled = changes.iter().filter(|change| change.ruling == Some(ruling));

@@ -12,7 +12,7 @@ use super::{
     courier::Courier,
     draft::{Draft, Naming},
 };
-use crate::{blocks::NoId, clock, cluster::Unavailable, worker::Session};
+use crate::{blocks::NoId, clock, cluster::Unavailable, turn::Turn, worker::Session};
 
 pub(crate) struct Created {
     pub stored: Stored,
@@ -46,12 +46,14 @@ impl Session {
             key.map(|key| (claim::of_key(caller.owner, key, None), claim::of_batch(&links)));
         let (mut drafts, mut passwords) =
             (Vec::with_capacity(links.len()), PasswordBudget::default());
+        let mut turn = Turn::begin();
         for new in links {
             let draft = match new.and_then(|new| passwords.take(&new.password).map(|()| new)) {
                 Ok(new) => self.draft(caller, new, key.is_some()).await,
                 Err(error) => Err(error.into()),
             };
             drafts.push(draft);
+            turn.give_way_if_over().await;
         }
 
         let courier = &Courier::new(self);

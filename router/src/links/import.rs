@@ -14,7 +14,7 @@ use super::{
     create::PasswordBudget,
     draft::Naming,
 };
-use crate::worker::Session;
+use crate::{turn::Turn, worker::Session};
 
 pub(crate) struct Arrived {
     /// `None` if a dry run would have generated it.
@@ -52,6 +52,7 @@ impl Session {
         caller.check_may_write()?;
         let (mut arrivals, mut passwords) =
             (Vec::with_capacity(links.len()), PasswordBudget::default());
+        let mut turn = Turn::begin();
         for link in links {
             let check = async {
                 let (link, owner) = link?;
@@ -59,8 +60,7 @@ impl Session {
                 self.arrival(caller, link, owner).await
             };
             arrivals.push(check.await);
-            // Visits on this thread would otherwise wait for the whole batch.
-            tokio::task::consume_budget().await;
+            turn.give_way_if_over().await;
         }
         let import = &Import { courier: Courier::new(self), caller, options };
         let each = arrivals.into_iter().map(|arrival| async move {

@@ -13,6 +13,7 @@ use super::{
 };
 use crate::agent::{Action, Address, Tagged};
 use crate::http::{problem::Problem, query, room};
+use crate::turn::Turn;
 
 /// Create a link
 #[utoipa::path(
@@ -51,12 +52,14 @@ pub(super) async fn create_batch(State(api): Api, request: Request) -> Answer {
     let items = Listed::read(&body, "links", MAX_BATCH)?.items("link")?;
     call.room.grow(room::for_batch(items.len(), body.len()))?;
     let mut links = Vec::with_capacity(items.len());
+    let mut turn = Turn::begin();
     for item in items {
         let new = item.and_then(NewLink::from_json);
         let new =
             new.and_then(|mut new| query::join_domain(&mut new.domain, &domain).map(|()| new));
         call.room.grow(new.as_ref().map_or(0, |new| room::for_lists(&new.tags, &new.targets)))?;
         links.push(new);
+        turn.give_way_if_over().await;
     }
     drop(body);
 

@@ -14,6 +14,7 @@ use super::{
 };
 use crate::agent::{Action, Paging};
 use crate::http::{problem::Problem, query, room};
+use crate::turn::Turn;
 
 /// Import links
 ///
@@ -42,11 +43,13 @@ pub(super) async fn import(State(api): Api, request: Request) -> Answer {
     let items = Listed::read(&body, "links", MAX_BATCH)?.items("link")?;
     call.room.grow(room::for_batch(items.len(), body.len()))?;
     let mut links = Vec::with_capacity(items.len());
+    let mut turn = Turn::begin();
     for item in items {
         let link = item.and_then(PortableLink::from_json);
         let link = link.and_then(|mut it| query::join_domain(&mut it.domain, &domain).map(|()| it));
         call.room.grow(link.as_ref().map_or(0, |it| room::for_lists(&it.tags, &it.targets)))?;
         links.push(link);
+        turn.give_way_if_over().await;
     }
     drop(body);
 

@@ -1,0 +1,34 @@
+//! Long work on a thread that also serves visits.
+
+use std::time::{Duration, Instant};
+
+const LONGEST: Duration = Duration::from_millis(1);
+
+/// A loop's hold on its worker. Visits wait while it lasts, and nodes hang up on a worker that has been
+/// silent for a second. It is timed, since one item of a batch may cost a thousand times another.
+pub(crate) struct Turn(Instant);
+
+impl Turn {
+    pub fn begin() -> Self {
+        Self(Instant::now())
+    }
+
+    pub async fn give_way_if_over(&mut self) {
+        if self.0.elapsed() >= LONGEST {
+            tokio::task::yield_now().await;
+            *self = Self::begin();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn other_tasks_run_once_a_turn_is_over() {
+        let other = tokio::spawn(async {});
+        Turn(Instant::now() - LONGEST).give_way_if_over().await;
+        assert!(other.is_finished());
+    }
+}
