@@ -36,11 +36,19 @@ async fn cached_links_outlive_all_nodes_and_the_rest_comes_back_with_them() {
     };
     until("the leases to lapse", async || stale_count_is(LINKS).await).await.unwrap();
 
-    let unknown = (0..uncached.len()).map(|_| random_code());
-    each(uncached.iter().map(|link| link.code.clone()).chain(unknown), async |code| {
-        assert_eq!(reader.visit(&code).await.unwrap().status, 503, "/{code}");
+    each(&uncached, async |link| {
+        assert_eq!(reader.visit(&link.code).await.unwrap().status, 503, "{link:?}");
     })
     .await;
+    // The cached links lie in few ranges. Another's lease may last a moment longer, and vouch for a 404.
+    let unknown: Vec<_> = (0..uncached.len()).map(|_| random_code()).collect();
+    let none_is_vouched_for = async || {
+        let statuses = each(&unknown, async |code| reader.visit(code).await.unwrap().status).await;
+        assert!(statuses.iter().all(|status| [404, 503].contains(status)), "{statuses:?}");
+        ensure!(!statuses.contains(&404), "one is still answered with 404");
+        Ok(())
+    };
+    until("all leases to lapse", none_is_vouched_for).await.unwrap();
     let (code, link) = (&cached[0].code, NewLink::new(new_url()));
     let (get, create, delete) = tokio::join!(
         reader.get(code),
