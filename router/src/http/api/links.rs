@@ -2,18 +2,16 @@
 
 use axum::extract::{Request, State};
 use http::{HeaderValue, StatusCode, header};
-use terse_model::api::{Batch, BatchResult, BatchResults, Link, LinkPatch, MAX_BATCH, NewLink};
+use terse_model::api::{Batch, BatchResult, BatchResults, Link, LinkPatch, NewLink};
 
 use super::{
-    Answer, Api,
-    call::{Call, InPath, JSON, answer, answer_empty, segment},
+    Answer, Api, batch,
+    call::{Call, InPath, answer, answer_empty, segment},
     document::{IdempotencyKey, IfMatch, OfLink, OnDomain},
     headers,
-    json::Listed,
 };
 use crate::agent::{Action, Address, Tagged};
-use crate::http::{problem::Problem, query, room};
-use crate::turn::Turn;
+use crate::http::{problem::Problem, query};
 
 /// Create a link
 #[utoipa::path(
@@ -48,29 +46,13 @@ pub(super) async fn create(State(api): Api, request: Request) -> Answer {
 pub(super) async fn create_batch(State(api): Api, request: Request) -> Answer {
     let key = headers::idempotency_key(request.headers());
     let (mut call, [domain]) = Call::admit(&api, request, Action::CreateBatch, ["domain"]).await?;
-    let body = std::mem::take(&mut call.body);
-    let items = Listed::read(&body, "links", MAX_BATCH)?.items("link")?;
-    call.room.grow(room::for_batch(items.len(), body.len()))?;
-    let mut links = Vec::with_capacity(items.len());
-    let mut turn = Turn::begin();
-    for item in items {
-        let new = item.and_then(NewLink::from_json);
-        let new =
-            new.and_then(|mut new| query::join_domain(&mut new.domain, &domain).map(|()| new));
-        call.room.grow(new.as_ref().map_or(0, |new| room::for_lists(&new.tags, &new.targets)))?;
-        links.push(new);
-        turn.give_way_if_over().await;
-    }
-    drop(body);
-
+    let links = batch::read(&mut call, &domain).await?;
     let results = call.agent.create_batch(links, key?.as_deref()).await?;
     let results = results.into_iter().map(|result| match result {
         Ok(link) => BatchResult::Link(link),
         Err(refusal) => BatchResult::Error(Problem::from(refusal).into()),
     });
-    let json = serde_json::to_vec(&BatchResults { results: results.collect() });
-    // Only links that were replayed, and have grown since, can need more room than the batch has.
-    call.answer_with(JSON, json.expect("answers are JSON")).map_err(|_| Problem::out_of_room(true))
+    batch::answer(call, &BatchResults { results: results.collect() })
 }
 
 /// Read a link

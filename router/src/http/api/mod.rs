@@ -1,6 +1,7 @@
 //! The JSON API: one file for each resource, which only translates between HTTP and an
 //! [`Agent`](crate::agent::Agent).
 
+mod batch;
 mod call;
 mod document;
 mod domains;

@@ -2,19 +2,12 @@
 
 use axum::extract::{Request, State};
 use terse_model::api::{
-    ExportPage, Import, ImportOptions, ImportResult, ImportResults, LinkQuery, MAX_BATCH, MAX_PAGE,
-    PortableLink,
+    ExportPage, Import, ImportOptions, ImportResult, ImportResults, LinkQuery, MAX_PAGE,
 };
 
-use super::{
-    Answer, Api,
-    call::{Call, JSON},
-    document::OnDomain,
-    json::Listed,
-};
+use super::{Answer, Api, batch, call::Call, document::OnDomain};
 use crate::agent::{Action, Paging};
-use crate::http::{problem::Problem, query, room};
-use crate::turn::Turn;
+use crate::http::{problem::Problem, query};
 
 /// Import links
 ///
@@ -39,26 +32,12 @@ pub(super) async fn import(State(api): Api, request: Request) -> Answer {
         dry_run: query::flag("dry_run", dry_run)?,
         ..ImportOptions::default()
     };
-    let body = std::mem::take(&mut call.body);
-    let items = Listed::read(&body, "links", MAX_BATCH)?.items("link")?;
-    call.room.grow(room::for_batch(items.len(), body.len()))?;
-    let mut links = Vec::with_capacity(items.len());
-    let mut turn = Turn::begin();
-    for item in items {
-        let link = item.and_then(PortableLink::from_json);
-        let link = link.and_then(|mut it| query::join_domain(&mut it.domain, &domain).map(|()| it));
-        call.room.grow(link.as_ref().map_or(0, |it| room::for_lists(&it.tags, &it.targets)))?;
-        links.push(link);
-        turn.give_way_if_over().await;
-    }
-    drop(body);
-
+    let links = batch::read(&mut call, &domain).await?;
     let results = call.agent.import_links(links, options).await?.into_iter().map(|it| match it {
         Ok(link) => ImportResult::Link(link),
         Err(refusal) => ImportResult::Error(Problem::from(refusal).into()),
     });
-    let json = serde_json::to_vec(&ImportResults { results: results.collect() });
-    call.answer_with(JSON, json.expect("answers are JSON")).map_err(|_| Problem::out_of_room(true))
+    batch::answer(call, &ImportResults { results: results.collect() })
 }
 
 /// Export links

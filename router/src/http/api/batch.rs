@@ -1,0 +1,67 @@
+//! The body and the answer of a call that takes many links.
+
+use serde::Serialize;
+use serde_json::Value;
+use terse_model::api::{FieldError, MAX_BATCH, NewLink, PortableLink};
+
+use super::{
+    Answer,
+    call::{Call, JSON},
+    json::Listed,
+};
+use crate::http::{problem::Problem, query, room};
+use crate::turn::Turn;
+
+pub(super) trait Item: Sized {
+    /// `domain` is the query's.
+    fn read(json: Value, domain: &Option<String>) -> Result<Self, FieldError>;
+
+    fn room_for_lists(&self) -> usize;
+}
+
+impl Item for NewLink {
+    fn read(json: Value, domain: &Option<String>) -> Result<Self, FieldError> {
+        let mut link = Self::from_json(json)?;
+        query::join_domain(&mut link.domain, domain).map(|()| link)
+    }
+
+    fn room_for_lists(&self) -> usize {
+        room::for_lists(&self.tags, &self.targets)
+    }
+}
+
+impl Item for PortableLink {
+    fn read(json: Value, domain: &Option<String>) -> Result<Self, FieldError> {
+        let mut link = Self::from_json(json)?;
+        query::join_domain(&mut link.domain, domain).map(|()| link)
+    }
+
+    fn room_for_lists(&self) -> usize {
+        room::for_lists(&self.tags, &self.targets)
+    }
+}
+
+/// Takes the call's body, and grows its room by what the links need.
+pub(super) async fn read<T: Item>(
+    call: &mut Call<'_>,
+    domain: &Option<String>,
+) -> Result<Vec<Result<T, FieldError>>, Problem> {
+    let body = std::mem::take(&mut call.body);
+    let items = Listed::read(&body, "links", MAX_BATCH)?.items("link")?;
+    call.room.grow(room::for_batch(items.len(), body.len()))?;
+    let mut links = Vec::with_capacity(items.len());
+    let mut turn = Turn::begin();
+    for item in items {
+        let link = item.and_then(|json| T::read(json, domain));
+        call.room.grow(link.as_ref().map_or(0, T::room_for_lists))?;
+        links.push(link);
+        turn.give_way_if_over().await;
+    }
+    Ok(links)
+}
+
+pub(super) fn answer(call: Call<'_>, results: &impl Serialize) -> Answer {
+    let json = serde_json::to_vec(results).expect("answers are JSON");
+    // Only links that were replayed, and have grown since, can need more room than the batch has.
+    call.answer_with(JSON, json).map_err(|_| Problem::out_of_room(true))
+}
