@@ -4,7 +4,8 @@ use terse_model::{Amendment, Id, KeyHash, Length, Node, NodeId, RequestId, Stand
 use terse_wire::{Credentials, Secret};
 
 use super::{Contact, EditError, Error, protocol::Call};
-use crate::{janitor::wall_clock, meta::Edit, placement::Survey, report::Report};
+use crate::placement::{MAX_HEADROOM, MIN_HEADROOM, Survey};
+use crate::{janitor::wall_clock, meta::Edit, report::Report};
 
 pub struct Operator(pub(super) Contact);
 
@@ -78,7 +79,7 @@ impl Operator {
         let report = || self.0.consult::<Report>(node, Call::Report { polled: false });
         let Report { stored_bytes: before, space, .. } = report().await?;
         // One step writes its new files before it deletes the old, and the node's writes need room too.
-        let needed = before.min(4 << 30) + (512 << 20);
+        let needed = before.min(MAX_HEADROOM) + MIN_HEADROOM;
         if space.free < needed {
             return Err(Error::NoRoomToCompact { free: space.free, needed });
         }

@@ -19,6 +19,7 @@ mod survey;
 
 pub(crate) use decide::decide;
 pub(crate) use placer::run_when_leading;
+pub(crate) use projection::{MAX_HEADROOM, MIN_HEADROOM};
 pub(crate) use survey::Survey;
 
 #[cfg(test)]

@@ -10,8 +10,8 @@ use super::Survey;
 const MAX_INCOMING: usize = 2;
 
 /// A move leaves a tenth of a disk free, within these bounds, for logs and compactions.
-pub(super) const MIN_HEADROOM: u64 = 512 << 20;
-const MAX_HEADROOM: u64 = 4 << 30;
+pub(crate) const MIN_HEADROOM: u64 = 512 << 20;
+pub(crate) const MAX_HEADROOM: u64 = 4 << 30;
 
 pub(super) struct Projection<'a> {
     survey: &'a Survey,
