@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 
+use crate::Server;
+
 /// The cores that the calling thread may run on.
 #[cfg(target_os = "linux")]
 pub fn allowed() -> Result<Vec<usize>> {
@@ -39,7 +41,12 @@ pub fn time(pid: u32) -> Result<Duration> {
     time_in(&stat)
 }
 
-/// The same, of its living threads that are called `name`. It is an error if there is none.
+/// The sum of [`time`] over `servers`.
+pub fn time_of_servers(servers: &[Server]) -> Result<Duration> {
+    servers.iter().map(|server| time(server.process.pid())).sum()
+}
+
+/// [`time`], of a process's living threads that are called `name`. It is an error if there is none.
 pub fn time_of_threads(pid: u32, name: &str) -> Result<Duration> {
     let (path, marked) = (format!("/proc/{pid}/task"), format!(" ({name}) "));
     let threads = std::fs::read_dir(&path).with_context(|| format!("cannot list {path}"))?;

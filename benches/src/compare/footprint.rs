@@ -88,10 +88,7 @@ pub async fn idle(spec: Spec, urls: &[String]) -> Result<Idle> {
 async fn watch(cluster: &Cluster) -> Result<Percents> {
     sleep(CALMING).await;
     let used = || {
-        let of = |servers: &[terse_rig::Server]| {
-            servers.iter().map(|it| cpu::time(it.process.pid())).sum::<Result<Duration>>()
-        };
-        anyhow::Ok([of(&cluster.nodes)?, of(&cluster.routers)?])
+        anyhow::Ok([cpu::time_of_servers(&cluster.nodes)?, cpu::time_of_servers(&cluster.routers)?])
     };
     let (before, began) = (used()?, Instant::now());
     sleep(WATCHED).await;

@@ -18,6 +18,7 @@ use crate::args::GrowArgs;
 use crate::background::{self, Record};
 use crate::http::Endpoint;
 use crate::machine::Machine;
+use crate::site;
 use crate::urls::{Population, Urls};
 use crate::workload::{Link, Links};
 
@@ -65,7 +66,7 @@ async fn measure(
     urls: &Urls,
     args: &GrowArgs,
 ) -> Result<(usize, Vec<Stage>, usize)> {
-    let api = Endpoint::parse(&cluster.routers[0].url())?.with_key(&cluster.spec.admin_key);
+    let api = site::endpoint(cluster, 0)?;
     let other = Endpoint::parse(&cluster.routers[1].url())?;
     let links = Arc::new(Links::create(&api, &urls.list, args.load.zipf).await?);
 

@@ -86,10 +86,7 @@ async fn measure(cluster: &Cluster, args: &ImportArgs) -> Result<Report> {
 
     eprintln!("Importing them…");
     let spent = || -> Result<[Duration; 2]> {
-        let sum = |servers: &[terse_rig::Server]| {
-            servers.iter().map(|it| cpu::time(it.process.pid())).sum::<Result<_>>()
-        };
-        Ok([sum(&cluster.routers)?, sum(&cluster.nodes)?])
+        Ok([cpu::time_of_servers(&cluster.routers)?, cpu::time_of_servers(&cluster.nodes)?])
     };
     let (before, record, mut runs) = (spent()?, Record::default(), Runs::default());
     let imports = async {
