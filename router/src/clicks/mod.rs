@@ -2,7 +2,8 @@
 //!
 //! A visit appends its click to its worker's [`buffer`], and that is all that it pays. A thread of
 //! its own takes the buffers away, reads what the clicks say and [`fold`]s them into entries, which
-//! wait in the [`outbox`]. Every few seconds it [`send`]s them to their ranges.
+//! wait in the [`outbox`]. Each part of the ring has a turn every few seconds, at which it [`send`]s them
+//! to their ranges.
 //!
 //! Left out: anything on disk. A router that is killed loses what it has not sent.
 
@@ -24,10 +25,11 @@ pub use events::*;
 use fold::Folder;
 pub(crate) use fold::VisitorKey;
 use futures_util::future::OptionFuture;
+use outbox::TURNS;
 use send::Sender;
 use tokio::{
     task::yield_now,
-    time::{MissedTickBehavior, interval, timeout},
+    time::{interval, timeout},
 };
 pub(crate) use warm::warm_cache;
 
@@ -39,8 +41,11 @@ use crate::{
 /// How long a router that stops tries to hand in its last clicks: several elections' time.
 const STOP_PATIENCE: Duration = Duration::from_secs(10);
 
+/// A round of turns is this much shorter than a flush, which leaves time for a batch to arrive.
+const SPARE_TURNS: u32 = 2;
+
 pub struct Counting {
-    /// How often clicks are sent to the nodes.
+    /// The time within which a click reaches the nodes.
     pub flush_every: Duration,
     pub events: EventSinks,
 }
@@ -94,13 +99,14 @@ impl Counter {
         tokio::pin!(workers_ended);
         let buffers = &self.shared.clicks;
         let mut folder = Folder::new(&self.shared.countries, cluster.visitor_key);
-        let (mut spare, mut flushes) = (Buffer::default(), interval(self.flush_every));
-        flushes.set_missed_tick_behavior(MissedTickBehavior::Skip);
+        // Turns that were missed are made up for, so that a late one does not delay all after it.
+        let mut turns = interval(self.flush_every / (TURNS as u32 + SPARE_TURNS));
+        let mut spare = Buffer::default();
         loop {
             let (is_due, is_last) = tokio::select! {
                 biased;
                 () = &mut workers_ended => (true, true),
-                _ = flushes.tick() => (true, false),
+                _ = turns.tick() => (true, false),
                 () = buffers.filling.notified() => (false, false),
             };
             for worker in 0..buffers.count() {
@@ -114,11 +120,14 @@ impl Counter {
                     yield_now().await;
                 }
             }
-            if is_due || sender.outbox.lock().is_heavy() {
-                sender.seal();
-            }
             if is_last {
-                return;
+                return sender.seal(TURNS);
+            }
+            if is_due {
+                sender.seal(1);
+            }
+            while sender.outbox.lock().is_heavy() {
+                sender.seal(1);
             }
         }
     }

@@ -15,7 +15,11 @@ use terse_model::{
 const BATCH_BYTES: usize = 64 << 10;
 const CHUNK_BYTES: usize = 16 << 10;
 
-/// With this much, it does not wait for the next flush.
+/// The ring is sealed in this many turns, so that neither this router nor a node has a whole flush's
+/// work at once. With more, each fold would find fewer clicks of one link to put together.
+pub(super) const TURNS: usize = 16;
+
+/// With this much, it does not wait for the next turn.
 const HEAVY_BYTES: usize = 8 << 20;
 
 /// With this much waiting, nothing more is kept for a range whose batch has been in flight for longer
@@ -68,6 +72,8 @@ pub(super) struct Outbox {
     /// For each cell.
     open: Box<[Vec<Open>]>,
     open_bytes: usize,
+    /// The part of the ring that is sealed next.
+    turn: usize,
     /// By first position, and then by age.
     sealed: BTreeMap<(Position, u64), (Chunk, Worth)>,
     sealed_bytes: usize,
@@ -83,6 +89,7 @@ impl Default for Outbox {
         Self {
             open: (0..Cell::COUNT).map(|_| Vec::new()).collect(),
             open_bytes: 0,
+            turn: 0,
             sealed: BTreeMap::new(),
             sealed_bytes: 0,
             flying: BTreeMap::new(),
@@ -130,16 +137,16 @@ impl Outbox {
         self.clicks
     }
 
-    /// Lets all that has been added depart. Returns the clicks of links, and of owners and tags, for
-    /// which there was no room.
-    pub fn seal(&mut self, now: Moment) -> (u64, u64) {
-        let mut lost = Worth::default();
-        if std::mem::take(&mut self.open_bytes) == 0 {
-            return (0, 0);
-        }
-        for cell in 0..Cell::COUNT {
+    /// Lets what has been added depart, in the parts of the ring that have the next `turns`. Returns
+    /// the clicks of links, and of owners and tags, for which there was no room.
+    pub fn seal(&mut self, turns: usize, now: Moment) -> (u64, u64) {
+        const CELLS: usize = Cell::COUNT / TURNS;
+        let (cells, mut lost) = (self.turn * CELLS..(self.turn + turns) * CELLS, Worth::default());
+        self.turn = (self.turn + turns) % TURNS;
+        for cell in cells.map(|cell| cell % Cell::COUNT) {
             let within = Cell(cell as u16).interval();
             for Open { hour, entries, worth } in std::mem::take(&mut self.open[cell]) {
+                self.open_bytes -= entries.len();
                 if !self.has_room(within, now) {
                     lost.of_links += worth.of_links;
                     lost.of_groups += worth.of_groups;

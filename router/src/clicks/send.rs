@@ -32,9 +32,9 @@ impl<'a> Sender<'a> {
         Self { outbox, nodes, buffers, sealed, landed }
     }
 
-    /// Has all that is in the outbox sent.
-    pub fn seal(&self) {
-        let (of_links, of_groups) = self.outbox.lock().seal(clock::now());
+    /// Has the outbox's next `turns` sent.
+    pub fn seal(&self, turns: usize) {
+        let (of_links, of_groups) = self.outbox.lock().seal(turns, clock::now());
         self.buffers.lose(Loss::Backlog, of_links);
         self.buffers.lose(Loss::BacklogOfGroups, of_groups);
         self.sealed.notify_one();

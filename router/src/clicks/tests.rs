@@ -30,7 +30,10 @@ fn chunks(buffers: &Buffers) -> Vec<Chunk> {
     assert!(buffers.exchange(0, &mut buffer, |_| true));
     let (countries, key) = (Countries::default(), VisitorKey::new(&CipherKey([1; 32])));
     Folder::new(&countries, key).fold(&buffer, &mut outbox);
-    assert_eq!((outbox.seal(Moment(0)), outbox.clicks()), ((0, 0), buffer.clicks.len() as u64));
+    assert_eq!(
+        (outbox.seal(TURNS, Moment(0)), outbox.clicks()),
+        ((0, 0), buffer.clicks.len() as u64)
+    );
     while let Some(flight) = outbox.depart(&[Position(0)], Moment(0)).pop() {
         outbox.land(flight.interval);
         chunks.extend(flight.chunks);
@@ -130,6 +133,22 @@ fn add(outbox: &mut Outbox, code: &str) {
     outbox.add(subject.position(), Hour(0), &Entry::bare(Name(&subject.name()), 1));
 }
 
+#[test]
+fn a_turn_sends_its_share_and_one_round_of_turns_sends_all() {
+    let mut outbox = Outbox::default();
+    outbox.seal(TURNS / 3, Moment(0));
+    (0..100 * TURNS).for_each(|n| add(&mut outbox, &format!("c{n}")));
+    for _ in 0..TURNS {
+        let before = outbox.clicks();
+        outbox.seal(1, Moment(0));
+        while let Some(flight) = outbox.depart(&[Position(0)], Moment(0)).pop() {
+            outbox.land(flight.interval);
+        }
+        assert!((50..150).contains(&(before - outbox.clicks())));
+    }
+    assert!(outbox.is_empty());
+}
+
 /// The ranges keep marks as nodes do. They split at any position, the router learns of that late,
 /// replies are lost, and old copies of batches arrive at any time.
 #[test]
@@ -157,7 +176,6 @@ fn each_click_is_taken_once_through_splits_and_repeats() {
                 0 if step < 300 => {
                     (0..20).for_each(|n| add(&mut outbox, &format!("c{}", (added + n) % 50)));
                     added += 20;
-                    outbox.seal(Moment(0));
                 }
                 1 if step < 300 => {
                     let at = key(&format!("c{}", random.random_range(0..50))).position();
@@ -190,6 +208,7 @@ fn each_click_is_taken_once_through_splits_and_repeats() {
                 }
                 _ => {}
             }
+            outbox.seal(random.random_range(0..4), Moment(0));
             flights.extend(outbox.depart(&known, Moment(0)));
         }
         assert_eq!(taken, added, "seed {seed}");
@@ -205,7 +224,7 @@ fn a_range_that_never_answers_loses_only_its_own_clicks() {
     let mut slow: Option<Flight> = None;
     for now in (0..rounds).map(|second| Moment(second * 1_000_000_000)) {
         starts.iter().for_each(|at| outbox.add(*at, Hour(0), &Entry::bare(Name(&name), 1)));
-        lost += outbox.seal(now).0;
+        lost += outbox.seal(TURNS, now).0;
         // The other range answers, but only after the next flush.
         if let Some(flight) = slow {
             outbox.land(flight.interval);
