@@ -4,6 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use terse_model::{GroupId, NodeId, Step};
 use terse_raft::{ReplicaId, Status};
+use terse_wire::{TICK, next_tick};
 use tokio::time::{Instant, sleep};
 
 use crate::{member::Member, replica::Replica};
@@ -12,8 +13,6 @@ use crate::{member::Member, replica::Replica};
 /// any timeout would make others.
 const CAMPAIGNS: u32 = 8;
 const CAMPAIGN_PAUSE: Duration = Duration::from_millis(150);
-
-const CHECK: Duration = Duration::from_millis(250);
 
 /// Every change of leader holds up edits for a lease, so a node that keeps failing should not get
 /// its groups back each time.
@@ -95,7 +94,7 @@ pub(crate) async fn keep_spread(member: &Member) {
                 replica.group.transfer_leadership(heir).await;
             }
         }
-        sleep(CHECK).await;
+        next_tick(TICK).await;
     }
 }
 

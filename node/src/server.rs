@@ -7,7 +7,7 @@ use std::{
 
 use parking_lot::Mutex;
 use terse_raft::{Limits, Seed, Storage, blocking};
-use terse_wire::{ClusterId, Credentials, Lane};
+use terse_wire::{ClusterId, Credentials, Lane, TICK, next_tick};
 use tokio::{
     net::{TcpListener, TcpStream},
     sync::{Semaphore, SetOnce, mpsc},
@@ -35,7 +35,7 @@ const MAX_STRANGERS: usize = 1024;
 const DRAIN_PATIENCE: Duration = Duration::from_secs(3);
 
 /// A disk fills by megabytes in this time, far less than the room that is kept free.
-const MEASURE_DISK_EVERY: Duration = Duration::from_millis(250);
+const MEASURE_DISK_EVERY: Duration = TICK;
 
 /// How often write buffers are moved into files.
 const FLUSH_EVERY: Duration = Duration::from_secs(6 * 3600);
@@ -224,7 +224,7 @@ async fn every(
     chore: fn(&Storage) -> Result<(), terse_raft::Error>,
 ) -> Result<(), terse_raft::Error> {
     loop {
-        sleep(period).await;
+        next_tick(period).await;
         let storage = storage.clone();
         blocking(move || chore(&storage)).await?;
     }

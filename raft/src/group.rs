@@ -1,9 +1,6 @@
 //! One replica of one group.
 
-use std::{
-    sync::{Arc, LazyLock},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use openraft::{
@@ -12,6 +9,7 @@ use openraft::{
     errors::{ClientWriteError, LinearizableReadError, RaftError},
     metrics::SerdeInstant,
 };
+use terse_wire::next_tick;
 use tokio::{
     sync::{Mutex, mpsc, oneshot},
     time::{Instant, sleep, timeout},
@@ -357,11 +355,8 @@ async fn pass_barrier(raft: &Raft, pulse: &Pulse) -> Result<Term, Rejected> {
 
 async fn purge(raft: Raft, log: Log, catch_up: Arc<CatchUp>) {
     let purges = metrics::counter!("terse_log_purges_total");
-    // All groups look at the same moments, so that an idle node wakes once for them all.
-    static BEGAN: LazyLock<Instant> = LazyLock::new(Instant::now);
     loop {
-        let into_period = BEGAN.elapsed().as_nanos() % PURGE_CHECK.as_nanos();
-        sleep(PURGE_CHECK - Duration::from_nanos(into_period as u64)).await;
+        next_tick(PURGE_CHECK).await;
         let applied = raft.metrics().borrow_watched().last_applied.map_or(0, |id| id.index);
         let Some(upto) = log.purge_due(applied, catch_up.is_under_way(Instant::now())) else {
             continue;

@@ -6,11 +6,8 @@ use bytes::Bytes;
 use futures_util::TryStreamExt;
 use openraft::{RaftLogReader, storage::RaftStateMachine};
 use parking_lot::Mutex;
-use terse_wire::{ClusterId, Credentials, Driver, Incoming, codec};
-use tokio::{
-    task::JoinSet,
-    time::{Instant, sleep},
-};
+use terse_wire::{ClusterId, Credentials, Driver, Incoming, codec, next_tick};
+use tokio::{task::JoinSet, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
@@ -47,7 +44,7 @@ type Groups = Arc<Mutex<HashMap<GroupId, Arc<Group>>>>;
 
 async fn keep_pulses(groups: Groups) {
     loop {
-        sleep(pulse::PERIOD).await;
+        next_tick(pulse::PERIOD).await;
         let now = Instant::now();
         groups.lock().values().for_each(|group| group.pulse.keep(now));
     }

@@ -20,11 +20,15 @@ use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf},
     net::TcpStream,
     sync::{Notify, oneshot},
-    time::{MissedTickBehavior, interval, timeout},
+    time::timeout,
 };
 use tokio_rustls::TlsStream;
 
-use crate::codec::{self, DecodeError};
+use crate::{
+    TICK,
+    codec::{self, DecodeError},
+    next_tick,
+};
 
 const HEADER: usize = 13;
 
@@ -40,9 +44,6 @@ const MAX_QUEUED: usize = codec::MAX_BYTES + BUFFER;
 
 /// Buffers start at this size, and return to it after a large message.
 const BUFFER: usize = 64 << 10;
-
-/// How often each end shows that it lives.
-const TICK: Duration = Duration::from_millis(200);
 
 /// Ticks of silence that end a connection: about as long as an election, so that callers stop
 /// waiting for a lost node when its successor is ready. Counting ticks rather than time keeps a
@@ -314,10 +315,8 @@ fn take_frame(buffer: &mut BytesMut) -> io::Result<Option<(u8, u64, Bytes)>> {
 }
 
 async fn keep_alive(connection: &Connection, silent_ticks: &AtomicU32) -> Ended {
-    let mut ticks = interval(TICK);
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
-        ticks.tick().await;
+        next_tick(TICK).await;
         if silent_ticks.fetch_add(1, Relaxed) >= MAX_SILENT_TICKS {
             return Err(io::Error::new(io::ErrorKind::TimedOut, "the other end fell silent"));
         }

@@ -20,6 +20,7 @@ mod greeting;
 mod peer;
 pub mod planted;
 mod secret;
+mod tick;
 mod tls;
 
 pub use ask::{AskError, ask};
@@ -27,6 +28,7 @@ pub use connection::{CallError, Connection, Driver, Incoming, Responder};
 pub use greeting::{ClusterId, ConnectError, Lane, accept, connect};
 pub use peer::Peer;
 pub use secret::{Secret, SecretError};
+pub use tick::{TICK, next_tick};
 pub use tls::Credentials;
 
 #[cfg(test)]

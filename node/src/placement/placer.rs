@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use futures_util::future::join_all;
 use serde::de::DeserializeOwned;
 use terse_model::{Catalog, Directory, GroupId, NodeId, Phase, Step, message::Refusal};
-use terse_wire::{Lane, Peer};
+use terse_wire::{Lane, Peer, TICK, next_tick};
 use tokio::{
     sync::watch,
     time::{Instant, sleep},
@@ -63,7 +63,7 @@ pub(crate) async fn run_when_leading(member: &Member) {
             }
             member.silent.lock().clear();
         }
-        sleep(BUSY_PAUSE).await;
+        next_tick(TICK).await;
     }
 }
 

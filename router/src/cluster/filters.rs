@@ -6,12 +6,10 @@ use terse_model::{
     GroupId, Moment,
     message::{FilterReply, Refusal, Request},
 };
-use tokio::time::sleep;
+use terse_wire::{TICK, next_tick};
 
 use super::{Group, Nodes};
 use crate::clock;
-
-const CHECK: Duration = Duration::from_millis(250);
 
 /// A node scans up to ten million keys for one filter.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -45,7 +43,7 @@ pub(crate) async fn keep_filters(nodes: &Nodes, budget: u64) {
             };
             range.holder.end_load(load, loaded);
         }
-        sleep(CHECK).await;
+        next_tick(TICK).await;
     }
 }
 
