@@ -1,6 +1,6 @@
 //! Whether a whole cluster and its visitors, on this one machine, hold 100,000 redirects a second.
 //!
-//! Nothing is pinned, and the router has its default cache, so some visits reach a node.
+//! Nothing is pinned, and the router has its default cache.
 
 use std::fmt;
 use std::num::NonZeroU32;

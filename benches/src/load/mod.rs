@@ -80,7 +80,10 @@ where
 
     let start = Instant::now();
     let window = Window { start: start + plan.warmup, end: start + plan.warmup + plan.duration };
-    let pace = plan.rate.map(|rate| Pace::start(rate, start, window.end, plan.core));
+    let pace = plan.rate.map(|rate| match plan.core {
+        Some(_) => Pace::poll(rate, start, window.end, &workers),
+        None => Pace::start(rate, start, window.end, None),
+    });
     let tallies: Vec<_> =
         (0..plan.threads).map(|_| Arc::new(Mutex::new(Tally::new(window)))).collect();
     let loops = sessions.into_iter().zip(tallies.iter().cycle()).map(|(session, tally)| {
@@ -161,8 +164,8 @@ mod tests {
         }
     }
 
-    async fn at_rate(rate: u32) -> Measurement {
-        let plan = Plan { connections: 1, rate: NonZeroU32::new(rate), ..Plan::BRIEF };
+    async fn at_rate(rate: u32, core: Option<usize>) -> Measurement {
+        let plan = Plan { connections: 1, rate: NonZeroU32::new(rate), core, ..Plan::BRIEF };
         run(&plan, &[], || async { Ok(Slow) }).await.unwrap()
     }
 
@@ -170,14 +173,16 @@ mod tests {
     async fn an_overloaded_server_is_charged_for_the_queue_before_it() {
         // It serves at most a tenth of this rate, so the request that it answers halfway through
         // was due in the run's first twentieth.
-        let measurement = at_rate(1_000).await;
+        let measurement = at_rate(1_000, None).await;
         assert!(measurement.latency_us.p50 > 400_000.0, "{measurement:?}");
         assert!(measurement.unsent > 850, "{measurement:?}");
     }
 
     #[tokio::test]
     async fn a_fixed_rate_is_not_exceeded() {
-        let measurement = at_rate(20).await;
-        assert!(measurement.requests + measurement.unsent <= 20, "{measurement:?}");
+        for core in [None, crate::machine::Cores::choose().ok().map(|cores| cores.generator)] {
+            let measurement = at_rate(20, core).await;
+            assert!(measurement.requests + measurement.unsent <= 20, "{measurement:?}");
+        }
     }
 }

@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::Semaphore;
 
+use super::Workers;
+
 const NANOS_A_SECOND: u128 = 1_000_000_000;
 
 pub struct Pace {
@@ -19,16 +21,38 @@ pub struct Pace {
 }
 
 impl Pace {
-    pub fn start(rate: NonZeroU32, start: Instant, end: Instant, core: Option<usize>) -> Arc<Self> {
+    fn new(rate: NonZeroU32, start: Instant, end: Instant) -> Arc<Self> {
         let (backlog, sent) = (Semaphore::new(0), AtomicU64::new(0));
-        let pace = Arc::new(Self { rate: rate.get().into(), start, end, backlog, sent });
-        // Tokio's timers tick in milliseconds, many times a redirect's latency. A thread's sleep
-        // overshoots by about 50 µs.
+        Arc::new(Self { rate: rate.get().into(), start, end, backlog, sent })
+    }
+
+    /// Tokio's timers tick in milliseconds, many times a redirect's latency. So it is kept by a
+    /// thread, whose sleep overshoots by about 50 µs.
+    pub fn start(rate: NonZeroU32, start: Instant, end: Instant, core: Option<usize>) -> Arc<Self> {
+        let pace = Self::new(rate, start, end);
         let clock = Arc::clone(&pace);
         std::thread::spawn(move || {
             super::workers::pin(core);
-            clock.release();
+            let mut released = 0;
+            while let Some(pause) = clock.release(&mut released) {
+                std::thread::sleep(pause);
+            }
         });
+        pace
+    }
+
+    /// For workers that have a core to themselves, and then never sleep. At tens of thousands a
+    /// second, sleeping and waking would cost as much as the requests, and they would fall behind.
+    pub fn poll(rate: NonZeroU32, start: Instant, end: Instant, workers: &Workers) -> Arc<Self> {
+        let pace = Self::new(rate, start, end);
+        let clock = Arc::clone(&pace);
+        drop(workers.spawn(async move {
+            let mut released = 0;
+            while clock.release(&mut released).is_some() {
+                tokio::task::yield_now().await;
+            }
+            Ok(())
+        }));
         pace
     }
 
@@ -43,18 +67,16 @@ impl Pace {
         self.due_before(self.end) - self.sent.load(Ordering::Relaxed)
     }
 
-    fn release(&self) {
-        let mut released = 0;
-        loop {
-            let now = Instant::now();
-            if now >= self.end {
-                return self.backlog.close();
-            }
-            let due = self.due_before(now);
-            self.backlog.add_permits((due - released) as usize);
-            released = due;
-            std::thread::sleep(self.due_at(released).min(self.end) - now);
+    /// Lets go all that are due. Returns the time until the next is, unless the run is over.
+    fn release(&self, released: &mut u64) -> Option<Duration> {
+        let now = Instant::now();
+        if now >= self.end {
+            self.backlog.close();
+            return None;
         }
+        let due = self.due_before(now);
+        self.backlog.add_permits((due - std::mem::replace(released, due)) as usize);
+        Some(self.due_at(due).min(self.end) - now)
     }
 
     fn due_at(&self, request: u64) -> Instant {
