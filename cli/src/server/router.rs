@@ -80,7 +80,7 @@ pub struct Serving {
     threads: Option<u16>,
 
     /// Memory for cached links; 0 or `off` for none
-    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = size::parse_or_off)]
+    #[arg(long, value_name = "SIZE", default_value = "512MiB", value_parser = size::parse_or_off)]
     cache_size: u64,
 
     /// Memory for the filters that answer unknown codes without asking a node
