@@ -136,7 +136,7 @@ impl Work<'_> {
     async fn page(&self, after: &mut Option<Cursor>) -> Result<usize, Failure> {
         let (query, now) = (Query::Notes(NoteKind::Scan), clock::wall());
         let items;
-        (items, *after) = self.session.gather(&query, after.clone(), PAGE, false).await?;
+        (items, *after) = self.session.gather(&query, after.clone(), PAGE, false, 0).await?;
         let due = items.into_iter().filter_map(|item| match item {
             // A time too far ahead is from a wrong clock.
             Item::Note(id, Note { stamp, body: NoteBody::Scan { key, due }, .. })

@@ -27,13 +27,16 @@ const PAGE_BYTES: usize = 2 << 20;
 /// A page is not cut short for time before this many rounds, so that a plain list's pages are full.
 const MIN_ROUNDS: usize = 4;
 
-/// How many of a page's links to ask of a node that leads `width` of the ring. Links fall on nodes at
-/// random, so its expected share and two standard deviations nearly always do. Otherwise the page
-/// takes another round. Asking each node for the whole page would read it once for every node.
-fn share(limit: usize, width: u128) -> usize {
+/// How many of a page's links to ask of a node that leads `width` of the ring. Asking each node for
+/// the whole page would read it once for every node. Links made one by one fall on nodes at random,
+/// so its expected share and two standard deviations nearly always do. But those of a batch lie
+/// together, so each of the `earlier` rounds that fell short multiplies it.
+fn share(limit: usize, width: u128, earlier: usize) -> usize {
+    const GROWTH: f64 = 4.0;
     let part = (width as f64 / Interval::RING.width() as f64).min(1.0);
     let mean = limit as f64 * part;
-    ((mean + 2.0 * (mean * (1.0 - part)).sqrt()).ceil() as usize).clamp(1, limit.max(1))
+    let likely = (mean + 2.0 * (mean * (1.0 - part)).sqrt()).ceil();
+    ((likely * GROWTH.powf(earlier as f64)) as usize).clamp(1, limit.max(1))
 }
 
 impl Caller<'_> {
@@ -72,9 +75,10 @@ impl Session {
         let (query, end) = (Query::Links(selection), clock::now() + SEARCH_TIME);
         let (mut links, mut rounds) = (Vec::<Stored>::new(), 0);
         loop {
-            rounds += 1;
             let items;
-            (items, after) = self.gather(&query, after, limit - links.len(), settle).await?;
+            (items, after) =
+                self.gather(&query, after, limit - links.len(), settle, rounds).await?;
+            rounds += 1;
             links.extend(items.into_iter().filter_map(|item| match item {
                 Item::Record(key, record) => Stored::of(key, Some(record)).ok(),
                 _ => None,
@@ -97,6 +101,7 @@ impl Session {
         after: Option<Cursor>,
         limit: usize,
         settle: bool,
+        earlier_rounds: usize,
     ) -> Result<(Vec<Item>, Option<Cursor>), Cause> {
         let (mut merge, deadline) = (Merge::default(), clock::now() + PATIENCE);
         let mut wanted = self.cluster().ranges.all().to_vec();
@@ -109,7 +114,7 @@ impl Session {
                 let (ids, query) = (ranges.iter().map(|range| range.id).collect(), query.clone());
                 let width = ranges.iter().map(|range| range.holder.interval().width()).sum();
                 let limit = match query {
-                    Query::Links(_) => share(limit, width),
+                    Query::Links(_) => share(limit, width, earlier_rounds),
                     Query::Notes(_) => limit,
                 };
                 let (after, limit) = (after.clone(), limit as u32);
@@ -175,7 +180,19 @@ mod tests {
 
     #[test]
     fn more_nodes_are_each_asked_for_less() {
-        let of_one_in = |nodes: u128| share(50, Interval::RING.width() / nodes);
+        let of_one_in = |nodes: u128| share(50, Interval::RING.width() / nodes, 0);
         assert_eq!([1, 3, 60, 10_000].map(of_one_in), [50, 24, 3, 1]);
+    }
+
+    #[test]
+    fn a_page_that_lies_on_one_node_takes_few_rounds() {
+        let rounds = |(nodes, mut left): (u128, usize)| {
+            let asks = |round: &usize| {
+                left -= share(left, Interval::RING.width() / nodes, *round);
+                left == 0
+            };
+            1 + (0..).find(asks).unwrap()
+        };
+        assert_eq!([(3, 50), (3, 1000), (60, 50), (60, 1000)].map(rounds), [2, 2, 3, 4]);
     }
 }

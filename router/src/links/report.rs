@@ -41,7 +41,7 @@ impl Session {
         limit: usize,
     ) -> Result<(Vec<Report>, Option<Cursor>), LinkError> {
         let (items, next) =
-            self.gather(&Query::Notes(NoteKind::Report), after, limit, false).await?;
+            self.gather(&Query::Notes(NoteKind::Report), after, limit, false, 0).await?;
         let reports = items.into_iter().filter_map(|item| match item {
             Item::Note(_, Note { body: NoteBody::Report(report), .. }) => Some(report),
             _ => None,
