@@ -20,7 +20,7 @@ use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf},
     net::TcpStream,
     sync::{Notify, oneshot},
-    time::timeout,
+    time::{Instant, timeout},
 };
 use tokio_rustls::TlsStream;
 
@@ -316,8 +316,11 @@ fn take_frame(buffer: &mut BytesMut) -> io::Result<Option<(u8, u64, Bytes)>> {
 
 async fn keep_alive(connection: &Connection, silent_ticks: &AtomicU32) -> Ended {
     loop {
+        let began = Instant::now();
         next_tick(TICK).await;
-        if silent_ticks.fetch_add(1, Relaxed) >= MAX_SILENT_TICKS {
+        // After a pause the next tick may come at once, and the other end has had no time to speak.
+        let is_whole = began.elapsed() >= TICK / 2;
+        if is_whole && silent_ticks.fetch_add(1, Relaxed) >= MAX_SILENT_TICKS {
             return Err(io::Error::new(io::ErrorKind::TimedOut, "the other end fell silent"));
         }
         connection.signal(KEEP_ALIVE, 0);
