@@ -16,9 +16,6 @@ const GENERATOR_FULL: f64 = 0.93;
 /// above, since an idle baseline makes a ratio of rates flatter us.
 const SERVERS_FULL: f64 = 0.98;
 
-/// The share of a fixed rate that counts as all of it.
-const RATE_KEPT: f64 = 0.99;
-
 #[derive(Debug, Serialize)]
 pub struct Measurement {
     pub requests: u64,
@@ -96,13 +93,13 @@ impl CpuClocks {
         let servers_full =
             plan.core.is_some() && servers.is_some_and(|all| all.cores >= SERVERS_FULL);
         let generator_full = generator.cores >= GENERATOR_FULL * plan.threads as f64;
-        // At a fixed rate, a pinned generator polls, and so is always full.
-        let is_kept = plan.rate.is_some_and(|wanted| rate >= RATE_KEPT * f64::from(wanted.get()));
+        // Its CPU time then tells nothing.
+        let polls = plan.core.is_some() && plan.rate.is_some();
         Cpu {
             servers,
             each_server,
             generator,
-            generator_was_the_limit: generator_full && !servers_full && !is_kept,
+            generator_was_the_limit: generator_full && !servers_full && !polls,
         }
     }
 }

@@ -8,7 +8,6 @@ use clap::{Subcommand, ValueEnum, value_parser};
 use serde::Serialize;
 
 use super::{LocalArgs, one_node, positive_duration};
-use crate::clicks::FLUSH;
 
 #[derive(Subcommand)]
 pub enum Clicks {
@@ -35,7 +34,7 @@ pub struct ExactArgs {
     #[arg(long, default_value_t = 100_000, value_parser = value_parser!(u32).range(1..=10_000_000))]
     pub visitors: u32,
     /// The nodes' --rollup-every. Short, so that the faults meet folds too
-    #[arg(long, default_value = "10s", value_parser = whole_flushes)]
+    #[arg(long, default_value = "10s", value_parser = positive_duration)]
     pub rollup_every: Duration,
     #[command(flatten)]
     pub local: LocalArgs,
@@ -60,7 +59,7 @@ pub struct CostArgs {
     pub links: NonZeroUsize,
     /// The nodes' --rollup-every, whose own default is 10m. A run with counting warms up for one
     /// such period and measures the next. The shorter it is, the more the nodes write for a click
-    #[arg(long, default_value = "15s", value_parser = whole_flushes)]
+    #[arg(long, default_value = "15s", value_parser = positive_duration)]
     pub rollup_every: Duration,
     /// Runs of each side
     #[arg(long, default_value = "2")]
@@ -99,11 +98,4 @@ fn enough_to_lose_one(text: &str) -> Result<NonZeroUsize> {
     let nodes: NonZeroUsize = text.parse()?;
     ensure!(nodes.get() >= 3, "one is killed, so there must be at least 3");
     Ok(nodes)
-}
-
-fn whole_flushes(text: &str) -> Result<Duration> {
-    let period = positive_duration(text)?;
-    let is_whole = period.as_nanos().is_multiple_of(FLUSH.as_nanos());
-    ensure!(is_whole, "it must be a multiple of a router's flush interval, {FLUSH:?}");
-    Ok(period)
 }

@@ -23,7 +23,7 @@ use tokio::time::{Instant, sleep};
 use crate::site::endpoint;
 
 /// A router's default `--click-flush`.
-pub const FLUSH: Duration = Duration::from_secs(5);
+const FLUSH: Duration = Duration::from_secs(5);
 
 /// Links have one, as those of a campaign do, so each click counts for a link, an owner and a tag.
 const TAG: &str = "campaign";
