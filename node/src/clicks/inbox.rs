@@ -16,7 +16,8 @@ use crate::range::Summary;
 
 /// A cell with this much is folded early, since reading a link's clicks passes over it all.
 const PILE_BYTES: u32 = 256 << 10;
-const PILE_CHUNKS: u32 = 256;
+/// A little more than two busy routers send in the default period.
+const PILE_CHUNKS: u32 = 300;
 
 /// One command folds this much, give or take a cell, so that writes never wait long behind it. It
 /// is more than a batch brings.

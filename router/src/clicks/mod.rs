@@ -45,7 +45,7 @@ const STOP_PATIENCE: Duration = Duration::from_secs(10);
 const SPARE_TURNS: u32 = 2;
 
 pub struct Counting {
-    /// The time within which a click reaches the nodes.
+    /// The time within which a click is sent, and in health arrives.
     pub flush_every: Duration,
     pub events: EventSinks,
 }

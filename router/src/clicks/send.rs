@@ -37,7 +37,9 @@ impl<'a> Sender<'a> {
         let (of_links, of_groups) = self.outbox.lock().seal(turns, clock::now());
         self.buffers.lose(Loss::Backlog, of_links);
         self.buffers.lose(Loss::BacklogOfGroups, of_groups);
-        self.sealed.notify_one();
+        if !self.outbox.lock().is_empty() {
+            self.sealed.notify_one();
+        }
     }
 
     pub async fn emptied(&self) {

@@ -17,7 +17,7 @@ pub struct ClickArgs {
     #[arg(value_parser = PossibleValuesParser::new(["on", "off"]).map(|mode| mode == "on"))]
     clicks: bool,
 
-    /// The time within which a click reaches the nodes; a router that is killed loses up to this much
+    /// The time within which a click is sent to the nodes; a router that is killed loses up to this much
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse_flush)]
     click_flush: Duration,
 
