@@ -2,7 +2,9 @@
 
 use std::{cmp::Reverse, collections::BinaryHeap, ops::ControlFlow};
 
-use terse_model::{Cursor, Gathered, Interval, Item, NoteKind, OwnerId, Query, Record, Selection};
+use terse_model::{
+    Cursor, Gathered, Interval, Item, NoteKind, OwnerId, Query, Record, Selection, Words,
+};
 use terse_raft::{Error, Seeker, State};
 
 use super::{Subject, age, entry, stream};
@@ -11,7 +13,12 @@ use crate::keys;
 /// The work of one call. Reading a link may take the disk; passing over an entry of a range that is
 /// led elsewhere does not.
 const MAX_READS: usize = 4096;
-const MAX_ENTRIES: usize = 16 * MAX_READS;
+const MAX_OTHERS: usize = 16 * MAX_READS;
+
+/// Without a search, an entry that is led elsewhere is a link of the page too. So past this many for
+/// each item wanted, the page is filled by other nodes, and there is no use in walking on through
+/// their batches. It is twice what five replicas make usual.
+const OTHERS_AN_ITEM: usize = 8;
 
 /// Of one reply, give or take an item.
 const MAX_BYTES: usize = 1 << 20;
@@ -99,6 +106,11 @@ fn links(
     }
 
     let (mut entries, mut reads) = (0, 0);
+    let max_others = if selection.domain.is_none() && selection.words == Words::default() {
+        ((part.limit.min(MAX_READS) + 1) * OTHERS_AN_ITEM).min(MAX_OTHERS)
+    } else {
+        MAX_OTHERS
+    };
     while let Some(Reverse((place, start))) = heads.pop() {
         let whole = [&start[..], &place].concat();
         if let Subject::Link(key) = Subject::of(&whole)?
@@ -119,7 +131,9 @@ fn links(
         }
         entries += 1;
         push(&mut heads, seeker.after(&whole)?, start);
-        if !heads.is_empty() && (part.is_full() || reads == MAX_READS || entries == MAX_ENTRIES) {
+        if !heads.is_empty()
+            && (part.is_full() || reads == MAX_READS || entries - reads == max_others)
+        {
             part.gathered.horizon = Some(Cursor(place));
             break;
         }

@@ -105,6 +105,18 @@ fn a_search_stops_at_its_budget_and_goes_on_from_there() {
 }
 
 #[test]
+fn a_plain_list_does_not_walk_through_a_batch_that_is_led_elsewhere() {
+    let (store, (led, _)) = (Store::new(), Interval::RING.halves().unwrap());
+    let keys = || (0..).map(|n| key(&format!("code{n}")));
+    let own = keys().find(|key| led.contains(key.position())).unwrap();
+    let batch = keys().filter(|key| !led.contains(key.position())).take(100);
+    store.put(batch.map(|key| (key, record(1, 2, &[]))).chain([(own.clone(), record(1, 1, &[]))]));
+    assert_eq!(store.list(led, &of(None, None), 4), format!("||{}", own.code));
+    let search = Selection { words: Words::parse("code").unwrap(), ..of(None, None) };
+    assert_eq!(store.list(led, &search, 4), own.code.to_string());
+}
+
+#[test]
 fn a_sweep_takes_the_entries_of_unclaimed_positions_only() {
     let store = Store::new();
     let mut expiring = record(300, 1, &["x"]);
