@@ -70,7 +70,13 @@ async fn every_change_and_refusal_has_a_line_and_no_line_has_a_secret() -> Resul
             (format!("call-{number}"), line.split_once(' ').context(line.to_owned())?);
         caller.with_header("x-request-id", &id).call(method, path, body).await.expect(status);
         let me = caller.get("/me").await.json;
-        let line = lines(&log, &id, 1).await?.pop().context("no line")?;
+        // A call may have several lines, which need not reach the file together.
+        let line = until("the call's last line", async || {
+            let last = lines(&log, &id, 0).await?.pop().context("no line")?;
+            ensure!(last["subject"] == subject, "expected {subject} in {last}");
+            Ok(last)
+        })
+        .await?;
         let outcome = if status < 400 { "done" } else { "refused" };
         assert_eq!(line["cause"].is_string(), status >= 400, "{line}");
         text(&line["time"]).parse::<jiff::Timestamp>()?;
