@@ -336,7 +336,7 @@ mod tests {
             ("hot --idle 18001", "--idle"),
             ("grow --nodes 3", "--nodes"),
             ("clicks exact --nodes 2", "--nodes"),
-            ("clicks cost --rollup-every 7s", "--rollup-every"),
+            ("clicks cost --rollup-every 0s", "--rollup-every"),
             ("clicks history --days 731", "--days"),
             ("clicks size --nodes 3", "--nodes"),
             ("overload --url http://127.0.0.1", "--url"),

@@ -202,12 +202,12 @@ fn a_full_cell_is_folded_early_and_a_malformed_chunk_stops_nothing() {
     let (mut range, subject) = (Range::with(&["abc", "def"]), link("abc"));
     let malformed = Chunk { entries: vec![200].into(), ..chunk(&subject, hour(0, 0), 1) };
     range.send(1, 1, vec![malformed]);
-    (0..255).for_each(|_| range.click(&subject, hour(0, 0), 2));
-    assert_eq!((range.summary.inbox_bytes, range.all_time(&subject).clicks), (0, 510));
+    (0..299).for_each(|_| range.click(&subject, hour(0, 0), 2));
+    assert_eq!((range.summary.inbox_bytes, range.all_time(&subject).clicks), (0, 598));
     range.click(&link("def"), hour(0, 0), 3);
     let hottest = |limit| read::hottest(&range.state.view(), Interval::RING, limit).unwrap();
-    assert_eq!(hottest(5), [(510, key("abc")), (4, key("def"))]);
-    assert_eq!(hottest(1), [(510, key("abc"))]);
+    assert_eq!(hottest(5), [(598, key("abc")), (4, key("def"))]);
+    assert_eq!(hottest(1), [(598, key("abc"))]);
 }
 
 #[test]
