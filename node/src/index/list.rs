@@ -15,8 +15,8 @@ use crate::keys;
 const MAX_READS: usize = 4096;
 const MAX_OTHERS: usize = 16 * MAX_READS;
 
-/// Without a search, an entry that is led elsewhere is a link of the page too. So past this many for
-/// each item wanted, the page is filled by other nodes, and there is no use in walking on through
+/// Without a search, an entry that is led elsewhere is nearly always a link too. So past this many for
+/// each item wanted, other nodes have likely filled the page, and it is no use walking on through
 /// their batches. It is twice what five replicas make usual.
 const OTHERS_AN_ITEM: usize = 8;
 
