@@ -93,13 +93,11 @@ impl CpuClocks {
         let servers_full =
             plan.core.is_some() && servers.is_some_and(|all| all.cores >= SERVERS_FULL);
         let generator_full = generator.cores >= GENERATOR_FULL * plan.threads as f64;
-        // Its CPU time then tells nothing.
-        let polls = plan.core.is_some() && plan.rate.is_some();
         Cpu {
             servers,
             each_server,
             generator,
-            generator_was_the_limit: generator_full && !servers_full && !polls,
+            generator_was_the_limit: generator_full && !servers_full && !plan.polls(),
         }
     }
 }

@@ -60,6 +60,13 @@ pub struct Plan {
     pub duration: Duration,
 }
 
+impl Plan {
+    /// Whether the generator keeps its rate without sleeping, so that its CPU time tells nothing.
+    pub fn polls(&self) -> bool {
+        self.core.is_some() && self.rate.is_some()
+    }
+}
+
 /// Runs sessions from `open` as planned, and charges them the CPU time of `servers`.
 pub async fn run<S, F>(
     plan: &Plan,
@@ -80,9 +87,9 @@ where
 
     let start = Instant::now();
     let window = Window { start: start + plan.warmup, end: start + plan.warmup + plan.duration };
-    let pace = plan.rate.map(|rate| match plan.core {
-        Some(_) => Pace::poll(rate, start, window.end, &workers),
-        None => Pace::start(rate, start, window.end, None),
+    let pace = plan.rate.map(|rate| match plan.polls() {
+        true => Pace::poll(rate, start, window.end, &workers),
+        false => Pace::start(rate, start, window.end, plan.core),
     });
     let tallies: Vec<_> =
         (0..plan.threads).map(|_| Arc::new(Mutex::new(Tally::new(window)))).collect();
