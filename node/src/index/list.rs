@@ -107,7 +107,7 @@ fn links(
 
     let (mut entries, mut reads) = (0, 0);
     let max_others = if selection.domain.is_none() && selection.words == Words::default() {
-        ((part.limit.min(MAX_READS) + 1) * OTHERS_AN_ITEM).min(MAX_OTHERS)
+        (part.limit.min(MAX_READS) + 1) * OTHERS_AN_ITEM
     } else {
         MAX_OTHERS
     };
