@@ -287,7 +287,8 @@ impl LocalArgs {
         if let Some(data) = &self.data {
             spec.parent = std::path::absolute(data)?;
         }
-        Ok(spec)
+        // All load comes from one address.
+        Ok(spec.with_router_flags(&["--rate-limits", "off"]))
     }
 }
 

@@ -79,3 +79,10 @@ impl fmt::Display for Machine {
         f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
     }
 }
+
+/// The usual 1,024 are fewer than some runs' connections. One that still lacks files says so.
+pub fn allow_all_open_files() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
+}

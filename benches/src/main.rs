@@ -59,6 +59,7 @@ async fn main() -> ExitCode {
     if cfg!(debug_assertions) {
         eprintln!("This is a debug build, so its figures mean nothing. Use `make build`.");
     }
+    machine::allow_all_open_files();
     match run(args).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -30,7 +30,6 @@ impl Site {
         urls: &[String],
         zipf: Option<f64>,
     ) -> Result<Self> {
-        spec = spec.with_router_flags(&["--rate-limits", "off"]);
         match workload {
             Workload::Cold => spec = spec.with_router_flags(&["--cache-size", "0"]),
             Workload::Change => spec.routers = 2,

@@ -9,10 +9,8 @@ use rand::distr::{Alphanumeric, SampleString};
 use rand::rngs::SmallRng;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
-use tokio::time::timeout;
 
 use crate::http::{Connection, Endpoint};
-use crate::load::GRACE;
 use crate::workload::api::{self, Fields};
 use crate::workload::{Link, Links, MAX_BATCH};
 
@@ -48,12 +46,10 @@ impl Filler {
             Some(batch).filter(|batch| !batch.is_empty())
         };
         let create = async |_| {
-            let (mut connection, mut json) = (Connection::open(endpoint).await?, Vec::new());
+            let mut connection = Connection::open(endpoint).await?;
             while let Some(batch) = next_batch() {
                 let fields = batch.iter().map(|(_, url)| Fields::to(url));
-                let answer =
-                    timeout(GRACE, api::batch(&mut connection, &mut json, fields)).await??;
-                let outcomes = api::outcomes(&answer, batch.len())?;
+                let outcomes = api::create_all(&mut connection, fields).await?;
                 for ((number, url), outcome) in batch.into_iter().zip(outcomes) {
                     let code = outcome.code_for(&url)?;
                     if number % stride == 0 {

@@ -30,7 +30,7 @@ pub async fn run(args: &CapacityArgs) -> Result<Report> {
         "the generated URLs compress better than those of --urls"
     );
 
-    let spec = args.local.spec()?.with_router_flags(&["--rate-limits", "off", "--cache-size", "0"]);
+    let spec = args.local.spec()?.with_router_flags(&["--cache-size", "0"]);
     let machine = Machine::describe(Some(&spec.parent));
     let (nodes, replicas) = (spec.nodes, spec.replicas);
     let mut cluster = Cluster::start(spec).await?;

@@ -36,7 +36,7 @@ const FOLD_PATIENCE: Duration = Duration::from_secs(600);
 
 /// Its routers believe what the generator says of addresses and countries.
 fn behind_a_proxy(spec: Spec) -> Spec {
-    spec.with_router_flags(&["--rate-limits", "off", "--trusted-proxies", "127.0.0.0/8"])
+    spec.with_router_flags(&["--trusted-proxies", "127.0.0.0/8"])
         .with_router_flags(&["--country-header", crowd::COUNTRY_HEADER])
 }
 

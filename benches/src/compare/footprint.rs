@@ -37,7 +37,7 @@ pub struct Disk {
 
 pub async fn disk(spec: Spec, urls: &[String]) -> Result<Disk> {
     eprintln!("disk: creating {} links one by one…", urls.len());
-    let spec = Spec { nodes: 1, replicas: 1, ..spec }.with_router_flags(&["--rate-limits", "off"]);
+    let spec = Spec { nodes: 1, replicas: 1, ..spec };
     let cluster = Cluster::start(spec).await?;
     let endpoint = site::endpoint(&cluster, 0)?;
     let create = async |urls: &[String]| {
@@ -78,7 +78,7 @@ struct Percents {
 pub async fn idle(spec: Spec, urls: &[String]) -> Result<Idle> {
     eprintln!("idle: watching {IDLE_RANGES} ranges…");
     let spec = Spec { routers: 2, ranges: IDLE_RANGES, ..spec };
-    let cluster = Cluster::start(spec.with_router_flags(&["--rate-limits", "off"])).await?;
+    let cluster = Cluster::start(spec).await?;
     let links = Links::create(&site::endpoint(&cluster, 0)?, urls, None).await?;
     let calm = watch(&cluster).await?;
     links.prime(&site::endpoint(&cluster, 1)?).await?;

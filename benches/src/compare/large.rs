@@ -38,7 +38,7 @@ impl Large {
     /// It is filled on all cores, and then restarted on one.
     pub async fn fill(spec: Spec, urls: &[String], count: usize, cores: Cores) -> Result<Self> {
         eprintln!("Creating {count} chosen codes…");
-        let mut cluster = Cluster::start(spec.with_router_flags(&["--rate-limits", "off"])).await?;
+        let mut cluster = Cluster::start(spec).await?;
         let links = baseline::with_codes(urls.iter().cycle().take(count));
         let links = Links::create_chosen(&site::endpoint(&cluster, CACHING)?, links).await;
         let links = Arc::new(links.map_err(|error| cluster.explain(&error))?);

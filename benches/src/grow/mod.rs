@@ -45,8 +45,7 @@ const CHANGES: [Change; 7] = {
 };
 
 pub async fn run(args: &GrowArgs) -> Result<Report> {
-    let spec =
-        Spec { routers: 2, ..args.local.spec()? }.with_router_flags(&["--rate-limits", "off"]);
+    let spec = Spec { routers: 2, ..args.local.spec()? };
     let machine = Machine::describe(Some(&spec.parent));
     let urls = Urls::load(args.load.urls.as_deref(), args.load.links)?;
     eprintln!("Starting 1 node and creating {} links…", urls.list.len());

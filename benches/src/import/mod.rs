@@ -58,8 +58,7 @@ struct Runs {
 }
 
 pub async fn run(args: &ImportArgs) -> Result<Report> {
-    let spec =
-        Spec { routers: 2, ..args.local.spec()? }.with_router_flags(&["--rate-limits", "off"]);
+    let spec = Spec { routers: 2, ..args.local.spec()? };
     let cluster = Cluster::start(budget(args).impose(spec)?).await?;
     measure(&cluster, args).await.map_err(|error| cluster.explain(&error))
 }

@@ -8,14 +8,11 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::time::timeout;
 
 use crate::http::{Connection, Endpoint};
-use crate::load::{GRACE, Session};
+use crate::load::Session;
 use crate::urls;
 use crate::workload::api;
-
-pub const BATCH: usize = api::MAX_BATCH;
 
 /// One link in this many is made with `reuse`, and has a tag.
 const CLAIMED_EVERY: usize = 10;
@@ -61,13 +58,12 @@ fn request(number: usize, claimed: bool) -> Value {
 }
 
 pub async fn fill(api: &Endpoint, batches: impl Iterator<Item = Range<usize>>) -> Result<()> {
-    let (mut connection, mut body) = (Connection::open(api).await?, Vec::new());
+    let mut connection = Connection::open(api).await?;
     for numbers in batches {
         let links: Vec<_> = numbers.map(|n| request(n, n % CLAIMED_EVERY == 0)).collect();
-        let call =
-            connection.call("POST", "batch", api::encode(&mut body, &json!({"links": links})));
-        let answer = timeout(GRACE, call).await??;
-        for (link, outcome) in links.iter().zip(api::outcomes(&answer, links.len())?) {
+        for (link, outcome) in
+            links.iter().zip(api::create_all(&mut connection, links.iter()).await?)
+        {
             outcome.code_for(link["url"].as_str().unwrap_or_default())?;
         }
     }

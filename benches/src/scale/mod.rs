@@ -22,6 +22,7 @@ use crate::machine::Machine;
 use crate::measurement::Latency;
 use crate::spread::Spread;
 use crate::table::Table;
+use crate::workload::MAX_BATCH;
 use crate::{site, store};
 
 const FILLING_CONNECTIONS: usize = 4;
@@ -56,9 +57,9 @@ struct Side {
 impl Side {
     async fn fill(spec: Spec, links: usize) -> Result<Self> {
         eprintln!("Creating {links} links…");
-        let cluster = Cluster::start(spec.with_router_flags(&["--rate-limits", "off"])).await?;
+        let cluster = Cluster::start(spec).await?;
         let api = site::endpoint(&cluster, 0)?;
-        let batches = (0..links).step_by(calls::BATCH).map(|it| it..links.min(it + calls::BATCH));
+        let batches = (0..links).step_by(MAX_BATCH).map(|it| it..links.min(it + MAX_BATCH));
         let share = |n| calls::fill(&api, batches.clone().skip(n).step_by(FILLING_CONNECTIONS));
         let filled = try_join_all((0..FILLING_CONNECTIONS).map(share)).await;
         filled.map_err(|error| cluster.explain(&error))?;

@@ -5,8 +5,10 @@ use std::borrow::Cow;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
 
 use crate::http::{Answer, Connection};
+use crate::load::GRACE;
 
 /// The API's limit on the links of one batch.
 pub const MAX_BATCH: usize = 1_000;
@@ -71,15 +73,24 @@ impl Outcome<'_> {
 pub async fn batch<'a>(
     connection: &'a mut Connection,
     json: &mut Vec<u8>,
-    links: impl Iterator<Item = Fields<'_>>,
+    links: impl Iterator<Item = impl Serialize>,
 ) -> Result<Answer<'a>> {
     #[derive(Serialize)]
-    struct Request<'a> {
-        links: Vec<Fields<'a>>,
+    struct Request<T> {
+        links: Vec<T>,
     }
 
     encode(json, &Request { links: links.collect() });
     connection.call("POST", "batch", json).await
+}
+
+/// A [`batch`] that must be answered in time, and not shed.
+pub async fn create_all<'a>(
+    connection: &'a mut Connection,
+    links: impl ExactSizeIterator<Item = impl Serialize>,
+) -> Result<Vec<Outcome<'a>>> {
+    let count = links.len();
+    outcomes(&timeout(GRACE, batch(connection, &mut Vec::new(), links)).await??, count)
 }
 
 /// One outcome for each of a batch's `count` links.

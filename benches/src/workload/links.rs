@@ -65,13 +65,13 @@ impl Links {
     /// Creates each as an alias.
     pub async fn create_chosen(api: &Endpoint, all: Vec<Link>) -> Result<Self> {
         let shares = shares(&all, SEEDING_CONNECTIONS).map(async |links| {
-            let (mut connection, mut json) = (Connection::open(api).await?, Vec::new());
+            let mut connection = Connection::open(api).await?;
             for links in links.chunks(MAX_BATCH) {
                 let fields =
                     links.iter().map(|it| Fields { alias: Some(&it.code), ..Fields::to(&it.url) });
-                let answer =
-                    timeout(GRACE, api::batch(&mut connection, &mut json, fields)).await??;
-                for (link, outcome) in links.iter().zip(api::outcomes(&answer, links.len())?) {
+                for (link, outcome) in
+                    links.iter().zip(api::create_all(&mut connection, fields).await?)
+                {
                     ensure!(outcome.code_for(&link.url)? == link.code, "{} was renamed", link.code);
                 }
             }
@@ -121,12 +121,10 @@ fn shares<T>(items: &[T], count: usize) -> impl Iterator<Item = &[T]> {
 
 async fn create_share(api: &Endpoint, urls: &[String], tags: &[&str]) -> Result<Vec<Link>> {
     let mut connection = Connection::open(api).await?;
-    let (mut links, mut json) = (Vec::new(), Vec::new());
+    let mut links = Vec::new();
     for urls in urls.chunks(SEED_BATCH) {
         let fields = urls.iter().map(|url| Fields { tags, ..Fields::to(url) });
-        let batch = api::batch(&mut connection, &mut json, fields);
-        let answer = timeout(GRACE, batch).await??;
-        for (url, outcome) in urls.iter().zip(api::outcomes(&answer, urls.len())?) {
+        for (url, outcome) in urls.iter().zip(api::create_all(&mut connection, fields).await?) {
             if !outcome.is_refusal() {
                 links.push(Link { code: outcome.code_for(url)?.to_owned(), url: url.clone() });
             }
