@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use terse_rig::{Cluster, Launch};
+use terse_rig::{Cluster, Launch, until};
 
 use self::fill::Filler;
 pub use self::report::Report;
@@ -18,6 +18,9 @@ use crate::machine::Machine;
 use crate::urls::Urls;
 use crate::workload::{Links, Workload};
 use crate::{memory, site, store};
+
+/// Enough to meet every range and every thread of the router.
+const PROBES: usize = 256;
 
 pub async fn run(args: &CapacityArgs) -> Result<Report> {
     ensure!(args.steps.is_sorted_by(|a, b| a < b), "--steps must rise");
@@ -36,8 +39,7 @@ pub async fn run(args: &CapacityArgs) -> Result<Report> {
     let mut cluster = Cluster::start(spec).await?;
     let (mut filler, mut steps) = (Filler::default(), Vec::new());
     for links in &args.steps {
-        let step = step(&mut cluster, &mut filler, links.get(), args).await;
-        steps.push(step.map_err(|error| cluster.explain(&error))?);
+        steps.push(step(&mut cluster, &mut filler, links.get(), args).await?);
         eprintln!("{}", serde_json::to_string(&steps.last())?);
     }
     let capped = match &args.capped_by {
@@ -67,12 +69,14 @@ async fn step(
         cluster.nodes.iter().map(|node| store::written_by(node.process.pid())).sum::<Result<u64>>()
     };
     let (written_before, began) = (written(cluster)?, Instant::now());
-    let added = filler.fill(&site::endpoint(cluster, 0)?, links).await? as f64;
+    let added = filler.fill(&site::endpoint(cluster, 0)?, links).await;
+    let added = added.map_err(|error| cluster.explain(&error))? as f64;
     let create_rate = added / began.elapsed().as_secs_f64();
     store::rest(cluster).await?;
     let replicas = cluster.spec.replicas as f64;
     let written_a_link = (written(cluster)? - written_before) as f64 / added / replicas;
-    let visits = visit(cluster, filler.links()?, args).await?;
+    let sample = filler.links()?;
+    let visits = visit(cluster, Arc::clone(&sample), args).await?;
     let peaks = cluster.nodes.iter().map(|node| memory::peak_mib(node.process.pid()));
     let node_peak_mib = peaks.collect::<Result<Vec<_>>>()?.into_iter().fold(0.0, f64::max);
     let router_peak_mib = memory::peak_mib(cluster.routers[0].process.pid())?;
@@ -80,7 +84,7 @@ async fn step(
     // It also moves the write buffers into files.
     let began = Instant::now();
     cluster.nodes.iter_mut().try_for_each(|node| node.process.restart())?;
-    cluster.settle().await?;
+    serving(cluster, &sample).await?;
     let restart_seconds = began.elapsed().as_secs_f64();
     store::rest(cluster).await?;
     let stored = (0..cluster.nodes.len()).map(|node| store::table_bytes(&cluster.data(node)));
@@ -97,6 +101,13 @@ async fn step(
         visits,
         restart_seconds,
     })
+}
+
+/// Waits until restarted nodes have settled, and the router has found them.
+async fn serving(cluster: &mut Cluster, links: &Links) -> Result<()> {
+    cluster.settle().await.map_err(|error| cluster.explain(&error))?;
+    let (probes, router) = (links.first(PROBES)?, site::endpoint(cluster, 0)?);
+    until("visits to succeed", async || probes.prime(&router).await).await
 }
 
 async fn visit(cluster: &Cluster, links: Arc<Links>, args: &CapacityArgs) -> Result<Visits> {
@@ -132,12 +143,12 @@ async fn capped(
             cluster.nodes[index].process.amend(|launch| launch.through(wrapper.clone()));
             cluster.nodes[index].process.restart()?;
         }
-        cluster.settle().await?;
+        serving(cluster, &links).await?;
         // The first run fills whatever the cap leaves.
         visit(cluster, Arc::clone(&links), args).await?;
         visit(cluster, links, args).await
     };
-    let visits = visits.await.map_err(|error| cluster.explain(&error));
+    let visits = visits.await;
     // A wrapper can pass on this signal, and not the one that would otherwise end it.
     for node in &mut cluster.nodes {
         node.process.terminate().await.ok();

@@ -63,7 +63,7 @@ const FIGURES: [Figure; 11] = [
     ("Uncached p50, ms", 2, |step| step.visits.p50_ms),
     ("Uncached p99, ms", 2, |step| step.visits.p99_ms),
     ("Bytes from disk a visit", 0, |step| step.visits.disk_bytes_a_visit),
-    ("From kill -9 to settled, s", 1, |step| step.restart_seconds),
+    ("From kill -9 to serving, s", 1, |step| step.restart_seconds),
 ];
 
 impl Report {
