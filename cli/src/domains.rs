@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::json;
 use terse_client::{Domain, DomainPatch, NewDomain};
-use terse_model::api::parse_duration;
+use terse_model::api::{format_seconds, parse_duration};
 
 use crate::links::{change, length};
 use crate::output::{Output, table};
@@ -152,14 +152,6 @@ fn show(domain: &Domain, output: Output) -> Result<()> {
 fn cells(domain: &Domain) -> [String; 6] {
     let Domain { host, base_url, home_url, fallback_url, length, expires_in, .. } = domain.clone();
     let length = length.map(|length| length.to_string());
-    [Some(host), Some(base_url), length, expires_in.map(lifetime), home_url, fallback_url]
+    [Some(host), Some(base_url), length, expires_in.map(format_seconds), home_url, fallback_url]
         .map(|cell| cell.unwrap_or_else(|| "-".to_owned()))
-}
-
-/// As it could be typed.
-fn lifetime(seconds: u64) -> String {
-    let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
-    let unit = units.into_iter().find(|(size, _)| seconds.is_multiple_of(*size));
-    let (size, name) = unit.unwrap_or((1, 's'));
-    format!("{}{name}", seconds / size)
 }

@@ -31,7 +31,7 @@ mod window;
 pub use batch::{BatchResult, BatchResults};
 pub use describe::Describer;
 pub use domain::{DEFAULT_DOMAIN, Domain, DomainPage, DomainPatch, NewDomain};
-pub use duration::{DurationError, parse_duration};
+pub use duration::{DurationError, format_seconds, parse_duration};
 pub use fields::FieldError;
 pub use key::{IssuedKey, Key, KeyPage, Me, NewKey, Role};
 pub use link::Link;

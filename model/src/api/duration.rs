@@ -36,6 +36,14 @@ pub fn parse_duration(text: &str) -> Result<Duration, DurationError> {
     Ok(Duration::from_millis(total))
 }
 
+/// As it could be typed, in the largest unit up to days that keeps it whole.
+pub fn format_seconds(seconds: u64) -> String {
+    let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
+    let (size, unit) =
+        units.into_iter().find(|(size, _)| seconds.is_multiple_of(*size)).unwrap_or((1, 's'));
+    format!("{}{unit}", seconds / size)
+}
+
 fn split_while(text: &str, keep: fn(&char) -> bool) -> (&str, &str) {
     text.split_at(text.find(|c| !keep(&c)).unwrap_or(text.len()))
 }

@@ -2,7 +2,9 @@
 
 use askama::Template;
 use serde_json::{Map, Value};
-use terse_model::api::{DEFAULT_DOMAIN, Domain, DomainPage, DomainPatch, NewDomain};
+use terse_model::api::{
+    DEFAULT_DOMAIN, Domain, DomainPage, DomainPatch, NewDomain, format_seconds,
+};
 
 use super::{
     Answer,
@@ -29,14 +31,6 @@ struct Edit<'a> {
     domain: &'a Domain,
 }
 
-/// In the largest unit that keeps it whole.
-fn lifetime(seconds: &u64) -> String {
-    let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
-    let (size, unit) =
-        units.into_iter().find(|(size, _)| seconds.is_multiple_of(*size)).unwrap_or((1, 's'));
-    format!("{}{unit}", seconds / size)
-}
-
 fn form_of(domain: &Domain) -> Form {
     let mut form = Form::default();
     for (name, value) in [
@@ -44,7 +38,7 @@ fn form_of(domain: &Domain) -> Form {
         ("home_url", domain.home_url.clone()),
         ("fallback_url", domain.fallback_url.clone()),
         ("length", domain.length.map(|it| it.to_string())),
-        ("expires_in", domain.expires_in.as_ref().map(lifetime)),
+        ("expires_in", domain.expires_in.map(format_seconds)),
     ] {
         form.add(name, value.unwrap_or_default());
     }
