@@ -223,6 +223,9 @@ pub struct CapacityArgs {
     /// How long to time them
     #[arg(long, short, default_value = "20s", value_parser = positive_duration)]
     pub duration: Duration,
+    /// Each node's --memory, within which it must stay
+    #[arg(long, value_name = "MIB", default_value = "1024")]
+    pub memory_mib: NonZeroU32,
     /// Real URLs, one a line, than which the generated ones must not compress better
     #[arg(long, value_name = "FILE")]
     pub urls: Option<PathBuf>,

@@ -33,7 +33,8 @@ pub async fn run(args: &CapacityArgs) -> Result<Report> {
         "the generated URLs compress better than those of --urls"
     );
 
-    let spec = args.local.spec()?.with_router_flags(&["--cache-size", "0"]);
+    let mut spec = args.local.spec()?.with_router_flags(&["--cache-size", "0"]);
+    spec.node_flags.push(format!("--memory={}MiB", args.memory_mib));
     let machine = Machine::describe(Some(&spec.parent));
     let (nodes, replicas) = (spec.nodes, spec.replicas);
     let mut cluster = Cluster::start(spec).await?;
@@ -51,6 +52,7 @@ pub async fn run(args: &CapacityArgs) -> Result<Report> {
         machine,
         nodes,
         replicas,
+        memory_mib: args.memory_mib.get(),
         url_bytes,
         packed_shares: (generated, real),
         steps,

@@ -16,6 +16,7 @@ pub struct Report {
     pub machine: Machine,
     pub nodes: usize,
     pub replicas: usize,
+    pub memory_mib: u32,
     pub url_bytes: f64,
     /// What compression leaves of the generated URLs, and of real ones.
     pub packed_shares: (f64, Option<f64>),
@@ -78,7 +79,8 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { machine, nodes, replicas, url_bytes, packed_shares, steps, capped } = self;
+        let Self { machine, nodes, replicas, memory_mib, url_bytes, packed_shares, steps, capped } =
+            self;
         writeln!(f, "{machine}\nNodes: {nodes}. Replicas: {replicas}.")?;
         write!(
             f,
@@ -98,12 +100,16 @@ impl fmt::Display for Report {
             table.0.push(row(name, &|step| format!("{:.digits$}", figure(step))));
         }
         writeln!(f, "\n\n{table}")?;
+        let verdict = |is_met| if is_met { "met" } else { "missed" };
+        let peak = steps.iter().map(|step| step.node_peak_mib).fold(0.0, f64::max);
+        let within = verdict(peak <= f64::from(*memory_mib));
+        writeln!(f, "A node took {peak:.0} MiB at most (goal: {memory_mib}): {within}")?;
         if let [.., before, last] = &steps[..] {
             for (name, times) in [
                 ("time a create", before.create_rate / last.create_rate),
                 ("p99", last.visits.p99_ms / before.visits.p99_ms),
             ] {
-                let verdict = if times <= GOAL { "met" } else { "missed" };
+                let verdict = verdict(times <= GOAL);
                 writeln!(
                     f,
                     "The last step has {times:.2} times the {name} (goal: {GOAL}): {verdict}"
