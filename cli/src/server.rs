@@ -88,6 +88,15 @@ fn raise_open_files_limit() {
     }
 }
 
+/// For a process that holds a node. Each of its many threads touches a little of several huge
+/// pages, which would take hundreds of megabytes beyond `--memory`.
+pub fn refuse_huge_pages() {
+    #[cfg(target_os = "linux")]
+    if let Err(error) = rustix::thread::disable_transparent_huge_pages(true) {
+        tracing::warn!("cannot turn off huge pages, so memory may pass --memory: {error}");
+    }
+}
+
 /// Parses a duration. `limits` is `allowed` in words.
 fn span_within(
     text: &str,

@@ -58,7 +58,7 @@ pub struct Args {
 /// The settings of a node that `terse dev` has too.
 #[derive(clap::Args)]
 pub struct Budgets {
-    /// A node's memory, two thirds of it for caches, indexes and write buffers
+    /// A node's memory, three fifths of it for caches, indexes and write buffers
     #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = size::parse_positive)]
     pub memory: u64,
 
@@ -135,6 +135,7 @@ pub async fn run(args: Args) -> Result<()> {
     }
     let data = crate::dev::node_folder(args.data)?;
     let (stop, monitor) = args.process.set_up()?;
+    super::refuse_huge_pages();
     let listener = super::listen("node", &args.listen)?;
     let bound = args.listen.with_port(listener.local_addr()?.port());
     let node = Node::start(Config {
