@@ -188,7 +188,9 @@ fn common_options(mut options: Options, buffers: &WriteBufferManager, buffer: us
     // Writers that spin take the core from the one that they wait for.
     options.set_enable_write_thread_adaptive_yield(false);
     options.set_allow_concurrent_memtable_write(false);
-    options.set_max_open_files(4096);
+    // Deeper levels get larger files, so that those of several terabytes can all stay open.
+    options.set_target_file_size_multiplier(2);
+    options.set_max_open_files(16_384);
     options.set_ttl(ERASE_AFTER.as_secs());
     options.set_log_level(LogLevel::Warn);
     options.set_max_log_file_size(8 << 20);
