@@ -4,8 +4,8 @@ use clap::{Parser, Subcommand};
 
 use crate::session::SessionArgs;
 use crate::{
-    backup, cluster, completions, dev, domains, keys, links, reports, rules, server, stats,
-    transfer,
+    backup, capacity, cluster, completions, dev, domains, keys, links, reports, rules, server,
+    stats, transfer,
 };
 
 const VERSION: &str = match terse_wire::planted::BUILT {
@@ -82,6 +82,8 @@ pub enum Command {
     /// Review visitors' reports of abuse
     #[command(subcommand)]
     Reports(reports::Command),
+    /// Work out the nodes, disk, routers and code length that a workload needs
+    Capacity(capacity::Args),
     /// Print a script that completes these commands in a shell
     Completions(completions::Args),
 }

@@ -10,6 +10,7 @@
 
 mod admin_key;
 mod backup;
+mod capacity;
 mod cluster;
 mod command;
 mod completions;
@@ -82,6 +83,7 @@ fn run(cli: Cli, format: LogFormat) -> Result<()> {
             Command::Domains(command) => domains::run(command, output).await,
             Command::Rules(command) => rules::run(command, output).await,
             Command::Reports(command) => reports::run(command, output).await,
+            Command::Capacity(args) => capacity::run(args, output),
             Command::Completions(args) => completions::run(args, output),
         }
     });

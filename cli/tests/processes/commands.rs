@@ -71,6 +71,34 @@ async fn a_wrong_call_gets_one_line_and_status_2() -> Result<()> {
 }
 
 #[tokio::test]
+async fn capacity_sizes_a_cluster_and_says_on_what_grounds() -> Result<()> {
+    let transcript = r#"
+        $ terse capacity | grep -v '^ '
+        Links        365 billion
+        Code length  7 or more
+        Disk         …TiB in all…
+        Nodes        57 of 4 cores and 3.6 TiB, set by disk
+        Routers      …
+        Measured
+        Extrapolated
+        Assumed
+        $ terse capacity --url-size 70 | grep -c -e 'links to 365 billion' -e 'To URLs of 70 B'
+        2
+        $ terse capacity --creates-a-day 1k --visits-a-second 10 | grep -e ^Nodes -e 'links to'
+        Nodes        3 of …, set by replicas
+        $ terse capacity --creates-a-day 50k --years 2 --json
+        {…"links":36500000,…}
+        $ terse capacity --years ten
+        ! error: invalid value 'ten' for '--years <N>': write a number such as …
+        [exit status: 2]
+        $ terse capacity --creates-a-day 900B --years 1k
+        ! error: that is more links than the longest codes have room for
+        [exit status: 1]
+    "#;
+    play(&Yard::new()?, &[], transcript).await
+}
+
+#[tokio::test]
 async fn a_bad_settings_file_is_refused_by_line() -> Result<()> {
     let transcript = r#"
         $ terse dev --config terse.toml

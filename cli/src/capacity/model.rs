@@ -1,0 +1,132 @@
+//! From a workload to hardware. docs/capacity.md says where each figure comes from.
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use terse_model::Length;
+
+/// The mean URL, and what a link then takes on one replica, at the two sizes that were measured.
+pub const MEASURED_SIZES: [(f64, f64); 2] = [(45.0, 65.0), (100.0, 115.0)];
+pub const MEASURED_LINKS: f64 = 100e6;
+
+/// For each day on which a link is clicked once.
+pub const CLICK_BYTES: f64 = 30.0;
+
+// CPU time in µs. A create's and a click's are for each replica.
+pub const ROUTER_VISIT: f64 = 18.0;
+pub const ROUTER_MISS: f64 = 5.0;
+pub const ROUTER_CREATE: f64 = 37.0;
+pub const NODE_READ: f64 = 33.0;
+pub const NODE_CREATE: f64 = 16.0;
+pub const NODE_CLICK: f64 = 3.3;
+
+/// The rest of a disk is for compactions, and for the replicas of a node that has died.
+pub const DISK_USE: f64 = 0.7;
+
+/// The rest of a core is for bursts.
+pub const CORE_USE: f64 = 0.5;
+
+/// Of visits, those that no router has in its cache.
+pub const MISS_SHARE: f64 = 0.1;
+
+/// The share of a length's codes that may be in use, and so of guesses that find a link.
+pub const CODE_USE: f64 = 1.0 / 8.0;
+
+pub struct Workload {
+    pub creates_a_day: f64,
+    pub years: f64,
+    pub url_size: f64,
+    pub visits_a_second: f64,
+    pub replicas: u8,
+    pub disk: u64,
+    pub cores: u16,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Needs {
+    pub links: u64,
+    pub code_length: u8,
+    pub bytes_a_link: f64,
+    /// Of all replicas.
+    pub bytes: u64,
+    pub nodes: u64,
+    pub nodes_limited_by: &'static str,
+    pub routers: u64,
+}
+
+impl Workload {
+    pub fn needs(&self) -> Result<Needs> {
+        let links = self.creates_a_day * 365.0 * self.years;
+        let length = Length::ALL.into_iter().find(|it| links <= CODE_USE * it.capacity() as f64);
+        let length = length.context("that is more links than the longest codes have room for")?;
+
+        let [(short, small), (long, large)] = MEASURED_SIZES;
+        let link = small + (self.url_size - short) * (large - small) / (long - short);
+        let (bytes_a_link, replicas) = (link + CLICK_BYTES, f64::from(self.replicas));
+        let bytes = links * bytes_a_link * replicas;
+        ensure!(bytes <= 1e18, "that is more than an exabyte, of which no measurement can tell");
+
+        let (visits, creates) = (self.visits_a_second, self.creates_a_day / 86_400.0);
+        let machines =
+            |micros: f64| (micros / 1e6 / CORE_USE / f64::from(self.cores)).ceil() as u64;
+        let routers = visits * (ROUTER_VISIT + MISS_SHARE * ROUTER_MISS) + creates * ROUTER_CREATE;
+        let replica = visits * NODE_CLICK + creates * NODE_CREATE;
+        let limits = [
+            ((bytes / DISK_USE / self.disk as f64).ceil() as u64, "disk"),
+            (machines(replicas * replica + visits * MISS_SHARE * NODE_READ), "cores"),
+            (self.replicas.into(), "replicas"),
+        ];
+        let (nodes, nodes_limited_by) =
+            limits.into_iter().max_by_key(|it| it.0).expect("there are three");
+        Ok(Needs {
+            links: links as u64,
+            code_length: length.get(),
+            bytes_a_link,
+            bytes: bytes as u64,
+            // So that each zone has as many.
+            nodes: nodes.next_multiple_of(self.replicas.into()),
+            nodes_limited_by,
+            // One may fail.
+            routers: machines(routers).max(1) + 1,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SMALL: Workload = Workload {
+        creates_a_day: 1000.0,
+        years: 1.0,
+        url_size: 100.0,
+        visits_a_second: 10.0,
+        replicas: 3,
+        disk: 1_000_000_000_000,
+        cores: 4,
+    };
+
+    #[test]
+    fn the_tightest_limit_decides() {
+        let outline = |workload: Workload| {
+            let needs = workload.needs().unwrap();
+            (needs.code_length, needs.nodes_limited_by, needs.nodes > 3, needs.routers > 2)
+        };
+        assert_eq!(outline(SMALL), (4, "replicas", false, false));
+        assert_eq!(
+            outline(Workload { creates_a_day: 1e8, years: 10.0, ..SMALL }),
+            (7, "disk", true, false)
+        );
+        assert_eq!(outline(Workload { visits_a_second: 5e6, ..SMALL }), (4, "cores", true, true));
+        let refusal = |creates_a_day| Workload { creates_a_day, ..SMALL }.needs().unwrap_err();
+        assert!(refusal(1e14).to_string().contains("exabyte"));
+        assert!(refusal(1e15).to_string().contains("longest codes"));
+    }
+
+    #[test]
+    fn a_measured_size_is_given_back() {
+        for (url_size, bytes) in MEASURED_SIZES {
+            let needs = Workload { url_size, ..SMALL }.needs().unwrap();
+            assert!((needs.bytes as f64 - 365e3 * 3.0 * (bytes + CLICK_BYTES)).abs() < 2.0);
+        }
+    }
+}
