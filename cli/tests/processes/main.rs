@@ -26,6 +26,8 @@ mod load;
 mod logs;
 mod lone_router;
 mod membership;
+#[cfg(target_os = "linux")]
+mod memory;
 mod metrics;
 mod outage;
 mod real_urls;

@@ -1,0 +1,17 @@
+//! What keeps a node within `--memory`. `terse-bench capacity` measures that it does.
+
+use std::fs;
+
+use terse_rig::Spec;
+
+use crate::bed::{Bed, create_links, spec};
+
+#[tokio::test]
+async fn a_node_has_one_allocator_and_no_huge_pages() {
+    let bed = Bed::start(Spec { nodes: 1, replicas: 1, routers: 1, ..spec() }).await;
+    create_links(&bed.client(0), 10).await;
+    let pid = bed.nodes[0].process.pid();
+    let read = |name| fs::read_to_string(format!("/proc/{pid}/{name}")).unwrap();
+    assert!(read("status").contains("THP_enabled:\t0"));
+    assert!(!read("maps").contains("[heap]"), "the C library's allocator is in use");
+}
