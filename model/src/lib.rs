@@ -28,6 +28,8 @@ pub mod message;
 mod note;
 pub mod path;
 mod position;
+#[cfg(test)]
+mod public_data;
 mod range_map;
 mod record;
 mod registry;

@@ -1,30 +1,14 @@
 //! Real URLs, as found, from one router to another. They are only strings: none is ever fetched.
 
+#[path = "../../../model/src/public_data.rs"]
+mod public_data;
+
 use std::collections::HashSet;
-use std::io::{self, Write};
-use std::path::PathBuf;
-use std::{env, fs};
 
 use terse_client::{BatchResult, MAX_BATCH, NewLink};
 use url::Url;
 
 use crate::bed::{Bed, spec, visit_all};
-
-/// The list is not ours to keep in the repository.
-fn public_list() -> Option<String> {
-    let beside_workspace = || concat!(env!("CARGO_MANIFEST_DIR"), "/../../shared/data").into();
-    let folder = env::var_os("TERSE_TEST_DATA").map_or_else(beside_workspace, PathBuf::from);
-    let path = folder.join("urls.txt");
-    let error = match fs::read_to_string(&path) {
-        Ok(text) => return Some(text),
-        Err(error) => error,
-    };
-    let required = env::var_os("TERSE_REQUIRE_TEST_DATA").is_some_and(|value| value == "1");
-    assert!(error.kind() == io::ErrorKind::NotFound && !required, "{}: {error}", path.display());
-    // The test harness would swallow `eprintln!`.
-    let _ = writeln!(io::stderr(), "skipped: {} is absent; set TERSE_TEST_DATA", path.display());
-    None
-}
 
 /// Where a browser would go, worked out without Terse's own parser.
 fn destination(line: &str) -> Option<String> {
@@ -33,7 +17,7 @@ fn destination(line: &str) -> Option<String> {
 
 #[tokio::test]
 async fn every_valid_url_is_shortened_by_one_router_and_redirected_by_the_other() {
-    let Some(list) = public_list() else { return };
+    let Some(list) = public_data::read("urls.txt") else { return };
     let requests: Vec<_> = list.lines().map(NewLink::new).collect();
     let bed = Bed::start(spec()).await;
     let writer = bed.client(0);

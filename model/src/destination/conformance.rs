@@ -1,31 +1,12 @@
 //! Destinations against public data: the URL Standard's cases, and URLs found in the wild.
 
-use std::io::Write;
-use std::path::PathBuf;
-use std::{env, fs, io};
-
 use serde_json::Value;
 
 use super::*;
+use crate::public_data;
 
 /// Inputs on which the `url` crate departs from the standard. At 2.5.9 no http(s) case does.
 const KNOWN_DIFFERENCES: &[&str] = &[];
-
-/// Reads a file of the data set, which is not ours to keep in the repository.
-fn public_data(name: &str) -> Option<String> {
-    let beside_workspace = || concat!(env!("CARGO_MANIFEST_DIR"), "/../../shared/data").into();
-    let path =
-        env::var_os("TERSE_TEST_DATA").map_or_else(beside_workspace, PathBuf::from).join(name);
-    let error = match fs::read_to_string(&path) {
-        Ok(text) => return Some(text),
-        Err(error) => error,
-    };
-    let required = env::var_os("TERSE_REQUIRE_TEST_DATA").is_some_and(|value| value == "1");
-    assert!(error.kind() == io::ErrorKind::NotFound && !required, "{}: {error}", path.display());
-    // The test harness would swallow `eprintln!`.
-    writeln!(io::stderr(), "skipped: {} is absent; set TERSE_TEST_DATA", path.display()).unwrap();
-    None
-}
 
 /// Whether a case is an http(s) URL that means the same without its base, which we never have.
 fn applies(case: &Value) -> bool {
@@ -50,7 +31,7 @@ fn agrees(case: &Value) -> bool {
 
 #[test]
 fn destinations_agree_with_the_url_standard() {
-    let Some(json) = public_data("urltestdata.json") else { return };
+    let Some(json) = public_data::read("urltestdata.json") else { return };
     let cases: Vec<Value> = serde_json::from_str(&json).unwrap();
     let cases: Vec<&Value> = cases.iter().filter(|case| applies(case)).collect();
     assert!(cases.len() > 300, "only {} cases apply", cases.len());
@@ -62,7 +43,7 @@ fn destinations_agree_with_the_url_standard() {
 
 #[test]
 fn real_urls_lead_where_a_browser_would_go() {
-    let Some(lines) = public_data("urls.txt") else { return };
+    let Some(lines) = public_data::read("urls.txt") else { return };
     let mut refused = Vec::new();
     for line in lines.lines() {
         match Destination::parse(line, &DestinationRules::default()) {

@@ -3,10 +3,8 @@
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use super::caller::{Caller, PAGE, small, sorted, text};
+use super::caller::{Caller, OTHER_PAGE, PAGE, small, sorted, text};
 use crate::bed::Bed;
-
-const OTHER_PAGE: &str = "https://example.com/other";
 
 #[tokio::test]
 async fn what_an_admin_sets_holds_at_once_on_the_other_router() {

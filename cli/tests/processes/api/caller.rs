@@ -7,6 +7,7 @@ use terse_rig::{PATIENCE, Spec};
 use crate::bed::{Bed, spec};
 
 pub const PAGE: &str = "https://example.com/page";
+pub const OTHER_PAGE: &str = "https://example.com/other";
 
 /// Two routers of one node, for what does not depend on replicas.
 pub fn small() -> Spec {

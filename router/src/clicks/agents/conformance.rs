@@ -2,11 +2,8 @@
 //! The rules descend from the same two projects, so this shows that they are applied rightly, and
 //! not how good they are. `--nocapture` prints the figures.
 
-use std::{
-    env, fs,
-    io::{self, Write},
-    path::PathBuf,
-};
+#[path = "../../../../model/src/public_data.rs"]
+mod public_data;
 
 use serde::Deserialize;
 
@@ -54,22 +51,6 @@ const SYSTEMS: &[(&str, &[&str])] = &[
     ("ChromeOS", &["Chrome OS"]),
 ];
 
-/// Reads a file of the data set, which is not ours to keep in the repository.
-fn public_data(name: &str) -> Option<String> {
-    let beside_workspace = || concat!(env!("CARGO_MANIFEST_DIR"), "/../../shared/data").into();
-    let path =
-        env::var_os("TERSE_TEST_DATA").map_or_else(beside_workspace, PathBuf::from).join(name);
-    let error = match fs::read_to_string(&path) {
-        Ok(text) => return Some(text),
-        Err(error) => error,
-    };
-    let required = env::var_os("TERSE_REQUIRE_TEST_DATA").is_some_and(|value| value == "1");
-    assert!(error.kind() == io::ErrorKind::NotFound && !required, "{}: {error}", path.display());
-    // The test harness would swallow `eprintln!`.
-    writeln!(io::stderr(), "skipped: {} is absent; set TERSE_TEST_DATA", path.display()).unwrap();
-    None
-}
-
 /// The agents of these families, each with our name for it.
 fn cases(yaml: &str, families: &[(&'static str, &[&str])]) -> Vec<(String, &'static str)> {
     #[derive(Deserialize)]
@@ -100,7 +81,7 @@ fn crawlers_are_bots() {
     struct Crawler {
         instances: Vec<String>,
     }
-    let Some(json) = public_data("crawler-user-agents.json") else { return };
+    let Some(json) = public_data::read("crawler-user-agents.json") else { return };
     let crawlers: Vec<Crawler> = serde_json::from_str(&json).unwrap();
     let agents: Vec<_> = crawlers.iter().flat_map(|crawler| &crawler.instances).collect();
     let missed: Vec<_> = agents.iter().filter(|text| !bot::sent(&ascii(text.as_bytes()))).collect();
@@ -110,7 +91,7 @@ fn crawlers_are_bots() {
 
 #[test]
 fn mainstream_browsers_are_not_bots() {
-    let Some(yaml) = public_data("test_ua.yaml") else { return };
+    let Some(yaml) = public_data::read("test_ua.yaml") else { return };
     let mut browsers = cases(&yaml, BROWSERS);
     // uap-core files this crawler under Chrome.
     browsers.retain(|(agent, _)| !agent.contains("Google Web Preview"));
@@ -122,14 +103,14 @@ fn mainstream_browsers_are_not_bots() {
 
 #[test]
 fn mainstream_browsers_agree() {
-    let Some(yaml) = public_data("test_ua.yaml") else { return };
+    let Some(yaml) = public_data::read("test_ua.yaml") else { return };
     let cases = cases(&yaml, &[BROWSERS, APPS].concat());
     assert_agree("browsers", &cases, |agent| Rules::get().read(agent).browser.as_str());
 }
 
 #[test]
 fn mainstream_systems_agree() {
-    let Some(yaml) = public_data("test_os.yaml") else { return };
+    let Some(yaml) = public_data::read("test_os.yaml") else { return };
     let cases = cases(&yaml, SYSTEMS);
     assert_agree("systems", &cases, |agent| Rules::get().read(agent).system.as_str());
 }
