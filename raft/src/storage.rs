@@ -22,6 +22,9 @@ use crate::{Error, Space, State, disk::Disk, log::LogDb};
 /// replaced. It bounds how long a deleted link's destination stays on disk.
 const ERASE_AFTER: Duration = Duration::from_secs(7 * 24 * 3600);
 
+/// Several times what the largest files pin.
+const MEMORY_PER_FILE: usize = 512 << 10;
+
 /// A node's Raft logs and the state that they produce.
 #[derive(Clone)]
 pub struct Storage {
@@ -64,9 +67,8 @@ impl Storage {
             false,
             cache.clone(),
         );
-        let buffer = (memory / 16).min(128 << 20);
 
-        let mut log = common_options(Options::default(), &buffers, buffer);
+        let mut log = common_options(Options::default(), &buffers, memory);
         log.set_block_based_table_factory(&table_options(&cache));
         // Entries are purged soon, and seldom read from disk.
         log.set_compression_type(DBCompressionType::None);
@@ -78,7 +80,7 @@ impl Storage {
         // crate has no setter for this.
         let hinted = "memtable_insert_with_hint_prefix_extractor=fixed:1";
         let hinted = Options::default().get_options_from_string(hinted)?;
-        let mut state = common_options(hinted, &buffers, buffer);
+        let mut state = common_options(hinted, &buffers, memory);
         let mut table = table_options(&cache);
         // A flushed file is soon compacted, so it gets the filter that is quicker to build and ask.
         table.set_hybrid_ribbon_filter(10.0, 1);
@@ -177,9 +179,9 @@ fn open(options: &Options, path: PathBuf) -> Result<DB, Error> {
     DB::open(options, &path).map_err(|cause| Error::Open { path, cause })
 }
 
-fn common_options(mut options: Options, buffers: &WriteBufferManager, buffer: usize) -> Options {
+fn common_options(mut options: Options, buffers: &WriteBufferManager, memory: usize) -> Options {
     options.set_write_buffer_manager(buffers);
-    options.set_write_buffer_size(buffer);
+    options.set_write_buffer_size((memory / 16).min(128 << 20));
     options.set_max_write_buffer_number(3);
     let cores = thread::available_parallelism().map_or(2, |cores| cores.get());
     options.set_max_background_jobs(cores.clamp(2, 8) as i32);
@@ -190,7 +192,8 @@ fn common_options(mut options: Options, buffers: &WriteBufferManager, buffer: us
     options.set_allow_concurrent_memtable_write(false);
     // Deeper levels get larger files, so that those of several terabytes can all stay open.
     options.set_target_file_size_multiplier(2);
-    options.set_max_open_files(16_384);
+    // An open file pins the top of its index and filter, so their number follows the budget.
+    options.set_max_open_files((memory / MEMORY_PER_FILE).clamp(256, 65_536) as i32);
     options.set_ttl(ERASE_AFTER.as_secs());
     options.set_log_level(LogLevel::Warn);
     options.set_max_log_file_size(8 << 20);
