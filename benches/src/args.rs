@@ -272,7 +272,7 @@ pub struct LocalArgs {
     /// system's temporary folder]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
-    /// One more argument for the nodes, such as --node-flag=--memory=2GiB
+    /// One more argument for the nodes, such as --node-flag=--rollup-every=1m
     #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
     node_flag: Vec<String>,
     /// One more argument for the routers, such as --router-flag=--threads=4

@@ -99,13 +99,14 @@ fn grounds(links: f64, url_size: f64) -> [(&'static str, Vec<String>); 3] {
     let measured = vec![
         format!("{small} B a link for URLs of {short} B, and {large} B for URLs of {long} B"),
         format!("{CLICK_BYTES} B for a link's one click"),
-        format!(
-            "In a router: {ROUTER_VISIT} µs a visit, {ROUTER_MISS} more if uncached, {ROUTER_CREATE} a create"
-        ),
-        format!("In a node: {NODE_READ} µs a read, {NODE_CREATE} a create, {NODE_CLICK} a click"),
     ];
-    let mut extrapolated =
-        vec!["From two shared cores to many, and from loopback to a network".to_owned()];
+    let mut extrapolated = vec![
+        "CPU time, from benchmarks and their profiles on two shared cores and loopback:".to_owned(),
+        format!(
+            "  In a router: {ROUTER_VISIT} µs a visit, {ROUTER_MISS} more if uncached, {ROUTER_CREATE} a create"
+        ),
+        format!("  In a node: {NODE_READ} µs a read, {NODE_CREATE} a create, {NODE_CLICK} a click"),
+    ];
     if links > MEASURED_LINKS {
         let most = show_amount(MEASURED_LINKS);
         extrapolated.push(format!("From {most} links to {}", show_amount(links)));
@@ -117,11 +118,12 @@ fn grounds(links: f64, url_size: f64) -> [(&'static str, Vec<String>); 3] {
     let assumed = vec![
         format!("Disks {:.0}% full and cores {:.0}% busy", percent(DISK_USE), percent(CORE_USE)),
         format!(
-            "{:.0}% of visits miss the cache, and each link is clicked on one day",
+            "{:.0}% of visits miss the cache, and each link keeps one click",
             percent(MISS_SHARE)
         ),
         format!("At most {}% of the length's codes are in use", percent(CODE_USE)),
-        "Disks keep up with one read for each uncached visit".to_owned(),
+        "Each replica has a zone, and a zone of several nodes has one to spare".to_owned(),
+        "Memory and the disks' speed suffice: neither is sized here".to_owned(),
     ];
     [("Measured", measured), ("Extrapolated", extrapolated), ("Assumed", assumed)]
 }

@@ -93,7 +93,7 @@ fn raise_open_files_limit() {
 pub fn refuse_huge_pages() {
     #[cfg(target_os = "linux")]
     if let Err(error) = rustix::thread::disable_transparent_huge_pages(true) {
-        tracing::warn!("cannot turn off huge pages, so memory may pass --memory: {error}");
+        tracing::warn!("cannot turn off huge pages, so memory may exceed --memory: {error}");
     }
 }
 

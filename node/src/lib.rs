@@ -45,6 +45,7 @@ mod tenancy;
 
 pub use clicks::ClickSettings;
 pub use error::Error;
+pub use meta::edit::MAX_NODES;
 pub use node::{Config, Node, Probe};
 pub use report::Wishes;
 

@@ -3,12 +3,13 @@
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use terse_model::Length;
+use terse_node::MAX_NODES;
 
 /// The mean URL, and what a link then takes on one replica, at the two sizes that were measured.
 pub const MEASURED_SIZES: [(f64, f64); 2] = [(45.0, 65.0), (100.0, 115.0)];
 pub const MEASURED_LINKS: f64 = 100e6;
 
-/// For each day on which a link is clicked once.
+/// Of a link that is clicked once.
 pub const CLICK_BYTES: f64 = 30.0;
 
 // CPU time in µs. A create's and a click's are for each replica.
@@ -16,10 +17,10 @@ pub const ROUTER_VISIT: f64 = 18.0;
 pub const ROUTER_MISS: f64 = 5.0;
 pub const ROUTER_CREATE: f64 = 37.0;
 pub const NODE_READ: f64 = 33.0;
-pub const NODE_CREATE: f64 = 16.0;
+pub const NODE_CREATE: f64 = 33.0;
 pub const NODE_CLICK: f64 = 3.3;
 
-/// The rest of a disk is for compactions, and for the replicas of a node that has died.
+/// The rest of a disk is for compactions, and for uneven shares.
 pub const DISK_USE: f64 = 0.7;
 
 /// The rest of a core is for bursts.
@@ -77,13 +78,21 @@ impl Workload {
         ];
         let (nodes, nodes_limited_by) =
             limits.into_iter().max_by_key(|it| it.0).expect("there are three");
+        // A dead node's replicas go to the others of its zone, if it has any.
+        let zones = u64::from(self.replicas);
+        let in_a_zone = nodes.div_ceil(zones);
+        let nodes = zones * (in_a_zone + u64::from(in_a_zone > 1));
+        ensure!(
+            nodes <= MAX_NODES as u64,
+            "that takes {nodes} nodes, and a cluster has {MAX_NODES} at most; \
+             give each more --{nodes_limited_by}"
+        );
         Ok(Needs {
             links: links as u64,
             code_length: length.get(),
             bytes_a_link,
             bytes: bytes as u64,
-            // So that each zone has as many.
-            nodes: nodes.next_multiple_of(self.replicas.into()),
+            nodes,
             nodes_limited_by,
             // One may fail.
             routers: machines(routers).max(1) + 1,
@@ -118,8 +127,18 @@ mod tests {
         );
         assert_eq!(outline(Workload { visits_a_second: 5e6, ..SMALL }), (4, "cores", true, true));
         let refusal = |creates_a_day| Workload { creates_a_day, ..SMALL }.needs().unwrap_err();
+        assert!(refusal(1e11).to_string().contains("more --disk"));
         assert!(refusal(1e14).to_string().contains("exabyte"));
         assert!(refusal(1e15).to_string().contains("longest codes"));
+    }
+
+    #[test]
+    fn a_zone_of_several_nodes_has_room_to_lose_one() {
+        for creates_a_day in [2e7, 5e7, 1e9] {
+            let Needs { nodes, bytes, .. } = Workload { creates_a_day, ..SMALL }.needs().unwrap();
+            let room = ((nodes - 3) * SMALL.disk) as f64 * DISK_USE;
+            assert!(nodes % 3 == 0 && bytes as f64 <= room, "{nodes} nodes for {bytes} B");
+        }
     }
 
     #[test]

@@ -13,7 +13,7 @@ use terse_model::{
 pub(crate) const RANGES_PER_NODE: u32 = 5;
 
 /// The meta leader and every router keep a connection to each.
-const MAX_NODES: usize = 1024;
+pub const MAX_NODES: usize = 1024;
 
 /// A recovery may start from an old directory, so it skips more IDs than that can have missed.
 const LOST_NODE_IDS: u32 = 1 << 12;
