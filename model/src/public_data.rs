@@ -16,6 +16,6 @@ pub fn read(name: &str) -> Option<String> {
     let required = env::var_os("TERSE_REQUIRE_TEST_DATA").is_some_and(|value| value == "1");
     assert!(error.kind() == io::ErrorKind::NotFound && !required, "{}: {error}", path.display());
     // The test harness would swallow `eprintln!`.
-    writeln!(io::stderr(), "skipped: {} is absent; set TERSE_TEST_DATA", path.display()).unwrap();
+    let _ = writeln!(io::stderr(), "skipped: {} is absent; set TERSE_TEST_DATA", path.display());
     None
 }
