@@ -7,8 +7,9 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use rand::{SeedableRng, rngs::StdRng};
+use terse_rig::until;
 use tokio::time::sleep;
 
 use crate::{
@@ -50,6 +51,17 @@ impl Run {
         let workload = Workload::start(bed.router_urls(), bed.key(), seed, clock, options);
         let history = History { seed, description: settings.to_string(), ..History::default() };
         Ok(Self { bed, clock, workload, history, in_force: Vec::new(), folder })
+    }
+
+    /// Waits until the checkers have enough to judge by, even if no later call succeeds.
+    pub async fn warm_up(&self) -> Result<()> {
+        until("enough calls to succeed", async || {
+            match self.workload.with_ops(check::enough).first() {
+                Some(lack) => bail!("{lack}"),
+                None => Ok(()),
+            }
+        })
+        .await
     }
 
     /// Returns the number by which to heal it.

@@ -32,13 +32,13 @@ pub(super) fn expected(history: &History) -> Vec<Violation> {
 }
 
 /// A cluster that refuses everything breaks no other rule.
-pub(super) fn enough(history: &History) -> Vec<Violation> {
+pub fn enough(ops: &[Op]) -> Vec<Violation> {
     let succeeded = |op: &&Op| {
         op.answered_afresh()
             && matches!(op.reply(), Some(Reply::Link { .. } | Reply::Redirect { .. }))
     };
     let too_few = |kind| {
-        let count = history.ops.iter().filter(succeeded).filter(|op| Kind::of(op) == kind).count();
+        let count = ops.iter().filter(succeeded).filter(|op| Kind::of(op) == kind).count();
         let message = format!("only {count} {kind} succeeded; a run needs {MIN_SUCCESSES}");
         (count < MIN_SUCCESSES).then(|| Violation::unchecked(message))
     };
@@ -101,7 +101,7 @@ mod tests {
     fn every_kind_must_succeed_often() {
         let lacking = |visit| {
             let round = "0-1 generate a = a v1; 0-1 edit b = b v2; 0-1 get = b v2; 0-1 visit =";
-            enough(&history(&format!("{round} {visit};").repeat(MIN_SUCCESSES))).len()
+            enough(&history(&format!("{round} {visit};").repeat(MIN_SUCCESSES)).ops).len()
         };
         assert_eq!(["b", "b stale", "404", "failed"].map(lacking), [0, 1, 1, 1]);
     }

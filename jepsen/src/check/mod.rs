@@ -24,6 +24,7 @@ mod writes;
 
 use std::fmt;
 
+pub use self::answers::enough;
 use self::links::Links;
 pub use self::summary::{Kind, Summary};
 use crate::history::{Attempt, History, Op};
@@ -65,7 +66,7 @@ pub fn check(history: &History) -> Verdict {
         clicks::exact(history, &links),
         replicas::identical(&history.digests),
         answers::expected(history),
-        answers::enough(history),
+        enough(&history.ops),
         answers::enough_contests(history),
         acts::happened(&history.acts),
     ];

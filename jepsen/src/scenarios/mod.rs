@@ -62,6 +62,7 @@ pub fn run(site: &Site, args: &Args) -> Result<bool> {
 async fn play(site: &Site, scenario: Scenario) -> Result<bool> {
     let run = Run::start(site, &scenario.to_string(), 0, &Settings::DEFAULT).await?;
     let probe = Probe::prepare(&run.bed).await?;
+    run.warm_up().await?;
     let mut stage = Stage { run, probe, findings: String::new() };
     let script = match scenario {
         Scenario::OneNodeDead => outages::one_node_dead(&mut stage).await,

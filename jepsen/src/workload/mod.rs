@@ -121,6 +121,11 @@ impl Workload {
         Self { traffic, contests, counts, tasks, running: stopped.drop_guard() }
     }
 
+    /// Looks at the operations that have ended so far.
+    pub fn with_ops<T>(&self, look: impl FnOnce(&[Op]) -> T) -> T {
+        self.traffic.with_ops(look)
+    }
+
     /// Waits for the calls under way, and returns all operations in the order of their starts,
     /// and the contests and counts, which are yet to be concluded.
     pub async fn stop(self) -> (Vec<Op>, Arc<Contests>, Arc<Counts>) {

@@ -86,6 +86,10 @@ impl Traffic {
         }
     }
 
+    pub fn with_ops<T>(&self, look: impl FnOnce(&[Op]) -> T) -> T {
+        look(&self.ops.lock().unwrap())
+    }
+
     pub fn take_ops(&self) -> Vec<Op> {
         std::mem::take(&mut self.ops.lock().unwrap())
     }
