@@ -83,7 +83,7 @@ pub enum Command {
     #[command(subcommand)]
     Reports(reports::Command),
     /// Work out the nodes, disk, routers and code length that a workload needs
-    Capacity(capacity::Args),
+    Capacity(capacity::Workload),
     /// Print a script that completes these commands in a shell
     Completions(completions::Args),
 }

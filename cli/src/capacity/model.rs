@@ -5,6 +5,8 @@ use serde::Serialize;
 use terse_model::Length;
 use terse_node::MAX_NODES;
 
+use super::Workload;
+
 /// The mean URL, and what a link then takes on one replica, at the two sizes that were measured.
 pub const MEASURED_SIZES: [(f64, f64); 2] = [(45.0, 65.0), (100.0, 115.0)];
 pub const MEASURED_LINKS: f64 = 100e6;
@@ -32,16 +34,6 @@ pub const MISS_SHARE: f64 = 0.1;
 /// The share of a length's codes that may be in use, and so of guesses that find a link.
 pub const CODE_USE: f64 = 1.0 / 8.0;
 
-pub struct Workload {
-    pub creates_a_day: f64,
-    pub years: f64,
-    pub url_size: f64,
-    pub visits_a_second: f64,
-    pub replicas: u8,
-    pub disk: u64,
-    pub cores: u16,
-}
-
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Needs {
     pub links: u64,
@@ -61,7 +53,7 @@ impl Workload {
         let length = length.context("that is more links than the longest codes have room for")?;
 
         let [(short, small), (long, large)] = MEASURED_SIZES;
-        let link = small + (self.url_size - short) * (large - small) / (long - short);
+        let link = small + (f64::from(self.url_size) - short) * (large - small) / (long - short);
         let (bytes_a_link, replicas) = (link + CLICK_BYTES, f64::from(self.replicas));
         let bytes = links * bytes_a_link * replicas;
         ensure!(bytes <= 1e18, "that is more than an exabyte, of which no measurement can tell");
@@ -107,7 +99,7 @@ mod tests {
     const SMALL: Workload = Workload {
         creates_a_day: 1000.0,
         years: 1.0,
-        url_size: 100.0,
+        url_size: 100,
         visits_a_second: 10.0,
         replicas: 3,
         disk: 1_000_000_000_000,
