@@ -46,9 +46,7 @@ impl Budget {
             ("--cache-size", self.cache.map(size)),
             ("--filter-size", Some(size(self.filters))),
         ] {
-            let given = spec.router_flags.iter().any(|given| given.starts_with(flag));
-            ensure!(!given, "this benchmark sets the router's {flag} itself; see its --help");
-            spec.router_flags.extend(value.map(|value| format!("{flag}={value}")));
+            fix_flag(&mut spec.router_flags, flag, value)?;
         }
         Ok(spec)
     }
@@ -63,6 +61,14 @@ impl Budget {
         let met = peak_resident_mib <= budget_mib;
         Memory { peak_resident_mib, budget_mib, budget_parts_mib: self, met }
     }
+}
+
+/// Gives a server a setting that the report rests on, or with `None` leaves it to the workload.
+pub fn fix_flag(flags: &mut Vec<String>, flag: &str, value: Option<String>) -> Result<()> {
+    let given = flags.iter().any(|given| given.starts_with(flag));
+    ensure!(!given, "this benchmark sets the server's {flag} itself; see its --help");
+    flags.extend(value.map(|value| format!("{flag}={value}")));
+    Ok(())
 }
 
 /// The most that a running process has ever had resident.

@@ -34,11 +34,7 @@ pub async fn run(args: &CapacityArgs) -> Result<Report> {
     );
 
     let mut spec = args.local.spec()?.with_router_flags(&["--cache-size", "0"]);
-    ensure!(
-        !spec.node_flags.iter().any(|flag| flag.starts_with("--memory")),
-        "give the nodes' memory as --memory-mib, since the report judges it"
-    );
-    spec.node_flags.push(format!("--memory={}MiB", args.memory_mib));
+    memory::fix_flag(&mut spec.node_flags, "--memory", Some(format!("{}MiB", args.memory_mib)))?;
     let machine = Machine::describe(Some(&spec.parent));
     let (nodes, replicas) = (spec.nodes, spec.replicas);
     let mut cluster = Cluster::start(spec).await?;
