@@ -1,6 +1,6 @@
 //! A connection that is redialled for as long as it is wanted.
 
-use std::time::Duration;
+use std::{mem, pin::pin, time::Duration};
 
 use bytes::Bytes;
 use serde::{Serialize, de::DeserializeOwned};
@@ -16,6 +16,10 @@ use crate::{CallError, ClusterId, Connection, Credentials, Incoming, Lane, conne
 /// node that is back does nothing useful until it is dialled.
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(320);
+
+/// A connection is logged once it has lasted so long. A node that is starting accepts and drops
+/// them, which would fill the log.
+const STEADY: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 enum Status {
@@ -48,18 +52,23 @@ impl Peer {
                 let address = address.borrow().clone();
                 let complaint = match connect(&credentials, &address, Some(cluster), lane).await {
                     Ok((driver, _)) => {
-                        if !last_complaint.is_empty() {
-                            tracing::info!(%address, ?lane, "reached the node");
-                        }
                         pause = FIRST_PAUSE;
                         let connection = driver.connection();
                         report.send_replace(Status::Up(connection.clone()));
-                        let ended = driver.run(|incoming| {
+                        let mut ended = pin!(driver.run(|incoming| {
                             if let Incoming::Note(body) = incoming {
                                 on_note(body, &connection);
                             }
-                        });
-                        format!("lost the node: {}", ended.await)
+                        }));
+                        let early = timeout(STEADY, &mut ended).await;
+                        if early.is_err() && !mem::take(&mut last_complaint).is_empty() {
+                            tracing::info!(%address, ?lane, "reached the node");
+                        }
+                        let cause = match early {
+                            Ok(cause) => cause,
+                            Err(_) => ended.await,
+                        };
+                        format!("lost the node: {cause}")
                     }
                     Err(error) => format!("cannot reach the node: {error}"),
                 };
