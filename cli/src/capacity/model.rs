@@ -136,7 +136,7 @@ mod tests {
     #[test]
     fn a_measured_size_is_given_back() {
         for (url_size, bytes) in MEASURED_SIZES {
-            let needs = Workload { url_size, ..SMALL }.needs().unwrap();
+            let needs = Workload { url_size: url_size as u16, ..SMALL }.needs().unwrap();
             assert!((needs.bytes as f64 - 365e3 * 3.0 * (bytes + CLICK_BYTES)).abs() < 2.0);
         }
     }
