@@ -2,19 +2,24 @@
 
 use std::cell::RefCell;
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 use rand::distr::{Alphanumeric, SampleString};
 use rand::rngs::SmallRng;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
+use terse_rig::PATIENCE;
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::http::{Connection, Endpoint};
+use crate::load::GRACE;
 use crate::workload::api::{self, Fields};
 use crate::workload::{Link, Links, MAX_BATCH};
 
 const CONNECTIONS: usize = 4;
+const RESEND_AFTER: Duration = Duration::from_secs(1);
 
 /// So many that a run seldom visits one twice.
 const KEPT: usize = 1 << 20;
@@ -26,6 +31,8 @@ const BLOCK_BYTES: usize = 4 << 10;
 pub struct Filler {
     made: usize,
     url_bytes: usize,
+    /// How often a link got 503, and was asked for again.
+    pub resent: usize,
     /// With their numbers.
     kept: Vec<(usize, Link)>,
 }
@@ -45,24 +52,27 @@ impl Filler {
             filler.url_bytes += batch.iter().map(|(_, url)| url.len()).sum::<usize>();
             Some(batch).filter(|batch| !batch.is_empty())
         };
-        let create = async |_| {
+        let work = async |_| {
             let mut connection = Connection::open(endpoint).await?;
+            let keep = |number, url, code: &str| {
+                if number % stride == 0 {
+                    filler.borrow_mut().kept.push((number, Link { code: code.to_owned(), url }));
+                }
+            };
             while let Some(batch) = next_batch() {
-                let fields = batch.iter().map(|(_, url)| Fields::to(url));
-                let outcomes = api::create_all(&mut connection, fields).await?;
-                for ((number, url), outcome) in batch.into_iter().zip(outcomes) {
-                    let code = outcome.code_for(&url)?;
-                    if number % stride == 0 {
-                        filler
-                            .borrow_mut()
-                            .kept
-                            .push((number, Link { code: code.to_owned(), url }));
-                    }
+                let deadline = Instant::now() + PATIENCE;
+                let mut left = create(&mut connection, batch, keep).await?;
+                while !left.is_empty() {
+                    ensure!(Instant::now() < deadline, "creates got 503 for {PATIENCE:?}");
+                    filler.borrow_mut().resent += left.len();
+                    sleep(RESEND_AFTER).await;
+                    connection = Connection::open(endpoint).await?;
+                    left = create(&mut connection, left, keep).await?;
                 }
             }
             anyhow::Ok(())
         };
-        try_join_all((0..CONNECTIONS).map(create)).await?;
+        try_join_all((0..CONNECTIONS).map(work)).await?;
         Ok(added)
     }
 
@@ -73,6 +83,32 @@ impl Filler {
     pub fn mean_url_bytes(&self) -> f64 {
         self.url_bytes as f64 / self.made as f64
     }
+}
+
+/// URLs with their numbers.
+type Batch = Vec<(usize, String)>;
+
+/// Gives each link that is made to `keep`, and returns those that got 503.
+async fn create(
+    connection: &mut Connection,
+    batch: Batch,
+    keep: impl Fn(usize, String, &str),
+) -> Result<Batch> {
+    let fields = batch.iter().map(|(_, url)| Fields::to(url));
+    let answer = timeout(GRACE, api::batch(connection, &mut Vec::new(), fields)).await??;
+    if answer.status == 503 {
+        return Ok(batch);
+    }
+    let (outcomes, mut left) = (api::outcomes(&answer, batch.len())?, Vec::new());
+    for ((number, url), outcome) in batch.into_iter().zip(outcomes) {
+        if outcome.is_unavailable() {
+            left.push((number, url));
+        } else {
+            let code = outcome.code_for(&url)?;
+            keep(number, url, code);
+        }
+    }
+    Ok(left)
 }
 
 /// Of 100 bytes on average, nearly all of them random: no two share a host or a word.

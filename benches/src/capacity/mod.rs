@@ -3,6 +3,7 @@
 mod fill;
 mod report;
 
+use std::mem;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -98,6 +99,7 @@ async fn step(
         uncompressed_a_link: each(ranges.iter().filter_map(|range| range.bytes).sum()),
         written_a_link,
         create_rate,
+        resent: mem::take(&mut filler.resent),
         node_peak_mib,
         router_peak_mib,
         visits,

@@ -35,6 +35,8 @@ pub struct Step {
     /// This and the rate are of the links added since the step before.
     pub written_a_link: f64,
     pub create_rate: f64,
+    /// Creates that got 503 meanwhile.
+    pub resent: usize,
     pub node_peak_mib: f64,
     pub router_peak_mib: f64,
     pub visits: Visits,
@@ -53,12 +55,13 @@ pub struct Visits {
 /// Its name, its digits after the point, and how to find it.
 type Figure = (&'static str, usize, fn(&Step) -> f64);
 
-const FIGURES: [Figure; 11] = [
+const FIGURES: [Figure; 12] = [
     ("Bytes a link on disk", 1, |step| step.bytes_a_link),
     ("Bytes a link before compression", 1, |step| step.uncompressed_a_link),
     ("Bytes written a link", 0, |step| step.written_a_link),
     ("Write amplification", 1, |step| step.written_a_link / step.bytes_a_link),
     ("Creates a second", 0, |step| step.create_rate),
+    ("Creates sent again after a 503", 0, |step| step.resent as f64),
     ("A node's peak memory, MiB", 0, |step| step.node_peak_mib),
     ("The router's peak memory, MiB", 0, |step| step.router_peak_mib),
     ("Uncached p50, ms", 2, |step| step.visits.p50_ms),

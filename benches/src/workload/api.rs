@@ -64,8 +64,12 @@ impl Outcome<'_> {
         matches!(self, Self::Error(problem) if problem["status"] == 422)
     }
 
+    pub fn is_unavailable(&self) -> bool {
+        matches!(self, Self::Error(problem) if problem["status"] == 503)
+    }
+
     pub fn is_shed(&self) -> bool {
-        matches!(self, Self::Error(problem) if problem["status"] == 429 || problem["status"] == 503)
+        self.is_unavailable() || matches!(self, Self::Error(problem) if problem["status"] == 429)
     }
 }
 
