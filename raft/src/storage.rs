@@ -57,11 +57,11 @@ impl Storage {
         Ok(())
     }
 
-    /// Blocks, indexes, filters and write buffers of both databases together keep to three fifths
-    /// of `memory`. The rest is for calls under way, compactions, and what the allocator holds back.
+    /// Blocks, indexes, filters and write buffers of both databases together keep to half of
+    /// `memory`. The rest is for calls under way, compactions, and what the allocator holds back.
     pub fn open(folder: &Path, memory: u64) -> Result<Self, Error> {
         let memory = usize::try_from(memory).unwrap_or(usize::MAX);
-        let cache = Cache::new_lru_cache(memory / 5 * 3);
+        let cache = Cache::new_lru_cache(memory / 2);
         let buffers = WriteBufferManager::new_write_buffer_manager_with_cache(
             memory / 3,
             false,
