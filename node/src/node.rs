@@ -37,7 +37,7 @@ pub struct Config {
     /// Other nodes, by which to join their cluster, and to find it if its addresses have changed.
     pub join: Vec<String>,
     pub secret: Secret,
-    /// For RocksDB's caches and write buffers.
+    /// What the node may take in all.
     pub memory: u64,
     /// Each replica keeps between this and twice this many bytes of its Raft log.
     pub log_size: u64,

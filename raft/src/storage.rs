@@ -11,7 +11,7 @@ use std::{
 use parking_lot::Mutex;
 use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, BottommostLevelCompaction, Cache, CompactOptions, DB,
-    DBCompressionType, DBRecoveryMode, LogLevel, Options, ReadOptions, WriteBufferManager,
+    DBCompressionType, DBRecoveryMode, LogLevel, Options, ReadOptions,
 };
 use serde::de::DeserializeOwned;
 use terse_wire::codec;
@@ -57,18 +57,16 @@ impl Storage {
         Ok(())
     }
 
-    /// Blocks, indexes, filters and write buffers of both databases together keep to half of
-    /// `memory`. The rest is for calls under way, compactions, and what the allocator holds back.
+    /// Both databases together cache blocks, indexes and filters in a third of `memory`, and buffer
+    /// writes in up to a quarter. The rest is for calls under way, compactions, and what the allocator
+    /// holds back.
     pub fn open(folder: &Path, memory: u64) -> Result<Self, Error> {
         let memory = usize::try_from(memory).unwrap_or(usize::MAX);
-        let cache = Cache::new_lru_cache(memory / 2);
-        let buffers = WriteBufferManager::new_write_buffer_manager_with_cache(
-            memory / 3,
-            false,
-            cache.clone(),
-        );
+        // Charging write buffers to it would save nothing: the blocks that they evict lie scattered,
+        // so the allocator cannot make a write buffer of them.
+        let cache = Cache::new_lru_cache(memory / 3);
 
-        let mut log = common_options(Options::default(), &buffers, memory);
+        let mut log = common_options(Options::default(), memory);
         log.set_block_based_table_factory(&table_options(&cache));
         // Entries are purged soon, and seldom read from disk.
         log.set_compression_type(DBCompressionType::None);
@@ -80,7 +78,7 @@ impl Storage {
         // crate has no setter for this.
         let hinted = "memtable_insert_with_hint_prefix_extractor=fixed:1";
         let hinted = Options::default().get_options_from_string(hinted)?;
-        let mut state = common_options(hinted, &buffers, memory);
+        let mut state = common_options(hinted, memory);
         let mut table = table_options(&cache);
         // A flushed file is soon compacted, so it gets the filter that is quicker to build and ask.
         table.set_hybrid_ribbon_filter(10.0, 1);
@@ -160,10 +158,13 @@ impl Storage {
     pub fn gauges(&self) -> [(&'static str, u64); 5] {
         let stalled = self.property("rocksdb.is-write-stopped")
             + self.property("rocksdb.actual-delayed-write-rate");
+        let buffers = |db: &DB| property(db, "rocksdb.size-all-mem-tables");
+        let memory =
+            self.cache.get_usage() as u64 + buffers(&self.log.db) + buffers(self.state.db());
         let pending = self.property("rocksdb.estimate-pending-compaction-bytes");
         [
             ("terse_state_bytes", self.state_bytes()),
-            ("terse_storage_memory_bytes", self.cache.get_usage() as u64),
+            ("terse_storage_memory_bytes", memory),
             ("terse_rocksdb_pending_compaction_bytes", pending),
             ("terse_rocksdb_level0_files", self.property("rocksdb.num-files-at-level0")),
             ("terse_rocksdb_write_stalled", u64::from(stalled > 0)),
@@ -171,18 +172,21 @@ impl Storage {
     }
 
     fn property(&self, name: &str) -> u64 {
-        self.state.db().property_int_value(name).ok().flatten().unwrap_or(0)
+        property(self.state.db(), name)
     }
+}
+
+fn property(db: &DB, name: &str) -> u64 {
+    db.property_int_value(name).ok().flatten().unwrap_or(0)
 }
 
 fn open(options: &Options, path: PathBuf) -> Result<DB, Error> {
     DB::open(options, &path).map_err(|cause| Error::Open { path, cause })
 }
 
-fn common_options(mut options: Options, buffers: &WriteBufferManager, memory: usize) -> Options {
-    options.set_write_buffer_manager(buffers);
+fn common_options(mut options: Options, memory: usize) -> Options {
     options.set_write_buffer_size((memory / 16).min(128 << 20));
-    options.set_max_write_buffer_number(3);
+    options.set_max_write_buffer_number(2);
     let cores = thread::available_parallelism().map_or(2, |cores| cores.get());
     options.set_max_background_jobs(cores.clamp(2, 8) as i32);
     // Large files reach the disk steadily, not in one burst that would stall the log's fsync.

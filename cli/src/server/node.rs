@@ -58,7 +58,7 @@ pub struct Args {
 /// The settings of a node that `terse dev` has too.
 #[derive(clap::Args)]
 pub struct Budgets {
-    /// A node's memory, half of it for caches, indexes and write buffers
+    /// A node's memory, over half of it for caches, indexes and write buffers
     #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = size::parse_positive)]
     pub memory: u64,
 
