@@ -22,8 +22,9 @@ use crate::{
     types::{self, LogId, Snapshot, SnapshotMeta, StoredMembership, Types},
 };
 
-/// Entries applied in one write batch, so that a long replay needs little memory.
-const MAX_BATCH_BYTES: usize = 4 << 20;
+/// Entries applied in one write batch. They take several times this in memory, and on a node that
+/// has fallen behind all groups apply at once.
+pub(crate) const MAX_BATCH_BYTES: usize = 256 << 10;
 
 /// A command's result, which [`Group::propose`](crate::Group::propose) hands to its proposer.
 /// Erasing the type lets openraft be compiled once, here, for all machines.

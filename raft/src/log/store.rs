@@ -23,13 +23,14 @@ use crate::{
     Error, GroupId, Storage,
     error::blocking,
     format,
+    machine::MAX_BATCH_BYTES,
     state::scan_options,
     storage,
     types::{self, Entry, LogId, Types, Vote},
 };
 
-/// What one read for replication or replay may return, give or take an entry. Heartbeats share
-/// the connection, so a message must not take long to send.
+/// What one read for replication may return, give or take an entry. Heartbeats share the
+/// connection, so a message must not take long to send.
 const MAX_READ_BYTES: usize = 1 << 20;
 
 #[derive(Clone)]
@@ -173,7 +174,7 @@ impl RaftLogReader<Types> for Log {
     {
         let log = &*self;
         let pages = stream::try_unfold(half_open(&range), move |rest| async move {
-            let page = log.read(rest.clone(), MAX_READ_BYTES).await?;
+            let page = log.read(rest.clone(), MAX_BATCH_BYTES).await?;
             let rest = page.last().map(|last| last.log_id.index + 1..rest.end);
             io::Result::Ok(rest.map(|rest| (stream::iter(page.into_iter().map(Ok)), rest)))
         });

@@ -17,10 +17,15 @@ const LOG_SIZE: u64 = 10_000;
 const INDEXED: u8 = b'i';
 
 /// A command is a key and its new value. The summary is the first byte of all the machine's keys.
-struct Texts(u8);
+struct Texts(u8, Gate);
+
+/// Locked for each batch. It holds the bytes of the largest.
+type Gate = Arc<tokio::sync::Mutex<usize>>;
 
 impl Machine for Texts {
     fn apply(&self, commands: Vec<Committed>, mut batch: Batch<'_>) -> Result<Vec<Reply>, Error> {
+        let mut largest = self.1.blocking_lock();
+        *largest = commands.iter().map(|it| it.command.len()).sum::<usize>().max(*largest);
         let mut replies: Vec<Reply> = Vec::new();
         for Committed { command, .. } in commands {
             let (key, value): (String, String) = codec::decode(&command)?;
@@ -55,7 +60,7 @@ impl Machine for Texts {
 }
 
 fn texts(prefix: u8) -> Arc<dyn Machine> {
-    Arc::new(Texts(prefix))
+    Arc::new(Texts(prefix, Gate::default()))
 }
 
 fn put(key: &str, value: &str) -> bytes::Bytes {

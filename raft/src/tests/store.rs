@@ -87,6 +87,18 @@ async fn reads_span_disk_and_memory_within_their_limit() {
 }
 
 #[tokio::test]
+async fn a_backlog_is_applied_in_small_batches() {
+    let (folder, largest) = (TempDir::new().unwrap(), Gate::default());
+    let (state, machine) = (open(folder.path()).state, Arc::new(Texts(b'a', largest.clone())));
+    let mut applier = Applier::open(GROUP, state.clone(), machine).await.unwrap();
+    let value = "v".repeat(100_000);
+    let backlog = (0..50).map(|index| Ok((entry(1, index, &index.to_string(), &value), None)));
+    applier.apply(stream::iter(backlog)).await.unwrap();
+    assert_eq!(contents(&state, b'a').len(), 50);
+    assert_eq!(*largest.lock().await / value.len(), 3);
+}
+
+#[tokio::test]
 async fn a_snapshot_replaces_the_former_spans_and_nothing_else() {
     async fn machine(storage: &Storage, group: u64, prefix: u8, index: u64, key: &str) -> Applier {
         let applier = Applier::open(GroupId(group), storage.state.clone(), texts(prefix));
