@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     Error,
-    protocol::{Call, Request},
+    protocol::{Call, Hello, Request},
 };
 use crate::{
     meta::{Edit, EditError},
@@ -56,11 +56,15 @@ async fn ask_catalog(
     address: &str,
     cluster: Option<ClusterId>,
 ) -> Result<(ClusterId, Catalog), Error> {
+    let unreachable = |cause| Error::Unreachable { address: address.to_owned(), cause };
     let asked = ask(credentials, address, cluster, Lane::Admin, &Request::Catalog, CALL_PATIENCE);
-    match asked.await {
-        Ok(Some(found)) => Ok(found),
-        Ok(None) => Err(Error::NotInitialized(address.to_owned())),
-        Err(cause) => Err(Error::Unreachable { address: address.to_owned(), cause }),
+    if let Some(found) = asked.await.map_err(unreachable)? {
+        return Ok(found);
+    }
+    let asked = ask(credentials, address, cluster, Lane::Admin, &Request::Hello, CALL_PATIENCE);
+    match asked.await.map_err(unreachable)? {
+        Hello { is_member: true, .. } => Err(Error::Starting(address.to_owned())),
+        _ => Err(Error::NotInitialized(address.to_owned())),
     }
 }
 
@@ -83,7 +87,7 @@ impl Contact {
                 catalog.absorb(other);
                 Ok((cluster, catalog))
             }
-            (Err(_), Ok(next)) => Ok(next),
+            (Err(_), next @ (Ok(_) | Err(Error::Starting(_)))) => next,
             (first, _) => first,
         });
         let (cluster, catalog) = merged.unwrap_or(Err(Error::NoNodes))?;
@@ -231,5 +235,52 @@ impl Contact {
         let answers = join_all(directory.nodes.iter().map(|node| ask(node.id))).await;
         let silences = answers.iter().filter_map(|answer| answer.as_ref().err().cloned()).collect();
         (answers.into_iter().flatten().collect(), silences)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use terse_model::StoreId;
+    use terse_wire::{Incoming, Secret, codec};
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    /// Answers as a node does that runs no replicas.
+    async fn serve(credentials: &Credentials, listener: TcpListener, is_member: bool) {
+        let hello = Hello {
+            store: StoreId([1; 16]),
+            address: String::new(),
+            zone: String::new(),
+            cluster: is_member.then_some(ClusterId([2; 16])),
+            is_founder: false,
+            is_member,
+            has_join: false,
+        };
+        let handle = |incoming| {
+            let Incoming::Call(body, responder) = incoming else { return };
+            match codec::decode(&body).unwrap() {
+                Request::Hello => responder.reply(&hello),
+                _ => responder.reply(&None::<()>),
+            }
+        };
+        while let Ok((socket, _)) = listener.accept().await {
+            let (driver, _) = terse_wire::accept(credentials, socket, hello.cluster).await.unwrap();
+            driver.run(handle).await;
+        }
+    }
+
+    #[tokio::test]
+    async fn a_node_that_is_starting_is_not_taken_for_an_empty_one() {
+        let credentials = Credentials::new(&Secret::random());
+        for (is_member, advice) in [(true, "try again"), (false, "run `terse init`")] {
+            let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+            let seeds = [listener.local_addr().unwrap().to_string()];
+            let error = tokio::select! {
+                found = Contact::find(credentials.clone(), &seeds) => found.err().unwrap(),
+                () = serve(&credentials, listener, is_member) => panic!("the listener failed"),
+            };
+            assert!(error.to_string().contains(advice), "{error}");
+        }
     }
 }

@@ -57,6 +57,8 @@ pub enum Error {
     NoLeaders,
     #[error("the node at {0} belongs to no cluster yet; run `terse init`")]
     NotInitialized(String),
+    #[error("the node at {0} is still starting its replicas; try again in a moment")]
+    Starting(String),
     #[error("the node at {0} already belongs to a cluster; a restore needs empty nodes")]
     NotEmpty(String),
     #[error("a backup is half restored on these nodes; run `terse restore` of it again to finish")]
