@@ -178,7 +178,11 @@ async fn obey(member: &Member, era: u32, group: GroupId, order: Order) -> Result
             changed.map_err(|rejected| replica.refusal(rejected))
         }
         Order::HandOver(heir) => {
-            replica.group.transfer_leadership(ids::replica_id(heir)).await;
+            let (heir, status) = (ids::replica_id(heir), replica.group.status());
+            if status.heirs.contains(&heir) && !status.ready.contains(&heir) {
+                return Err(Refusal::Behind);
+            }
+            replica.group.transfer_leadership(heir).await;
             Ok(())
         }
         Order::Split { interval, child } => member.range(group)?.split(interval, child).await,

@@ -47,10 +47,11 @@ impl Watch {
             .filter(|(index, _)| Some(*index) == behind)
             .or(behind.map(|index| (index, now)));
         let stalled = self.behind_since.is_some_and(|(_, since)| now - since >= STALLED_AFTER);
-        let preferred = status.heirs.iter().find(|heir| Some(NodeId(heir.node)) == preferred);
+        let preferred = status.ready.iter().find(|heir| Some(NodeId(heir.node)) == preferred);
         self.steady_since = preferred.and(self.steady_since.or(Some(now)));
         if stalled || status.disk_full {
-            return preferred.or(status.heirs.first()).copied();
+            let last_resort = status.heirs.first().filter(|_| status.disk_full);
+            return preferred.or(status.ready.first()).or(last_resort).copied();
         }
         self.steady_since.take_if(|since| now - *since >= STEADY_FOR).and(preferred.copied())
     }
@@ -102,7 +103,8 @@ pub(crate) async fn keep_spread(member: &Member) {
 pub(crate) async fn hand_over(member: &Member) {
     let mut leaving = Vec::new();
     for (group, replica) in member.replicas() {
-        let heirs = replica.group.status().heirs;
+        let Status { heirs, ready, .. } = replica.group.status();
+        let heirs = if ready.is_empty() { heirs } else { ready };
         if let Some(heir) = heirs.get(group.0 as usize % heirs.len().max(1)) {
             replica.group.transfer_leadership(*heir).await;
             leaving.push(replica);
@@ -123,7 +125,7 @@ mod tests {
     const OTHER: ReplicaId = ReplicaId { node: 3, serial: 0 };
 
     fn leader_with(heirs: &[ReplicaId]) -> Status {
-        Status { heirs: heirs.to_vec(), ..Status::default() }
+        Status { heirs: heirs.to_vec(), ready: heirs.to_vec(), ..Status::default() }
     }
 
     /// The heir chosen at each second.
@@ -148,5 +150,19 @@ mod tests {
         assert_eq!(heirs([behind(5), behind(6), behind(6)]), [None, None, Some(OTHER)]);
         let full = |heirs| Status { disk_full: true, ..leader_with(heirs) };
         assert_eq!(heirs([full(&[]), full(&[OTHER])]), [None, Some(OTHER)]);
+    }
+
+    #[test]
+    fn a_replica_with_a_backlog_leads_only_in_place_of_a_full_disk() {
+        let with =
+            |ready: &[_]| Status { ready: ready.to_vec(), ..leader_with(&[PREFERRED, OTHER]) };
+        assert_eq!(heirs([(); 5].map(|()| with(&[OTHER]))), [None; 5]);
+        let stalled = |ready| Status { applying_after: Some(5), ..with(ready) };
+        assert_eq!(
+            heirs([stalled(&[]), stalled(&[]), stalled(&[OTHER])]),
+            [None, None, Some(OTHER)]
+        );
+        let full = |ready| Status { disk_full: true, ..with(ready) };
+        assert_eq!(heirs([full(&[OTHER]), full(&[])]), [Some(OTHER), Some(PREFERRED)]);
     }
 }

@@ -116,6 +116,8 @@ pub(crate) struct Receipt {
     /// `None` if the replica does not run on this node.
     pub answer: Option<Answer>,
     pub disk_full: bool,
+    /// The replica has many committed entries yet to apply.
+    pub backlogged: bool,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

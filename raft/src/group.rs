@@ -21,11 +21,11 @@ use crate::{
     disk::Disk,
     log::Log,
     machine::Applier,
-    network::Network,
+    network::{Backlogs, Network},
     peers::Peers,
     pulse::{self, Pulse},
     snapshot::{CatchUp, Source},
-    types::{Command, Raft},
+    types::{self, Command, Raft},
 };
 
 /// In milliseconds. openraft also gives up on a heartbeat's reply after this long.
@@ -76,6 +76,8 @@ pub struct Status {
     pub in_step: Vec<ReplicaId>,
     /// Those of them that could lead instead.
     pub heirs: Vec<ReplicaId>,
+    /// The heirs without a backlog of entries to apply, for which reads and writes would wait.
+    pub ready: Vec<ReplicaId>,
 }
 
 type BarrierWaiter = oneshot::Sender<Result<Term, Rejected>>;
@@ -84,6 +86,7 @@ pub struct Group {
     pub(crate) raft: Raft,
     pub(crate) applier: Applier,
     pub(crate) pulse: Pulse,
+    pub(crate) backlogs: Arc<Backlogs>,
     /// Held while a snapshot arrives.
     pub(crate) receiving: Mutex<()>,
     disk: Arc<Disk>,
@@ -100,7 +103,7 @@ impl Group {
         applier: Applier,
         disk: Arc<Disk>,
     ) -> Result<Self, Error> {
-        let Network { group, peers, catch_up, log } = network.clone();
+        let Network { group, peers, catch_up, backlogs, log } = network.clone();
         if applier.applied() < log.purged() {
             return Err(Error::Damaged("a replica's state is older than its purged log"));
         }
@@ -120,6 +123,7 @@ impl Group {
             receiving: Mutex::new(()),
             disk,
             peers,
+            backlogs,
             log,
             barriers,
             _tasks,
@@ -258,6 +262,9 @@ impl Group {
         let could_lead = |id: &ReplicaId| {
             *id != metrics.id && members.voter_ids().any(|voter| voter == *id) && self.has_room(*id)
         };
+        let heirs: Vec<_> = in_step.iter().copied().filter(could_lead).collect();
+        // A group at rest gets no answers, so the last may be out of date.
+        let is_ready = |id: &ReplicaId| self.pulse.rests(*id) || !self.backlogs.lock().contains(id);
         let applied = metrics.last_applied.map(|id| id.index);
         let progress = applied.zip(metrics.cluster_committed);
         Status {
@@ -265,9 +272,17 @@ impl Group {
             caught_up: progress.is_some_and(|(applied, end)| near(applied, end.index)),
             applying_after: applied.filter(|_| metrics.last_applied < metrics.local_committed),
             disk_full: self.disk.is_full(),
-            heirs: in_step.iter().copied().filter(could_lead).collect(),
+            ready: heirs.iter().copied().filter(is_ready).collect(),
+            heirs,
             in_step,
         }
+    }
+
+    pub(crate) fn is_backlogged(&self) -> bool {
+        let metrics = self.raft.metrics();
+        let metrics = metrics.borrow_watched();
+        let index = |id: Option<types::LogId>| id.map_or(0, |id| id.index);
+        index(metrics.last_applied) + MAX_LAG < index(metrics.local_committed)
     }
 
     pub fn is_disk_full(&self) -> bool {

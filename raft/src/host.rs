@@ -87,6 +87,7 @@ impl Host {
             group: id,
             peers: self.peers.clone(),
             catch_up: Arc::default(),
+            backlogs: Arc::default(),
             log: log.clone(),
         };
         let group =
@@ -191,14 +192,15 @@ impl Host {
                 Err(_) => return,
             };
             let Some(group) = self.replica(group, to).filter(|_| calls.len() < MAX_CALLS) else {
-                return responder.reply(&Receipt { answer: None, disk_full });
+                return responder.reply(&Receipt { answer: None, disk_full, backlogged: false });
             };
+            let backlogged = group.is_backlogged();
             if let answer @ Some(_) = group.pulse.screen(&message) {
-                return responder.reply(&Receipt { answer, disk_full });
+                return responder.reply(&Receipt { answer, disk_full, backlogged });
             }
             calls.spawn(async move {
                 let answer = network::deliver(&group.raft, vote.into(), message).await;
-                responder.reply(&Receipt { answer, disk_full });
+                responder.reply(&Receipt { answer, disk_full, backlogged });
             });
         };
         driver.run(handle).await;

@@ -1,6 +1,6 @@
 //! openraft's calls, carried over the connections that all groups share.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, io, sync::Arc, time::Duration};
 
 use futures_util::{Stream, StreamExt, stream};
 use openraft::{
@@ -14,6 +14,7 @@ use openraft::{
     },
     type_config::TypeConfigExt,
 };
+use parking_lot::Mutex;
 use tokio::time::timeout;
 
 use crate::{
@@ -38,8 +39,12 @@ pub(crate) struct Network {
     pub group: GroupId,
     pub peers: Arc<Peers>,
     pub catch_up: Arc<CatchUp>,
+    pub backlogs: Arc<Backlogs>,
     pub log: Log,
 }
+
+/// The replicas whose last answer told of a backlog.
+pub(crate) type Backlogs = Mutex<BTreeSet<ReplicaId>>;
 
 impl RaftNetworkFactory<Types> for Network {
     type Network = Link;
@@ -65,10 +70,15 @@ impl Link {
             self.network.peers.peer(self.to.node).ok_or_else(|| unreachable("no address"))?;
         let envelope =
             Envelope { group: self.network.group, to: self.to, vote: vote.into(), message };
-        let Receipt { answer, disk_full } =
+        let Receipt { answer, disk_full, backlogged } =
             peer.call(&Call::Message(envelope), PATIENCE).await.map_err(unreachable)?;
         self.network.peers.set_disk_full(self.to.node, disk_full);
-        answer.ok_or_else(|| unreachable("the replica is not running"))
+        let answer = answer.ok_or_else(|| unreachable("the replica is not running"))?;
+        match backlogged {
+            true => self.network.backlogs.lock().insert(self.to),
+            false => self.network.backlogs.lock().remove(&self.to),
+        };
+        Ok(answer)
     }
 
     async fn ask_for_vote(

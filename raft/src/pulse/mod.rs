@@ -173,6 +173,12 @@ impl Pulse {
         self.rest.lock().echoed_by(follower, Instant::now())
     }
 
+    /// Whether the follower has echoed that it has applied all of this leader's log.
+    pub fn rests(&self, follower: ReplicaId) -> bool {
+        let rests_at = self.rest.lock().rests_at(follower);
+        rests_at.is_some() && rests_at == self.log.last()
+    }
+
     /// Sees each message before openraft does. Returns the answer to a candidate whom it declines.
     pub fn screen(&self, message: &Message) -> Option<Answer> {
         match message {

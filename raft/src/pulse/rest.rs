@@ -135,6 +135,10 @@ impl Rest {
         Some(now - self.reign.as_ref()?.echoes.get(&follower)?.0)
     }
 
+    pub(super) fn rests_at(&self, follower: ReplicaId) -> Option<LogId> {
+        self.reign.as_ref()?.echoes.get(&follower)?.1
+    }
+
     pub(super) fn hear(&mut self, beat: Beat, echo: Echo, sent: Instant) {
         if let Some(reign) = self.reign.as_mut().filter(|reign| reign.vote == beat.vote)
             && echo != Echo::Stranger

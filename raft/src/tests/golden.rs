@@ -47,7 +47,10 @@ fn formats_are_unchanged() {
                 Transfer::Finish { chunks: 1 },
             ],
         ),
-        line("receipt", Receipt { answer: Some(Answer::Conflict), disk_full: true }),
+        line(
+            "receipt",
+            Receipt { answer: Some(Answer::Conflict), disk_full: true, backlogged: false },
+        ),
         line("beats", Call::Beats(vec![Beat { group, to, vote, last: id }])),
         line(
             "echoes",

@@ -21,6 +21,7 @@ struct Node {
     host: Arc<Host>,
     storage: Storage,
     groups: Vec<Arc<Group>>,
+    gate: Gate,
     address: String,
     _server: AbortOnDropHandle<()>,
 }
@@ -29,7 +30,7 @@ async fn start(node: u64, storage: Storage, credentials: Credentials) -> Node {
     let limits = Limits { log_size: LOG_SIZE, snapshot_rate: u64::MAX };
     let host = Host::open(storage.clone(), credentials.clone(), CLUSTER, limits);
     let host = Arc::new(host.await.unwrap());
-    let mut groups = Vec::new();
+    let (mut groups, gate) = (Vec::new(), Gate::default());
     for prefix in PREFIXES {
         let (group, replica) = (GroupId(prefix.into()), node.into());
         if storage.state.residents().unwrap().iter().all(|resident| resident.group != group) {
@@ -37,7 +38,8 @@ async fn start(node: u64, storage: Storage, credentials: Credentials) -> Node {
             let seed = Seed { group, replica, origin, summary: codec::encode(&prefix) };
             storage.state.store(vec![], vec![seed]).unwrap();
         }
-        groups.push(host.start(group, replica, texts(prefix)).await.unwrap());
+        let machine = Arc::new(Texts(prefix, gate.clone()));
+        groups.push(host.start(group, replica, machine).await.unwrap());
     }
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap().to_string();
@@ -55,7 +57,7 @@ async fn start(node: u64, storage: Storage, credentials: Credentials) -> Node {
             });
         }
     });
-    Node { host, storage, groups, address, _server: AbortOnDropHandle::new(server) }
+    Node { host, storage, groups, gate, address, _server: AbortOnDropHandle::new(server) }
 }
 
 fn introduce(nodes: &[Node]) {
@@ -153,6 +155,35 @@ async fn only_a_leader_with_a_majority_passes_a_barrier() {
     nodes[2].host.stop().await;
     assert_eq!(heir.barrier().await, Err(Rejected::NotLeader(None)));
     until(async || heir.status().leader.is_none()).await;
+}
+
+#[tokio::test]
+async fn an_heir_is_not_ready_until_it_has_applied_its_log() {
+    let (nodes, _, _folders) = cluster().await;
+    let [leader, quick, slow] = [0, 1, 2].map(|node| &nodes[node].groups[0]);
+    make_leader(&nodes, leader).await;
+    let held = nodes[2].gate.lock().await;
+    for key in 0..40 {
+        write(&nodes[..2], 0, &key.to_string(), "value").await;
+    }
+    until(async || {
+        let status = leader.status();
+        status.heirs.len() == 2 && status.ready == [quick.replica()]
+    })
+    .await;
+
+    drop(held);
+    let both = [quick.replica(), slow.replica()];
+    until(async || {
+        write(&nodes, 0, "keeps the group", "from resting").await;
+        leader.status().ready == both
+    })
+    .await;
+
+    // As if the last answer before the rest had told of a backlog.
+    rested(leader).await;
+    leader.backlogs.lock().insert(slow.replica());
+    assert_eq!(leader.status().ready, both);
 }
 
 /// Until only echoes show that the first group's `leader` leads.
