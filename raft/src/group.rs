@@ -80,6 +80,10 @@ pub struct Status {
     pub ready: Vec<ReplicaId>,
 }
 
+fn is_near(index: u64, end: u64) -> bool {
+    index + MAX_LAG >= end
+}
+
 type BarrierWaiter = oneshot::Sender<Result<Term, Rejected>>;
 
 pub struct Group {
@@ -250,12 +254,11 @@ impl Group {
         // Nobody answers a sole voter.
         let is_alone = metrics.state.is_leader() && members.voter_ids().all(|id| id == metrics.id);
         let leads = is_alone || rests || metrics.last_quorum_acked.as_ref().is_some_and(is_recent);
-        let near = |index: u64, end: u64| index + MAX_LAG >= end;
         let in_step = |replica: &ReplicaId| {
             let answered = metrics.heartbeat.as_ref()?.get(replica)?.as_ref()?;
             let matched = metrics.replication.as_ref()?.get(replica)?.as_ref()?;
             let answers = is_recent(answered) || is_echoed(self.pulse.echoed_by(*replica));
-            Some(answers && near(matched.index, metrics.last_log_index?))
+            Some(answers && is_near(matched.index, metrics.last_log_index?))
         };
         let in_step = |id: &ReplicaId| leads && (*id == metrics.id || in_step(id) == Some(true));
         let in_step: Vec<_> = members.nodes().map(|(id, ())| *id).filter(in_step).collect();
@@ -269,7 +272,7 @@ impl Group {
         let progress = applied.zip(metrics.cluster_committed);
         Status {
             leader: metrics.current_leader.filter(|leader| *leader != metrics.id || leads),
-            caught_up: progress.is_some_and(|(applied, end)| near(applied, end.index)),
+            caught_up: progress.is_some_and(|(applied, end)| is_near(applied, end.index)),
             applying_after: applied.filter(|_| metrics.last_applied < metrics.local_committed),
             disk_full: self.disk.is_full(),
             ready: heirs.iter().copied().filter(is_ready).collect(),
@@ -282,7 +285,7 @@ impl Group {
         let metrics = self.raft.metrics();
         let metrics = metrics.borrow_watched();
         let index = |id: Option<types::LogId>| id.map_or(0, |id| id.index);
-        index(metrics.last_applied) + MAX_LAG < index(metrics.local_committed)
+        !is_near(index(metrics.last_applied), index(metrics.local_committed))
     }
 
     pub fn is_disk_full(&self) -> bool {

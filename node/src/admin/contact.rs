@@ -51,17 +51,22 @@ pub(crate) struct Contact {
 /// Why each node that gave no report did not.
 pub(super) type Silences = BTreeMap<NodeId, String>;
 
+/// `None` from a node that runs no replicas.
 async fn ask_catalog(
     credentials: &Credentials,
     address: &str,
     cluster: Option<ClusterId>,
-) -> Result<(ClusterId, Catalog), Error> {
+) -> Result<Option<(ClusterId, Catalog)>, AskError> {
+    ask(credentials, address, cluster, Lane::Admin, &Request::Catalog, CALL_PATIENCE).await
+}
+
+/// As [`ask_catalog`], with the reason why a node has none.
+async fn ask_seed(credentials: &Credentials, address: &str) -> Result<(ClusterId, Catalog), Error> {
     let unreachable = |cause| Error::Unreachable { address: address.to_owned(), cause };
-    let asked = ask(credentials, address, cluster, Lane::Admin, &Request::Catalog, CALL_PATIENCE);
-    if let Some(found) = asked.await.map_err(unreachable)? {
+    if let Some(found) = ask_catalog(credentials, address, None).await.map_err(unreachable)? {
         return Ok(found);
     }
-    let asked = ask(credentials, address, cluster, Lane::Admin, &Request::Hello, CALL_PATIENCE);
+    let asked = ask(credentials, address, None, Lane::Admin, &Request::Hello, CALL_PATIENCE);
     match asked.await.map_err(unreachable)? {
         Hello { is_member: true, .. } => Err(Error::Starting(address.to_owned())),
         _ => Err(Error::NotInitialized(address.to_owned())),
@@ -80,8 +85,7 @@ impl Contact {
 
     /// The cluster of the first of `seeds` that has one.
     pub async fn find(credentials: Credentials, seeds: &[String]) -> Result<Self, Error> {
-        let answers =
-            join_all(seeds.iter().map(|seed| ask_catalog(&credentials, seed, None))).await;
+        let answers = join_all(seeds.iter().map(|seed| ask_seed(&credentials, seed))).await;
         let merged = answers.into_iter().reduce(|first, next| match (first, next) {
             (Ok((cluster, mut catalog)), Ok((same, other))) if cluster == same => {
                 catalog.absorb(other);
@@ -118,7 +122,7 @@ impl Contact {
     pub async fn refresh_from(&self, addresses: BTreeSet<String>) {
         let ask = |address| ask_catalog(&self.credentials, address, Some(self.cluster));
         let answers = join_all(addresses.iter().map(|address| ask(address))).await;
-        answers.into_iter().flatten().for_each(|(_, catalog)| self.absorb(catalog));
+        answers.into_iter().flatten().flatten().for_each(|(_, catalog)| self.absorb(catalog));
     }
 
     pub async fn call<A: DeserializeOwned>(
