@@ -62,7 +62,6 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
     })?;
     let folder = Folder::open(&data, args.nodes)?;
     let (stop, monitor) = args.process.set_up()?;
-    server::refuse_huge_pages();
     let listener = server::listen("router", &args.listen)?;
     let url = local_url(listener.local_addr()?, args.serving.base_url.as_ref());
 

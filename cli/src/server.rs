@@ -46,6 +46,7 @@ impl ProcessArgs {
     /// must not be cut off by an early signal.
     pub fn set_up(&self) -> Result<(StopSignal, Monitor)> {
         raise_open_files_limit();
+        refuse_huge_pages();
         Ok((StopSignal::catch()?, Monitor::start(self.metrics_listen.as_ref())?))
     }
 }
@@ -88,12 +89,12 @@ fn raise_open_files_limit() {
     }
 }
 
-/// For a process that holds a node. Each of its many threads touches a little of several huge
-/// pages, which would take hundreds of megabytes beyond `--memory`.
-pub fn refuse_huge_pages() {
+/// Each thread touches a little of several huge pages, and all of each stays resident. That takes a
+/// node hundreds of megabytes beyond `--memory`, and a router tens beyond its sizes.
+fn refuse_huge_pages() {
     #[cfg(target_os = "linux")]
     if let Err(error) = rustix::thread::disable_transparent_huge_pages(true) {
-        tracing::warn!("cannot turn off huge pages, so memory may exceed --memory: {error}");
+        tracing::warn!("cannot turn off huge pages, so memory may exceed its settings: {error}");
     }
 }
 

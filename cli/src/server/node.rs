@@ -135,7 +135,6 @@ pub async fn run(args: Args) -> Result<()> {
     }
     let data = crate::dev::node_folder(args.data)?;
     let (stop, monitor) = args.process.set_up()?;
-    super::refuse_huge_pages();
     let listener = super::listen("node", &args.listen)?;
     let bound = args.listen.with_port(listener.local_addr()?.port());
     let node = Node::start(Config {
