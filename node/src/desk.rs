@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use crate::{
     admin::protocol::{Call, Hello, Order, Request},
     folder::Identity,
-    ids,
+    ids, leadership,
     member::Member,
     meta,
     plan::Plan,
@@ -178,11 +178,8 @@ async fn obey(member: &Member, era: u32, group: GroupId, order: Order) -> Result
             changed.map_err(|rejected| replica.refusal(rejected))
         }
         Order::HandOver(heir) => {
-            let (heir, status) = (ids::replica_id(heir), replica.group.status());
-            if status.heirs.contains(&heir) && !status.ready.contains(&heir) {
-                return Err(Refusal::Behind);
-            }
-            replica.group.transfer_leadership(heir).await;
+            let heir = leadership::heir_in_move(&replica.group.status(), ids::replica_id(heir));
+            replica.group.transfer_leadership(heir.ok_or(Refusal::Behind)?).await;
             Ok(())
         }
         Order::Split { interval, child } => member.range(group)?.split(interval, child).await,

@@ -99,6 +99,13 @@ pub(crate) async fn keep_spread(member: &Member) {
     }
 }
 
+/// Whom a leader that is moved away hands over to. Every other voter stays, so any of them can
+/// stand in for the one that placement `named`, if that has a backlog.
+pub(crate) fn heir_in_move(status: &Status, named: ReplicaId) -> Option<ReplicaId> {
+    let is_backlogged = status.heirs.contains(&named) && !status.ready.contains(&named);
+    if is_backlogged { status.ready.first().copied() } else { Some(named) }
+}
+
 /// Gives away every leadership that has an heir, so that a stop costs no election timeout.
 pub(crate) async fn hand_over(member: &Member) {
     let mut leaving = Vec::new();
@@ -164,5 +171,16 @@ mod tests {
         );
         let full = |ready| Status { disk_full: true, ..with(ready) };
         assert_eq!(heirs([full(&[OTHER]), full(&[])]), [Some(OTHER), Some(PREFERRED)]);
+    }
+
+    #[test]
+    fn a_move_waits_for_a_backlog_only_if_every_heir_has_one() {
+        let heir = |ready: &[_]| {
+            let status = Status { ready: ready.to_vec(), ..leader_with(&[OTHER, PREFERRED]) };
+            heir_in_move(&status, PREFERRED)
+        };
+        assert_eq!(heir(&[OTHER, PREFERRED]), Some(PREFERRED));
+        assert_eq!(heir(&[OTHER]), Some(OTHER));
+        assert_eq!(heir(&[]), None);
     }
 }
