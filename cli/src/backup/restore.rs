@@ -137,9 +137,9 @@ async fn restore(args: &Args) -> Result<Report> {
 /// Checking a backup can take hours, and a wrong address or secret should not wait for that.
 async fn look_at(secret: &Secret, node: &Address) -> Result<(), admin::Error> {
     match Export::open(secret, &[node.to_string()]).await {
-        Ok(_) | Err(admin::Error::Starting(_)) => {
-            return Err(admin::Error::NotEmpty(node.to_string()));
-        }
+        Ok(_) => return Err(admin::Error::NotEmpty(node.to_string())),
+        // It may be half restored, and must not be called a stranger.
+        Err(error @ admin::Error::Starting(_)) => return Err(error),
         Err(error @ admin::Error::Unreachable { .. }) => {
             output::warn(format_args!("{error}; it is needed once the backup is checked"));
         }
