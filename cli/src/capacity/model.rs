@@ -15,10 +15,10 @@ pub const MEASURED_LINKS: f64 = 100e6;
 pub const CLICK_BYTES: f64 = 30.0;
 
 // CPU time in µs. A create's and a click's are for each replica.
-pub const ROUTER_VISIT: f64 = 18.0;
-pub const ROUTER_MISS: f64 = 5.0;
-pub const ROUTER_CREATE: f64 = 37.0;
-pub const NODE_READ: f64 = 33.0;
+pub const ROUTER_VISIT: f64 = 17.0;
+pub const ROUTER_MISS: f64 = 12.0;
+pub const ROUTER_CREATE: f64 = 44.0;
+pub const NODE_READ: f64 = 43.0;
 pub const NODE_CREATE: f64 = 33.0;
 pub const NODE_CLICK: f64 = 3.3;
 
