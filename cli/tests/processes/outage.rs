@@ -7,7 +7,6 @@ use terse_rig::{Server, Spec, until};
 
 use crate::bed::{Bed, client_of, create_links, each, new_url, random_code, spec, visit_all};
 
-/// Enough to have some in every range.
 const LINKS: usize = 200;
 
 #[tokio::test]

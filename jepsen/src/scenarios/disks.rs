@@ -69,8 +69,8 @@ pub async fn damaged_table(stage: &mut Stage) -> Result<()> {
     let restart = stage.run.inflict("restart", Fault::Terminate(Party::Node(0))).await?;
     stage.run.heal(restart)?;
     stage.run.bed.settle().await?;
-    // A table's links come before its index and filter, which would be read on opening.
-    expect_stop(stage, Damage { database: "state", extension: "sst", place: 0.4 }).await
+    // The links lie after the lists' index, which no edit reads, and before the clicks.
+    expect_stop(stage, Damage { database: "state", extension: "sst", place: 0.65 }).await
 }
 
 pub async fn damaged_log(stage: &mut Stage) -> Result<()> {

@@ -159,8 +159,13 @@ struct Stock {
 }
 
 impl Stock {
+    /// They have aliases, since the generated codes of one batch lie in very few ranges.
     async fn create(router: &Client, name: &str) -> Result<Self> {
-        let new = |n| NewLink::new(format!("https://example.com/probe/{name}/{n}"));
+        let new = |n| {
+            let mut new = NewLink::new(format!("https://example.com/probe/{name}/{n}"));
+            new.alias = Some(format!("{name}-{n}"));
+            new
+        };
         let mut links = Vec::new();
         for result in router.create_batch(&(0..LINKS).map(new).collect::<Vec<_>>()).await? {
             match result {
