@@ -23,6 +23,7 @@ mod error;
 mod format;
 mod group;
 mod host;
+mod ingest;
 mod log;
 mod look;
 mod machine;

@@ -19,6 +19,7 @@ use crate::{
     Error, GroupId, ReplicaId,
     disk::Disk,
     format::{Checkpoint, Membership, Tenure},
+    ingest::Ingester,
     look::{walk, within},
     storage,
 };
@@ -38,6 +39,7 @@ struct Inner {
     options: Options,
     staging: PathBuf,
     disk: Arc<Disk>,
+    ingester: Ingester,
 }
 
 /// A replica to be made.
@@ -99,7 +101,7 @@ pub(crate) fn scan_options(span: Span) -> ReadOptions {
 
 impl State {
     pub(crate) fn new(db: DB, options: Options, staging: PathBuf, disk: Arc<Disk>) -> Self {
-        Self(Arc::new(Inner { db, options, staging, disk }))
+        Self(Arc::new(Inner { db, options, staging, disk, ingester: Ingester::default() }))
     }
 
     pub(crate) fn db(&self) -> &DB {
@@ -108,6 +110,10 @@ impl State {
 
     pub(crate) fn disk(&self) -> &Disk {
         &self.0.disk
+    }
+
+    pub(crate) fn ingester(&self) -> &Ingester {
+        &self.0.ingester
     }
 
     pub(crate) fn options(&self) -> &Options {

@@ -129,9 +129,11 @@ impl Storage {
         Ok(if errors() == errors_before { Compaction::Done } else { Compaction::Failed })
     }
 
-    /// Call it often: when the disk is nearly full, proposals are refused from then on.
+    /// Call it often: when the disk is nearly full, proposals are refused from then on. It also
+    /// takes back the room that was made for snapshots' files.
     pub fn measure_disk(&self) {
         self.disk.measure();
+        self.state.ingester().review(self.state.db());
     }
 
     /// Fails the writes that wait for a full disk, now and from now on, and cuts [`Self::compact`]
@@ -176,7 +178,7 @@ impl Storage {
     }
 }
 
-fn property(db: &DB, name: &str) -> u64 {
+pub(crate) fn property(db: &DB, name: &str) -> u64 {
     db.property_int_value(name).ok().flatten().unwrap_or(0)
 }
 

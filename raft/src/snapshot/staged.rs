@@ -9,7 +9,7 @@ use std::{
     },
 };
 
-use rocksdb::{IngestExternalFileOptions, Snapshot, SstFileWriter};
+use rocksdb::{Snapshot, SstFileWriter};
 use terse_wire::codec;
 use tokio::sync::mpsc;
 
@@ -105,11 +105,8 @@ impl Staged {
             file.put(checkpoint_key(applier.group), codec::encode(&self.checkpoint))?;
             spans.iter().try_for_each(|span| file.delete_range(&span.start, &span.end))?;
             file.finish()?;
-            // Where files of one ingestion overlap, the later wins.
             let files = [&head].into_iter().chain(&self.files).collect();
-            let mut options = IngestExternalFileOptions::default();
-            options.set_move_files(true);
-            applier.state.db().ingest_external_file_opts(&options, files)
+            applier.state.ingester().ingest(applier.state.db(), files)
         })?;
         // Another snapshot that is staged may need them.
         if former.applied.is_some() && Arc::strong_count(&self.keeps_derived) == 1 {
