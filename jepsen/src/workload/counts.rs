@@ -3,14 +3,14 @@
 use std::{collections::BTreeSet, sync::Mutex, time::Duration};
 
 use anyhow::{Context, Result};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use terse_client::{Error, Group, StatsQuery};
 use tokio::time::{Instant, sleep};
 
 use super::{
     caller::Caller,
     contests::TAG,
-    read_back::{AT_ONCE, PATIENCE, RETRY_PAUSE},
+    read_back::{PATIENCE, RETRY_PAUSE},
 };
 use crate::history::{Clock, History, Op, Reading, Subject};
 
@@ -18,6 +18,10 @@ const SAMPLING_PAUSE: Duration = Duration::from_millis(200);
 
 /// One sample in this many is of the tag, and the rest of hot links.
 const TAG_EVERY: usize = 5;
+
+/// The statistics that a router works on for one owner. More would queue, and on a busy machine be
+/// shed again and again.
+const AT_ONCE: usize = 2;
 
 pub struct Counts {
     routers: Vec<Caller>,
@@ -54,16 +58,21 @@ impl Counts {
         let contested = history.contests.iter().flat_map(|it| it.codes().map(|(_, code)| code));
         let links = visited.chain(contested).map(|code| Subject::Link(code.to_owned()));
         let subjects: BTreeSet<_> = links.chain([Subject::Contests]).collect();
-        let reads = subjects.into_iter().enumerate().map(|(turn, it)| self.insist(turn, it));
-        let readings: Vec<_> = stream::iter(reads).buffer_unordered(AT_ONCE).try_collect().await?;
-        history.readings.extend(readings.into_iter().flatten());
+        let routers = self.routers.len();
+        let through = |router| {
+            let share = subjects.iter().skip(router).step_by(routers).cloned();
+            let reads = stream::iter(share).map(move |it| self.insist(router, it));
+            reads.buffer_unordered(AT_ONCE).try_collect::<Vec<_>>()
+        };
+        let readings = try_join_all((0..routers).map(through)).await?;
+        history.readings.extend(readings.into_iter().flatten().flatten());
         Ok(())
     }
 
-    async fn insist(&self, turn: usize, subject: Subject) -> Result<Option<Reading>> {
+    async fn insist(&self, router: usize, subject: Subject) -> Result<Option<Reading>> {
         let deadline = Instant::now() + PATIENCE;
         loop {
-            match self.read(turn % self.routers.len(), subject.clone(), true).await {
+            match self.read(router, subject.clone(), true).await {
                 Ok(reading) => return Ok(Some(reading)),
                 Err(error) if matches!(error.status(), Some(404 | 410)) => return Ok(None),
                 Err(_) if Instant::now() < deadline => sleep(RETRY_PAUSE).await,
