@@ -4,30 +4,37 @@
 //! that compaction cannot keep up with. A snapshot's files land there too: three for a small range,
 //! and hundreds for a large one. So the limits rise by their number, until they have been compacted.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use parking_lot::Mutex;
 use rocksdb::{DB, IngestExternalFileOptions};
 
-use crate::storage::property;
+use crate::{disk::Disk, storage::property};
 
 /// RocksDB's defaults.
 const SLOW_AT: u64 = 20;
 const STOP_AT: u64 = 36;
 
-#[derive(Default)]
 pub(crate) struct Ingester {
     /// By how many files the limits are raised. It is held while files go in.
     excused: Mutex<u64>,
+    disk: Arc<Disk>,
 }
 
 impl Ingester {
+    /// The files that are at level 0 already may be a snapshot's, from before a restart.
+    pub fn new(db: &DB, disk: Arc<Disk>) -> Self {
+        let ingester = Self { excused: Mutex::new(0), disk };
+        ingester.excuse(db, &mut ingester.excused.lock(), level0_files(db));
+        ingester
+    }
+
     /// Moves the files in, atomically. Where they overlap, the later wins.
     pub fn ingest(&self, db: &DB, files: Vec<&PathBuf>) -> Result<(), rocksdb::Error> {
         let mut excused = self.excused.lock();
         // One more for the write buffer, which is flushed first.
-        *excused = level0_files(db).min(*excused) + files.len() as u64 + 1;
-        set_limits(db, *excused);
+        let wanted = level0_files(db).min(*excused) + files.len() as u64 + 1;
+        self.excuse(db, &mut excused, wanted);
         let mut options = IngestExternalFileOptions::default();
         options.set_move_files(true);
         db.ingest_external_file_opts(&options, files)
@@ -36,26 +43,28 @@ impl Ingester {
     /// Lowers the limits again, as far as level 0 has emptied.
     pub fn review(&self, db: &DB) {
         let Some(mut excused) = self.excused.try_lock().filter(|files| **files > 0) else { return };
-        let left = level0_files(db);
-        if left < *excused {
-            *excused = left;
-            set_limits(db, left);
+        let left = level0_files(db).min(*excused);
+        self.excuse(db, &mut excused, left);
+    }
+
+    fn excuse(&self, db: &DB, excused: &mut u64, files: u64) {
+        // Setting options would make RocksDB forget that it failed to write its manifest.
+        if files == *excused || self.disk.is_full() {
+            return;
+        }
+        *excused = files;
+        let [slow, stop] = [SLOW_AT, STOP_AT].map(|limit| (limit + files).to_string());
+        let limits =
+            [("level0_slowdown_writes_trigger", &*slow), ("level0_stop_writes_trigger", &*stop)];
+        // What can fail is a file of options, which nothing reads.
+        if let Err(error) = db.set_options(&limits) {
+            tracing::warn!("cannot note the limits of level 0: {error}");
         }
     }
 }
 
 fn level0_files(db: &DB) -> u64 {
     property(db, "rocksdb.num-files-at-level0")
-}
-
-fn set_limits(db: &DB, excused: u64) {
-    let [slow, stop] = [SLOW_AT, STOP_AT].map(|limit| (limit + excused).to_string());
-    let limits =
-        [("level0_slowdown_writes_trigger", &*slow), ("level0_stop_writes_trigger", &*stop)];
-    // It also writes a file of options, which nothing reads and a full disk refuses.
-    if let Err(error) = db.set_options(&limits) {
-        tracing::warn!("cannot note the limits of level 0: {error}");
-    }
 }
 
 #[cfg(test)]
@@ -87,8 +96,9 @@ mod tests {
 
     #[test]
     fn ingested_files_stall_no_write_and_the_limits_return() {
-        let (folder, ingester) = (tempfile::tempdir().unwrap(), Ingester::default());
+        let folder = tempfile::tempdir().unwrap();
         let db = DB::open_default(folder.path().join("db")).unwrap();
+        let ingester = Ingester::new(&db, Arc::new(Disk::new(folder.path().to_owned())));
         ingester.ingest(&db, files(folder.path()).iter().collect()).unwrap();
         assert!(!has_stalled(&db));
 

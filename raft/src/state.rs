@@ -101,7 +101,8 @@ pub(crate) fn scan_options(span: Span) -> ReadOptions {
 
 impl State {
     pub(crate) fn new(db: DB, options: Options, staging: PathBuf, disk: Arc<Disk>) -> Self {
-        Self(Arc::new(Inner { db, options, staging, disk, ingester: Ingester::default() }))
+        let ingester = Ingester::new(&db, disk.clone());
+        Self(Arc::new(Inner { db, options, staging, disk, ingester }))
     }
 
     pub(crate) fn db(&self) -> &DB {
