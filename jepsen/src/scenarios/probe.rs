@@ -15,6 +15,9 @@ use crate::bed::Bed;
 /// Of each sort: enough to lie in every range, and that a scenario need use none twice.
 const LINKS: usize = 500;
 
+/// So few links have generated codes that they fill no block of a table by themselves.
+const GENERATED_EVERY: usize = 40;
+
 /// Between calls of one sort. It bounds the error of every time measured.
 const INTERVAL: Duration = Duration::from_millis(40);
 
@@ -159,11 +162,11 @@ struct Stock {
 }
 
 impl Stock {
-    /// They have aliases, since the generated codes of one batch lie in very few ranges.
+    /// Most have aliases, since the generated codes of one batch lie in very few ranges.
     async fn create(router: &Client, name: &str) -> Result<Self> {
         let new = |n| {
             let mut new = NewLink::new(format!("https://example.com/probe/{name}/{n}"));
-            new.alias = Some(format!("{name}-{n}"));
+            new.alias = (n % GENERATED_EVERY != 0).then(|| format!("{name}-{n}"));
             new
         };
         let mut links = Vec::new();
