@@ -31,6 +31,8 @@ pub(crate) enum Cause {
     DiskFull,
     #[error("the link is being changed by others too quickly")]
     Contended,
+    #[error("time ran out, as the nodes are slow or others keep changing the link")]
+    OutOfTime,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

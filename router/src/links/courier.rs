@@ -46,9 +46,9 @@ impl<'a> Courier<'a> {
         Self { session, deadline, waiting: Mutex::default(), filled: Notify::new() }
     }
 
-    /// Ends a loop of compare-and-set that has lost for too long.
+    /// Ends a loop of compare-and-set that has lost, or waited for the nodes, for too long.
     pub fn check_time(&self) -> Result<(), Cause> {
-        if clock::now() < self.deadline { Ok(()) } else { Err(Cause::Contended) }
+        if clock::now() < self.deadline { Ok(()) } else { Err(Cause::OutOfTime) }
     }
 
     /// Runs `work`, and sends what it has asked for whenever all of it waits.
