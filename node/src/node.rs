@@ -7,6 +7,7 @@ use std::{
     sync::{
         Arc, Weak,
         atomic::{AtomicBool, Ordering::Relaxed},
+        mpsc,
     },
     thread,
     time::Duration,
@@ -14,7 +15,7 @@ use std::{
 
 use terse_raft::Limits;
 use terse_wire::{Credentials, Secret};
-use tokio::sync::oneshot;
+use tokio::{runtime::Runtime, sync::oneshot};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
@@ -109,8 +110,23 @@ fn run(server: Arc<Server>, listener: TcpListener, stop: CancellationToken) -> R
         server.run(listener.try_into()?, stop.cancelled()).await
     });
     storage.stop_waiting();
-    runtime.shutdown_timeout(SHUTDOWN_PATIENCE);
+    if !shut_down(runtime, SHUTDOWN_PATIENCE) {
+        tracing::warn!("RocksDB is still busy, so the node stops without closing it");
+    }
     result
+}
+
+/// Drops the runtime's tasks, and then waits for its blocking work. Returns whether that has ended.
+///
+/// `Runtime::shutdown_timeout` goes in the other order. A snapshot's reader or writer, which waits
+/// for a task, would outlast it, and then close RocksDB while the process exits.
+fn shut_down(runtime: Runtime, patience: Duration) -> bool {
+    let (done, ended) = mpsc::channel();
+    thread::spawn(move || {
+        drop(runtime);
+        done.send(()).ok();
+    });
+    ended.recv_timeout(patience).is_ok()
 }
 
 /// Looks at a node from any thread, without keeping it alive.
@@ -143,5 +159,41 @@ impl Probe {
         if let Some(running) = self.server.upgrade().as_ref().and_then(|s| s.running.get()) {
             gauges::publish(&running.member);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Its blocking work has begun, holds `held`, and lasts until the returned sender is dropped.
+    fn busy_runtime(held: Arc<()>) -> (Runtime, mpsc::Sender<()>) {
+        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        let ((begin, begun), (release, released)) = (mpsc::channel(), mpsc::channel());
+        runtime.spawn_blocking(move || {
+            begin.send(()).unwrap();
+            released.recv().ok();
+            drop(held);
+        });
+        begun.recv().unwrap();
+        (runtime, release)
+    }
+
+    #[test]
+    fn work_that_waits_for_a_task_has_ended_after_a_shutdown() {
+        let database = Arc::new(());
+        let (runtime, release) = busy_runtime(database.clone());
+        runtime.spawn(async move {
+            let _release = release;
+            std::future::pending::<()>().await;
+        });
+        assert!(shut_down(runtime, Duration::from_secs(60)));
+        assert_eq!(Arc::strong_count(&database), 1);
+    }
+
+    #[test]
+    fn work_that_hangs_does_not_hold_up_a_shutdown() {
+        let (runtime, _release) = busy_runtime(Arc::default());
+        assert!(!shut_down(runtime, Duration::from_millis(10)));
     }
 }
