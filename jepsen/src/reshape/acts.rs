@@ -14,7 +14,7 @@ use crate::{
     history::Act,
 };
 
-/// The later ones are for splits and drains that no fault met. Each split takes twice the data.
+/// The later ones are for splits, joins and drains that no fault met. Each split takes twice the data.
 const MAX_ATTEMPTS: usize = 3;
 
 const REPLICAS: usize = 3;
@@ -52,13 +52,21 @@ async fn split(director: &mut Director<'_>) -> Result<()> {
     Ok(())
 }
 
+/// A fault may come just after the splits that it was aimed at, and outlast the moves. Then one more
+/// node joins.
 async fn join(director: &mut Director<'_>) -> Result<()> {
-    let node = director.run.bed.add_node().await?;
-    director.span.nodes.push(node);
-    let has_a_share = |status: &Status, bed: &Bed| {
-        is_whole(status, bed) && listed(status, bed, node).is_some_and(|node| node.replicas > 0)
-    };
-    director.pursue("the new node's share", |_| true, has_a_share).await.map(drop)
+    for _ in 0..MAX_ATTEMPTS {
+        let node = director.run.bed.add_node().await?;
+        director.span.nodes.push(node);
+        let has_a_share = |status: &Status, bed: &Bed| {
+            is_whole(status, bed) && listed(status, bed, node).is_some_and(|node| node.replicas > 0)
+        };
+        director.pursue("the new node's share", |_| true, has_a_share).await?;
+        if director.strikes > 0 {
+            break;
+        }
+    }
+    Ok(())
 }
 
 /// From the largest zone, so that three zones remain.
