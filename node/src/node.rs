@@ -112,6 +112,8 @@ fn run(server: Arc<Server>, listener: TcpListener, stop: CancellationToken) -> R
     storage.stop_waiting();
     if !shut_down(runtime, SHUTDOWN_PATIENCE) {
         tracing::warn!("RocksDB is still busy, so the node stops without closing it");
+        // Or the last of that work would close it while the process exits.
+        std::mem::forget(storage);
     }
     result
 }

@@ -136,13 +136,11 @@ impl Storage {
         self.state.ingester().review(self.state.db());
     }
 
-    /// Fails the writes that wait for a full disk, now and from now on, and cuts [`Self::compact`]
-    /// short, so that a node can stop.
+    /// Fails the writes that wait for a full disk, now and from now on, and cuts compactions short,
+    /// also those of [`Self::compact`] and [`State::reclaim`], so that a node can stop.
     pub fn stop_waiting(&self) {
         self.disk.stop_waiting();
-        if self.compacting.is_locked() {
-            self.state.db().cancel_all_background_work(false);
-        }
+        self.state.db().cancel_all_background_work(false);
     }
 
     /// As of the last [`Self::measure_disk`].
@@ -230,6 +228,27 @@ mod tests {
     use std::os::unix::fs::FileExt;
 
     use super::*;
+
+    #[test]
+    fn a_stop_does_not_wait_for_room_to_be_reclaimed() {
+        let folder = tempfile::tempdir().unwrap();
+        Storage::create(folder.path()).unwrap();
+        let storage = Storage::open(folder.path(), 64 << 20).unwrap();
+        let add_file = || {
+            storage.state.db().put(b"key", b"value").unwrap();
+            storage.flush().unwrap();
+        };
+        let files_left = || {
+            storage.state.reclaim(&(b"a".to_vec()..b"z".to_vec()));
+            storage.property("rocksdb.num-files-at-level0")
+        };
+        add_file();
+        assert_eq!(files_left(), 0);
+
+        add_file();
+        storage.stop_waiting();
+        assert_eq!(files_left(), 1);
+    }
 
     #[test]
     fn a_compaction_that_meets_a_damaged_file_fails() {
