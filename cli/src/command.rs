@@ -9,7 +9,7 @@ use terse_client::BulkAction;
 use crate::operate::{backup, capacity, cluster, init};
 use crate::output::{self, Output};
 use crate::remote::client::RouterArgs;
-use crate::remote::{domains, keys, links, reports, rules, stats, transfer};
+use crate::remote::{domains, history, keys, links, reports, rules, stats, transfer, webhooks};
 use crate::serve::{dev, node, router};
 
 const VERSION: &str = match terse_wire::planted::BUILT {
@@ -66,8 +66,18 @@ pub enum Command {
     Disable(links::bulk::Args),
     /// Enable links, or all those of a tag or an owner
     Enable(links::bulk::Args),
-    /// Delete links, or all those of a tag or an owner
+    /// Delete links, or all those of a tag or an owner; this can be undone for a time
     Delete(links::bulk::Args),
+    /// Show a link's versions, with who changed it and when
+    History(history::versions::Args),
+    /// Undo changes to a link, bring back a deleted one, or undo a bulk change or an import
+    Undo(history::undo::Args),
+    /// Remove links for good, with their history and their clicks
+    Erase(history::erase::Args),
+    /// Print the changes to all links, oldest first
+    Changes(history::changes::Args),
+    /// Add, list and remove webhooks
+    Webhooks(webhooks::Args),
     /// Import links from another shortener or a spreadsheet, keeping their codes
     Import(transfer::import::Args),
     /// Export links with all their fields as CSV or JSON Lines
@@ -114,6 +124,11 @@ impl Command {
             Command::Disable(args) => links::bulk::run(BulkAction::Disable, args, output).await,
             Command::Enable(args) => links::bulk::run(BulkAction::Enable, args, output).await,
             Command::Delete(args) => links::bulk::run(BulkAction::Delete, args, output).await,
+            Command::History(args) => history::versions::run(args, output).await,
+            Command::Undo(args) => history::undo::run(args, output).await,
+            Command::Erase(args) => history::erase::run(args, output).await,
+            Command::Changes(args) => history::changes::run(args, output).await,
+            Command::Webhooks(args) => webhooks::run(args, output).await,
             Command::Import(args) => transfer::import::run(args, output).await,
             Command::Export(args) => transfer::export::run(args, output).await,
             Command::Keys(command) => keys::run(command, output).await,

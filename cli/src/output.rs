@@ -37,6 +37,13 @@ impl Output {
         if self.json { self.result(json, "") } else { Ok(()) }
     }
 
+    /// Says how to undo an operation. With `--json`, its ID is part of the result instead.
+    pub fn suggest_undo(self, operation: Option<impl Display>) {
+        if let Some(id) = operation.filter(|_| !self.json) {
+            info(format_args!("To undo this, run: terse undo --operation {id}"));
+        }
+    }
+
     /// Prints part of a list. Returns false if the reader has closed the pipe.
     pub fn page<T: Serialize>(self, items: &[T], text: impl FnOnce() -> String) -> Result<bool> {
         let lines = match self.json {

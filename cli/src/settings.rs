@@ -4,8 +4,10 @@
 //! name and go through the flag's parser, so the three cannot drift apart.
 
 mod address;
+pub mod backup_store;
 pub mod duration;
 mod file;
+pub mod moment;
 mod secret;
 pub mod size;
 

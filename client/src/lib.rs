@@ -26,7 +26,7 @@
 //!
 //! | Call | Is repeated |
 //! |---|---|
-//! | A read, a create or batch (under one `Idempotency-Key`), an import, a bulk step | Whatever became of the attempt before |
+//! | A read, a create or batch (under one `Idempotency-Key`), an import, a step of a bulk change or of its undo | Whatever became of the attempt before |
 //! | Any other change | Only if the attempt before certainly changed nothing |
 //! | A visit | Never, since it may be counted |
 //!
@@ -41,6 +41,8 @@ mod builder;
 mod client;
 mod create;
 mod error;
+mod history;
+mod link_ref;
 mod links;
 mod pages;
 mod response;
@@ -48,20 +50,24 @@ mod retry;
 #[cfg(test)]
 mod tests;
 mod transfer;
+mod webhooks;
 
 pub use builder::Builder;
 #[doc(hidden)]
 pub use builder::connections;
 pub use client::Client;
 pub use error::Error;
-pub use links::{LinkRef, QrFormat};
+pub use link_ref::LinkRef;
+pub use links::QrFormat;
 pub use pages::Pages;
 pub use response::{Created, ETag, Versioned, Visit};
 pub use retry::Retry;
 pub use terse_api::{
-    BatchResult, Bulk, BulkAction, BulkStep, DEFAULT_DOMAIN, Domain, DomainPatch, Group,
-    ImportOptions, ImportOutcome, ImportResult, Imported, IssuedKey, Key, Link, LinkPatch,
-    LinkQuery, MAX_BATCH, MAX_PAGE, MAX_PASSWORDS, MAX_RULES, Me, NewDomain, NewKey, NewLink,
-    NewReport, Period, Point, PortableLink, Problem, Report, Reuse, Role, Rule, RuleAction,
-    RulesSet, Share, Stats, StatsQuery, Target, TimeOrDate, TopLink, Verdict,
+    Actor, BatchResult, Bulk, BulkAction, BulkStep, Change, ChangePage, ChangeQuery,
+    DEFAULT_DOMAIN, Domain, DomainPatch, Event, Group, ImportOptions, ImportOutcome, ImportResult,
+    Imported, IssuedKey, IssuedWebhook, Key, Link, LinkAction, LinkPatch, LinkQuery, LinkState,
+    LinkVersion, MAX_BATCH, MAX_PAGE, MAX_PASSWORDS, MAX_RULES, Me, NewDomain, NewKey, NewLink,
+    NewReport, NewWebhook, OperationId, Period, Point, PortableLink, Problem, Report, Reuse, Role,
+    Rule, RuleAction, RulesSet, Share, Skipped, Stats, StatsQuery, Target, TimeOrDate, TopLink,
+    UndoStep, Verdict, Webhook, WebhookState,
 };

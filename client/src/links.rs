@@ -7,56 +7,9 @@ use terse_api::LinkPage;
 use crate::response::Response;
 use crate::retry::Repeat;
 use crate::{
-    Bulk, BulkStep, Client, ETag, Error, Group, Link, LinkPatch, LinkQuery, Pages, Report, Stats,
+    Bulk, BulkStep, Client, ETag, Error, Group, Link, LinkPatch, LinkQuery, LinkRef, Pages, Stats,
     StatsQuery, Versioned, Visit,
 };
-
-/// A `LinkRef` names a link. A bare code converts to one on the default domain, and a [`Link`]
-/// converts to one on its own domain.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct LinkRef<'a> {
-    pub(crate) code: &'a str,
-    pub(crate) domain: Option<&'a str>,
-}
-
-impl<'a> LinkRef<'a> {
-    /// `domain` is a host, such as `go.example.com`, or `None` for the default domain.
-    pub fn new(code: &'a str, domain: Option<&'a str>) -> LinkRef<'a> {
-        LinkRef { code, domain }
-    }
-
-    pub fn code(self) -> &'a str {
-        self.code
-    }
-
-    pub fn domain(self) -> Option<&'a str> {
-        self.domain
-    }
-}
-
-impl<'a> From<&'a str> for LinkRef<'a> {
-    fn from(code: &'a str) -> LinkRef<'a> {
-        LinkRef::new(code, None)
-    }
-}
-
-impl<'a> From<&'a String> for LinkRef<'a> {
-    fn from(code: &'a String) -> LinkRef<'a> {
-        LinkRef::new(code, None)
-    }
-}
-
-impl<'a> From<&'a Link> for LinkRef<'a> {
-    fn from(link: &'a Link) -> LinkRef<'a> {
-        LinkRef::new(&link.code, link.domain.as_deref())
-    }
-}
-
-impl<'a> From<&'a Report> for LinkRef<'a> {
-    fn from(report: &'a Report) -> LinkRef<'a> {
-        LinkRef::new(&report.code, report.domain.as_deref())
-    }
-}
 
 /// The image format of a QR code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,7 +22,7 @@ pub enum QrFormat {
 impl Client {
     /// Reads a link. An unknown code is refused with 404, and a deleted link with 410.
     pub async fn get(&self, link: impl Into<LinkRef<'_>>) -> Result<Versioned, Error> {
-        self.send(self.link(Method::GET, link.into(), None)?, Repeat::Read).await?.versioned()
+        self.send(self.link(Method::GET, link.into(), &[], None)?, Repeat::Read).await?.versioned()
     }
 
     /// Changes a link. With `if_match`, a link that has changed since is refused with 412.
@@ -79,17 +32,18 @@ impl Client {
         patch: &LinkPatch,
         if_match: Option<&ETag>,
     ) -> Result<Versioned, Error> {
-        let request = self.link(Method::PATCH, link.into(), if_match)?.json(patch);
+        let request = self.link(Method::PATCH, link.into(), &[], if_match)?.json(patch);
         self.send(request, Repeat::IfNothingChanged).await?.versioned()
     }
 
-    /// Deletes a link. With `if_match`, a link that has changed since is refused with 412.
+    /// Deletes a link, which [`undo`](Client::undo) can bring back for a time. With `if_match`, a
+    /// link that has changed since is refused with 412.
     pub async fn delete(
         &self,
         link: impl Into<LinkRef<'_>>,
         if_match: Option<&ETag>,
     ) -> Result<(), Error> {
-        let request = self.link(Method::DELETE, link.into(), if_match)?;
+        let request = self.link(Method::DELETE, link.into(), &[], if_match)?;
         self.send(request, Repeat::IfNothingChanged).await?.empty(StatusCode::NO_CONTENT)
     }
 
@@ -121,7 +75,8 @@ impl Client {
     /// Disables, enables or deletes all links of a tag or an owner. Each item is one step, which is
     /// taken when it is asked for; [`Pages::all`] takes them all.
     ///
-    /// A step whose response is lost is repeated, and then counts only what was left to do.
+    /// A step whose response is lost is repeated, and then counts only what was left to do. All
+    /// steps have one `operation`, for [`undo_operation`](Client::undo_operation).
     pub fn bulk(&self, bulk: &Bulk) -> Pages<BulkStep> {
         Pages::of_steps(self, bulk)
     }
@@ -159,13 +114,16 @@ impl Client {
         Ok(Response::to(request).await?.visit())
     }
 
-    fn link(
+    /// Begins a request to a link, or to what `rest` names below it.
+    pub(crate) fn link(
         &self,
         method: Method,
         link: LinkRef<'_>,
+        rest: &[&str],
         if_match: Option<&ETag>,
     ) -> Result<RequestBuilder, Error> {
-        let request = self.api(method, &["links", link.code])?.query(&[("domain", link.domain)]);
+        let request = self.api(method, &[&["links", link.code], rest].concat())?;
+        let request = request.query(&[("domain", link.domain)]);
         Ok(if_match.into_iter().fold(request, |to, etag| to.header(IF_MATCH, etag.as_str())))
     }
 }

@@ -3,10 +3,11 @@
 use std::collections::VecDeque;
 
 use reqwest::Method;
+use terse_api::UndoOperation;
 
 use crate::response::Response;
 use crate::retry::Repeat;
-use crate::{Bulk, BulkStep, Client, Error, LinkQuery, MAX_PAGE};
+use crate::{Bulk, BulkStep, Client, Error, LinkQuery, LinkRef, MAX_PAGE, OperationId, UndoStep};
 
 /// Reads a page's items, and the cursor of the next.
 type Reader<T> = fn(&Response) -> Result<(Vec<T>, Option<String>), Error>;
@@ -29,8 +30,9 @@ pub struct Pages<T> {
 /// A `Source` is the request that fetches each page.
 #[derive(Debug)]
 enum Source {
-    List(&'static str, LinkQuery),
+    List(Vec<String>, LinkQuery),
     Steps(Bulk),
+    Undo(OperationId),
 }
 
 impl Pages<BulkStep> {
@@ -41,7 +43,26 @@ impl Pages<BulkStep> {
     }
 }
 
+impl Pages<UndoStep> {
+    pub(crate) fn of_undo(client: &Client, operation: OperationId) -> Pages<UndoStep> {
+        let read: Reader<UndoStep> =
+            |response| response.json().map(|step: UndoStep| (vec![step.clone()], step.next));
+        Pages::new(client, Source::Undo(operation), read)
+    }
+}
+
 impl<T> Pages<T> {
+    pub(crate) fn of_link(
+        client: &Client,
+        link: LinkRef<'_>,
+        list: &str,
+        read: Reader<T>,
+    ) -> Pages<T> {
+        let query = LinkQuery { domain: link.domain.map(String::from), ..LinkQuery::default() };
+        let path = ["links", link.code, list].map(String::from).into();
+        Pages::new(client, Source::List(path, query), read)
+    }
+
     pub(crate) fn of(client: &Client, route: &'static str, read: Reader<T>) -> Pages<T> {
         Pages::of_query(client, route, &LinkQuery::default(), read)
     }
@@ -52,7 +73,7 @@ impl<T> Pages<T> {
         query: &LinkQuery,
         read: Reader<T>,
     ) -> Pages<T> {
-        let pages = Pages::new(client, Source::List(route, query.clone()), read);
+        let pages = Pages::new(client, Source::List(vec![route.into()], query.clone()), read);
         pages.resume(query.cursor.clone()).page_size(query.limit.unwrap_or(MAX_PAGE))
     }
 
@@ -114,14 +135,24 @@ impl<T> Pages<T> {
         Ok(items)
     }
 
-    async fn fetch(&self) -> Result<Response, Error> {
+    async fn fetch(&mut self) -> Result<Response, Error> {
         let (client, cursor) = (&self.client, self.cursor.clone());
-        match &self.source {
-            Source::List(route, query) => {
+        match &mut self.source {
+            Source::List(path, query) => {
+                let path = Vec::from_iter(path.iter().map(String::as_str));
                 let query = LinkQuery { limit: Some(self.page_size), cursor, ..query.clone() };
-                client.send(client.api(Method::GET, &[route])?.query(&query), Repeat::Read).await
+                client.send(client.api(Method::GET, &path)?.query(&query), Repeat::Read).await
+            }
+            Source::Undo(operation) => {
+                let request =
+                    client.api(Method::POST, &["operations", &operation.to_string(), "undo"])?;
+                client.send(request.json(&UndoOperation { cursor }), Repeat::Idempotent).await
             }
             Source::Steps(bulk) => {
+                // The ID comes first, so that a first step whose response is lost has it too.
+                if cursor.is_none() && bulk.operation.is_none() && !bulk.dry_run {
+                    bulk.operation = client.begin_operation().await?;
+                }
                 let bulk = Bulk { cursor, ..bulk.clone() };
                 client
                     .send(client.api(Method::POST, &["bulk"])?.json(&bulk), Repeat::Idempotent)

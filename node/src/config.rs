@@ -28,6 +28,8 @@ pub struct Config {
     pub cluster_settings: ClusterSettings,
     /// How long after its expiry a link becomes a tombstone. `None` keeps it for ever.
     pub keep_expired: Option<Duration>,
+    /// How long past versions, deleted links and the changelog are kept.
+    pub keep_history: Duration,
     pub clicks: ClickSettings,
 }
 
@@ -55,5 +57,14 @@ pub(crate) struct Settings {
     pub limits: Limits,
     pub cluster_settings: ClusterSettings,
     pub keep_expired: Option<Duration>,
+    pub keep_history: Duration,
     pub clicks: ClickSettings,
+}
+
+impl Settings {
+    /// Returns the pause between rounds of removing what is no longer kept.
+    pub fn cleanup_pause(&self) -> Duration {
+        let shortest = self.keep_expired.unwrap_or(Duration::MAX).min(self.keep_history);
+        shortest.clamp(Duration::from_secs(1), Duration::from_secs(30))
+    }
 }

@@ -1,6 +1,8 @@
 //! The bytes of all that nodes store, and that they and routers send. Released lines of
 //! `golden.txt` never change; new forms get new lines.
 
+mod history;
+
 use serde::{Serialize, de::DeserializeOwned};
 use terse_admin::request::{self, BootstrapPlan, Hello};
 use terse_model::*;
@@ -102,7 +104,8 @@ fn platform(key: &Key, record: &Record) -> Vec<String> {
         AuxBody::Scan { key: key.clone(), due: made_at },
     ]
     .map(|body| AuxRecord { written_by: stamp, until: Some(made_at), body });
-    let ids = AuxKind::ALL.map(|kind| AuxId::of_link(kind, key));
+    let ids =
+        [AuxKind::Claim, AuxKind::Report, AuxKind::Scan].map(|kind| AuxId::of_link(kind, key));
     let rule = Rule { pattern: Pattern::parse("a.b/c").unwrap(), action: RuleAction::Allow };
     let items = [Item::AuxRecord(ids[0], aux_records[0].clone()), Item::Rule(rule.clone())];
     let selection = Selection {
@@ -536,8 +539,14 @@ fn formats_are_unchanged() {
     let mut edited = plain.clone();
     edited.updated_at = Some(WallTime(6));
     edited.options = every_option();
-    let tombstone = Body::Tombstone { owner: OwnerId(5), deleted_at: WallTime(8), blocked: true };
+    let tombstone = Body::Tombstone {
+        owner: OwnerId(5),
+        deleted_at: WallTime(8),
+        blocked: true,
+        former: Default::default(),
+    };
     let record = |origin, changed_by, body| Record {
+        provenance: Default::default(),
         origin,
         version: Version(9),
         created_by: RequestId(10),
@@ -557,6 +566,7 @@ fn formats_are_unchanged() {
     ]
     .map(|action| {
         Op::Write(Write {
+            author: None,
             key: key.clone(),
             request: RequestId(13),
             action,
@@ -594,7 +604,15 @@ fn formats_are_unchanged() {
         line("identity", Identity { folder: store, plan: Some(plan.clone()), membership: place }),
         line(
             "range-summary",
-            Summary { interval, last_change: index, links: 2, chosen: 3, bytes: 4, inbox_bytes: 5 },
+            Summary {
+                interval,
+                last_change: index,
+                links: 2,
+                chosen: 3,
+                bytes: 4,
+                inbox_bytes: 5,
+                clock: Default::default(),
+            },
         ),
         line(
             "range-commands",
@@ -605,7 +623,10 @@ fn formats_are_unchanged() {
                 range::Command::ForceNewRange { last: interval.last },
             ],
         ),
-        line("meta-summary", meta::Summary { last_change: index, rules: 5 }),
+        line(
+            "meta-summary",
+            meta::Summary { last_change: index, rules: 5, last_rule_change: Index(0) },
+        ),
         line("grant", meta::Command::Grant { length, size: 23 }),
         line(
             "requests",
@@ -664,6 +685,7 @@ fn formats_are_unchanged() {
         imports(),
         status(),
         format_2(),
+        history::lines(),
     ]
     .concat()
     .concat();

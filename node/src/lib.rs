@@ -29,6 +29,7 @@
 mod clicks;
 mod config;
 mod error;
+mod history;
 mod node;
 mod replica;
 mod rpc;

@@ -57,6 +57,7 @@ impl Node {
             limits: Limits { log_size: config.log_size, snapshot_rate: config.move_rate },
             cluster_settings: config.cluster_settings,
             keep_expired: config.keep_expired,
+            keep_history: config.keep_history,
             clicks: config.clicks,
         };
         let (fail, failures) = tokio::sync::mpsc::channel(1);

@@ -3,6 +3,7 @@
 mod catalog;
 mod disk;
 mod gc;
+mod history;
 mod index_sweep;
 pub(crate) mod join;
 pub(crate) mod leadership;
@@ -26,6 +27,7 @@ pub(crate) async fn run(store: &Store, manager: &ReplicaManager) -> Result<(), E
         failed = try_run("flush", disk::run_flushes(&store.storage)) => failed?,
         failed = try_run("disk_check", disk::run_disk_checks(&store.storage)) => failed?,
         failed = try_run("gc", gc::run_gc(store)) => failed?,
+        failed = try_run("history_trim", Box::pin(history::run_trimming(store))) => failed?,
         failed = try_run("click_rollups", Box::pin(rollups::run_rollups(store))) => failed?,
         failed = try_run("click_pruning", rollups::run_pruning(store)) => failed?,
         failed = try_run("index_sweep", index_sweep::run_index_sweep(store, manager)) => failed?,

@@ -24,6 +24,7 @@ mod outbox;
 mod referrer;
 mod send;
 mod user_agent;
+mod webhook_queues;
 
 use std::{sync::Arc, time::Duration};
 
@@ -40,6 +41,7 @@ use tokio::{
     task::yield_now,
     time::{interval, timeout},
 };
+pub(crate) use webhook_queues::{ClickBatch, ClickQueues};
 
 use crate::{cluster::CurrentCluster, request::Countries};
 
@@ -64,6 +66,7 @@ pub(crate) struct ClickPipeline {
     pub countries: Arc<Countries>,
     pub flush_every: Duration,
     pub events: Option<Events>,
+    pub webhooks: Arc<ClickQueues>,
 }
 
 impl ClickPipeline {
@@ -117,9 +120,21 @@ impl ClickPipeline {
             for worker in buffers.workers() {
                 if buffers.swap_if(worker, &mut spare, |it| is_due || it.should_swap_early()) {
                     let kinds = aggregator.aggregate(&spare, &mut sender.outbox.lock());
+                    let registry = sender.nodes().cluster.registry.load_full();
                     if let Some(events) = &mut self.events {
-                        let registry = sender.nodes().cluster.registry.load_full();
-                        aggregator.emit_events(&spare, &kinds, &registry, events);
+                        for click in &spare.clicks {
+                            events.record(&aggregator.event(&spare, &kinds, &registry, click));
+                        }
+                        events.flush();
+                    }
+                    if !spare.clicks.is_empty()
+                        && let Some(mut writer) = self.webhooks.writer(&registry)
+                    {
+                        for click in &spare.clicks {
+                            let event = || aggregator.event(&spare, &kinds, &registry, click);
+                            writer.record(click.owner, event);
+                        }
+                        writer.flush();
                     }
                     spare.clear();
                     // Batches and their replies need this thread too, however many clicks come.

@@ -56,6 +56,7 @@ use terse_model::{
 };
 use terse_protocol::{
     Block, Catalog, Directory, GroupRecord, IdSet, LostChanges,
+    changelog::Lineage,
     lease::{Change, FeedConsumer},
     message::RpcError,
 };
@@ -157,6 +158,10 @@ impl Cluster {
     /// Returns the cluster version. It is as fresh as the registry.
     pub fn version(&self) -> Format {
         Format(self.version.load(Relaxed))
+    }
+
+    pub fn lineage(&self) -> Lineage {
+        Lineage { cluster: self.id.0, era: self.ranges.era() }
     }
 
     /// Whether the registry and the rules hold every acknowledged change. Ask before reading them.

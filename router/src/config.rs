@@ -1,8 +1,12 @@
 //! The settings that the other layers read, and the ports that the router listens on.
 
+mod address_policy;
+mod network;
 mod ports;
 mod tls;
 
+pub(crate) use address_policy::{AddressPolicy, PrivateAddress};
+pub use network::{Network, NetworkError};
 pub(crate) use ports::{Port, Ports};
 use reqwest::{Client, ClientBuilder, Url, redirect::Policy};
 use terse_model::BaseUrl;
@@ -21,10 +25,10 @@ pub(crate) struct Settings {
     pub allow_private: bool,
     /// Whether new destinations are queued for the scanner.
     pub scan: bool,
+    pub webhook_policy: AddressPolicy,
 }
 
-/// Starts to build a client for the operator's own service at `url`. It uses no proxy and follows
-/// no redirect.
+/// Starts to build a client for `url`. It uses no proxy and follows no redirect.
 pub(crate) fn http_client(url: &Url) -> ClientBuilder {
     #[expect(deprecated, reason = "the post-quantum provider adds minutes of C to each build")]
     let _ = rustls::crypto::ring::default_provider().install_default();

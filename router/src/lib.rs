@@ -19,14 +19,16 @@
 //! 4. `cluster`: leases, the cache, ID blocks, and calls to nodes.
 //! 5. `links`: lookups, creates, edits and imports.
 //! 6. `clicks`: the pipeline that counts clicks.
-//! 7. `service`: authentication, permissions and the audit log.
-//! 8. `http`: visits, the API and the console.
-//! 9. `runtime`: builds all of the above, and starts the threads.
+//! 7. `delivery` and `webhooks`: requests to other servers.
+//! 8. `service`: authentication, permissions and the audit log.
+//! 9. `http`: visits, the API and the console.
+//! 10. `runtime`: builds all of the above, and starts the threads.
 
 mod clicks;
 mod clock;
 mod cluster;
 mod config;
+mod delivery;
 mod http;
 mod links;
 mod request;
@@ -34,13 +36,13 @@ mod runtime;
 mod service;
 mod telemetry;
 mod time_slice;
+mod webhooks;
 
 pub use clicks::{ClickHouse, ClickHouseError, Counting, EventAddress, EventFiles, EventSinks};
-pub use config::{Tls, TlsError};
+pub use config::{Network, NetworkError, Tls, TlsError};
 pub use http::{Pages, PagesError};
 pub use request::{
-    Countries, ForwardingHeader, GeoIp, GeoIpError, Network, NetworkError, Proxies, Rate,
-    RateError, Rates,
+    Countries, ForwardingHeader, GeoIp, GeoIpError, Proxies, Rate, RateError, Rates,
 };
 pub use runtime::{ApiPort, Config, Guards, Probe, Router};
 pub use service::{Scanner, hash_key, new_key};

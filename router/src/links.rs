@@ -6,6 +6,7 @@
 
 mod batch_claim;
 mod change;
+mod changes;
 mod chosen;
 mod claim;
 mod create;
@@ -18,6 +19,7 @@ mod operation;
 mod options;
 mod password;
 mod report;
+mod undo;
 mod upgrade;
 mod validate;
 mod warm;
@@ -25,14 +27,16 @@ mod warm;
 use std::{sync::Arc, time::Duration};
 
 pub(crate) use change::{Step, VisitUsed};
+pub(crate) use changes::{Changes, PageSize};
 pub(crate) use create::Created;
 pub(crate) use error::ServiceError;
 pub(crate) use import::ImportedItem;
 pub(crate) use lookup::LEASE_TIMEOUT;
 use parking_lot::Mutex;
 pub(crate) use password::Passwords;
-use terse_model::{BaseUrl, Key, Link, Origin, OwnerId, Role, Version};
-use terse_protocol::{Body, Record, clicks::Incarnation};
+use terse_model::{BaseUrl, Format, Key, Link, Origin, OwnerId, Role, Version};
+use terse_protocol::{Author, Body, Record, clicks::Incarnation};
+pub(crate) use undo::{UndoPage, Undone};
 pub(crate) use warm::warm_cache;
 
 use crate::{
@@ -55,6 +59,8 @@ pub(crate) struct Links {
 pub(crate) struct Caller<'a> {
     pub owner: OwnerId,
     pub role: Role,
+    /// What the history of a link records of the caller's changes.
+    pub author: Author,
     /// The default domain's URL.
     pub base_url: &'a BaseUrl,
     pub allow_private: bool,
@@ -80,13 +86,14 @@ impl Caller<'_> {
         self.role == Role::Admin || self.owner == owner
     }
 
-    /// Whether it may put a link in the place of `tombstone`. A generated code is never issued
+    /// Whether it may put another link in the place of `tombstone`. A generated code is never issued
     /// twice, not even as an alias.
     fn may_revive(&self, tombstone: &Record) -> bool {
-        let is_blocked = matches!(tombstone.body, Body::Tombstone { blocked: true, .. });
-        let is_entitled =
-            self.role == Role::Admin || (self.owner == tombstone.owner() && !is_blocked);
-        tombstone.origin.is_chosen() && is_entitled
+        tombstone.origin.is_chosen() && self.may_replace(tombstone)
+    }
+
+    fn may_replace(&self, tombstone: &Record) -> bool {
+        self.role == Role::Admin || (self.owner == tombstone.owner() && !tombstone.is_blocked())
     }
 
     /// Returns the link in `record`, or `NotFound` if this caller may not see it.
@@ -114,6 +121,13 @@ impl StoredLink {
 }
 
 impl Links {
+    /// The first cluster version that keeps history.
+    pub const HISTORY: Format = Format(2);
+
+    pub fn keeps_history(&self) -> bool {
+        self.cluster().version() >= Self::HISTORY
+    }
+
     pub fn new(cluster: Arc<Cluster>, stale_for: Duration, passwords: Arc<Passwords>) -> Self {
         let client = ClusterClient::new(cluster);
         Self { client, local_cache: Mutex::default(), stale_for, passwords }

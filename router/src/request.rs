@@ -9,7 +9,7 @@ mod limits;
 mod visitor;
 
 pub(crate) use address::{ClientAddress, Source};
-pub use address::{ForwardingHeader, Network, NetworkError, Proxies};
+pub use address::{ForwardingHeader, Proxies};
 pub(crate) use class::Class;
 pub use country::{Countries, GeoIp, GeoIpError};
 pub(crate) use language::languages;

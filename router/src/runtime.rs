@@ -23,8 +23,8 @@ use tokio_util::{
 };
 
 use crate::{
-    clicks::{ClickBuffers, ClickPipeline, Counting, Events},
-    config::{Port, Ports, Settings, Tls},
+    clicks::{ClickBuffers, ClickPipeline, ClickQueues, Counting, Events},
+    config::{AddressPolicy, Network, Port, Ports, Settings, Tls},
     http::{self, Balancer, MemoryBudget, Pages, Worker},
     links::{Links, Passwords},
     request::{Countries, Limits, Proxies, Rates},
@@ -34,6 +34,7 @@ use crate::{
         JsonLog, LogTarget,
         request_log::{self, RequestLog},
     },
+    webhooks,
 };
 
 /// How long a stop waits for the logs. A log that nobody reads must not block the exit.
@@ -66,6 +67,8 @@ pub struct Config {
     /// Caps the size of ID blocks, which otherwise follows the rate of creates.
     pub max_id_block: u64,
     pub scanner: Option<Scanner>,
+    /// The private addresses that webhooks may reach.
+    pub webhook_allow: Vec<Network>,
     /// The settings of click counting. Without them, clicks are not counted.
     pub clicks: Option<Counting>,
     /// How many of the hottest links to cache before it reports ready.
@@ -125,6 +128,7 @@ impl Router {
             anonymous: config.guards.anonymous,
             allow_private: config.allow_private,
             scan: config.scanner.is_some(),
+            webhook_policy: AddressPolicy::PublicAnd(config.webhook_allow),
         });
         let probe = Probe {
             cluster: Arc::default(),
@@ -183,7 +187,8 @@ impl Router {
         workers.close();
 
         // The control thread outlives these, whose last batches may have to follow a split.
-        let clicks_threads = TaskTracker::new();
+        let (clicks_threads, click_queues) =
+            (TaskTracker::new(), Arc::new(ClickQueues::with_metrics()));
         if let Some(counting) = config.clicks {
             let events = Events::open(counting.events)?;
             for (thread, events) in std::iter::repeat_n(events, probe.clicks.threads()).enumerate()
@@ -194,6 +199,7 @@ impl Router {
                     countries: countries.clone(),
                     flush_every: counting.flush_every,
                     events,
+                    webhooks: click_queues.clone(),
                 };
                 let (cluster, workers) = (probe.cluster.clone(), workers.clone());
                 let work = async move { pipeline.run(&cluster, workers.wait()).await };
@@ -208,6 +214,11 @@ impl Router {
             let work = stop.clone().run_until_cancelled_owned(work);
             spawn_thread("router-scanner", control_thread.token(), async { _ = work.await })?;
         }
+        let (cluster, threads) = (probe.cluster.clone(), [workers.clone(), clicks_threads.clone()]);
+        spawn_thread("router-webhooks", control_thread.token(), async move {
+            let ended = async { _ = tokio::join!(threads[0].wait(), threads[1].wait()) };
+            webhooks::run(&cluster, &settings, &click_queues, ended).await;
+        })?;
         let control = Control {
             probe: probe.clone(),
             credentials: Credentials::new(&config.secret).with_port(public_port),

@@ -9,6 +9,7 @@ mod audit;
 mod cluster;
 mod cursor;
 mod domains;
+mod history;
 mod keys;
 mod links;
 mod lists;
@@ -18,6 +19,7 @@ mod scanner;
 mod stats;
 mod subject;
 mod transfer;
+mod webhooks;
 
 use std::{sync::Arc, time::Duration};
 
@@ -31,6 +33,7 @@ use parking_lot::Mutex;
 pub use scanner::Scanner;
 use terse_api::Describer;
 use terse_model::{BaseUrl, KeyHash, KeyId, OwnerId, Registry, Role};
+use terse_protocol::{Actor, Author};
 
 pub(crate) use crate::links::ServiceError;
 use crate::{
@@ -154,6 +157,10 @@ impl Service<'_> {
         self.owner
     }
 
+    pub fn keeps_history(&self) -> bool {
+        self.links.keeps_history()
+    }
+
     pub fn has_api_key(&self) -> bool {
         self.key.is_some()
     }
@@ -177,6 +184,10 @@ impl Service<'_> {
         Caller {
             owner: self.owner,
             role: self.role,
+            author: Author {
+                actor: self.key.map_or(Actor::Anonymous, Actor::Key),
+                operation: None,
+            },
             base_url: &self.base_url,
             allow_private: self.state.settings.allow_private,
             is_restoring: false,

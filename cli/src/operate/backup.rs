@@ -5,15 +5,13 @@ mod progress;
 pub mod restore;
 pub mod take;
 
-use std::env;
 use std::num::{NonZeroU64, NonZeroUsize};
 
-use anyhow::{Result, bail};
-use terse_backup::{Location, Run, Store, Summary};
+use anyhow::{Context, Result};
+use terse_backup::{Run, Summary};
 
 use self::progress::Progress;
-use crate::error::{UsageError, usage};
-use crate::settings::size;
+use crate::settings::{backup_store::open, size};
 use crate::signals::StopSignal;
 
 /// The limit on `--parallel`. Each part in flight takes up to about 30 MiB.
@@ -34,30 +32,38 @@ struct ThrottleArgs {
 }
 
 impl ThrottleArgs {
-    /// Does `work` within these limits and shows its progress, until a stop signal. Backups and
-    /// restores can resume from any point.
+    /// Does `work` within these limits, and shows its progress. Backups and restores can resume from
+    /// any point, so a stop signal ends it at once.
     async fn run<T>(&self, work: impl AsyncFnOnce(&Run) -> Result<T>) -> Result<T> {
+        let done = self.run_until_stopped(work).await?;
+        done.context("interrupted; run the same command again to finish")
+    }
+
+    /// As [`Self::run`], but returns `None` after a stop signal.
+    async fn run_until_stopped<T>(
+        &self,
+        work: impl AsyncFnOnce(&Run) -> Result<T>,
+    ) -> Result<Option<T>> {
         let parallel = NonZeroUsize::new(self.parallel.into()).expect("its parser refuses 0");
         let (stop, progress) = (StopSignal::catch()?, Progress::default());
         let listener = |event| progress.show(event);
         let run = Run::new(parallel, self.rate.and_then(NonZeroU64::new), &listener);
         tokio::select! {
-            outcome = work(&run) => outcome,
-            () = stop.received() => bail!("interrupted; run the same command again to finish"),
+            outcome = work(&run) => outcome.map(Some),
+            () = stop.received() => Ok(None),
         }
     }
 }
 
-fn open(location: &Location) -> Result<Store, UsageError> {
-    let variables = env::vars_os()
-        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    Store::open(location.clone(), variables).map_err(|error| usage!("{error}"))
-}
-
-fn describe(Summary { backup, cluster, began_at, links, bytes, .. }: &Summary) -> String {
+fn describe(summary: &Summary) -> String {
+    let Summary { backup, cluster, began_at, links, bytes, changes, .. } = summary;
+    let later =
+        if summary.increments > 0 { format!(", later changes: {changes}") } else { String::new() };
+    let at = summary.at.map(|at| format!("\nIts links are taken as they were at {at}."));
     format!(
         "Backup {backup} holds everything that cluster {cluster} acknowledged before {began_at:.0} \
-         (links: {links}, size: {}).",
-        size::show(*bytes)
+         (links: {links}{later}, size: {}).{}",
+        size::show(*bytes),
+        at.unwrap_or_default()
     )
 }

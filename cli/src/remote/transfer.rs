@@ -2,6 +2,7 @@
 
 pub mod export;
 mod fetch;
+mod from_backup;
 pub mod import;
 mod input;
 mod outfile;

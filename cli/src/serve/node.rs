@@ -84,6 +84,10 @@ pub struct StorageArgs {
     #[arg(long, value_name = "DURATION", default_value = "never", value_parser = parse_keep)]
     keep_expired: Keep,
 
+    /// How long past versions and deleted links can be brought back, and changes can be read
+    #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = parse_history)]
+    keep_history: Duration,
+
     /// The longest that clicks wait to be merged into rollups; statistics include them at once
     #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = parse_period)]
     rollup_every: Duration,
@@ -109,7 +113,7 @@ impl StorageArgs {
         threads: NonZeroUsize,
     ) -> Config {
         let Self { memory, log_size, range_size, move_rate, keep_expired, .. } = *self;
-        let Self { rollup_every, keep_hours, keep_days, .. } = *self;
+        let Self { rollup_every, keep_hours, keep_days, keep_history, .. } = *self;
         Config {
             data,
             listener,
@@ -122,6 +126,7 @@ impl StorageArgs {
             log_size,
             move_rate,
             keep_expired,
+            keep_history,
             clicks: ClickSettings { rollup_every, keep_hours, keep_days },
             cluster_settings: ClusterSettings { range_size, dead_after: None },
         }
@@ -130,6 +135,10 @@ impl StorageArgs {
 
 fn parse_period(text: &str) -> Result<Duration, String> {
     duration::parse_within(text, Duration::from_secs(1)..=DAY, "1s to 24h")
+}
+
+fn parse_history(text: &str) -> Result<Duration, String> {
+    duration::parse_within(text, Duration::from_secs(1)..=3650 * DAY, "1s to 3650d")
 }
 
 fn parse_retention(text: &str) -> Result<Duration, String> {

@@ -15,7 +15,7 @@ use hyper::header::HeaderName;
 use rustix::process::{Resource, getrlimit};
 use terse_api::parse_duration;
 use terse_model::BaseUrl;
-use terse_router::{ApiPort, Config, Countries, GeoIp, Pages, Router, Scanner, Tls};
+use terse_router::{ApiPort, Config, Countries, GeoIp, Network, Pages, Router, Scanner, Tls};
 use terse_wire::Secret;
 
 use self::clicks::ClickArgs;
@@ -106,6 +106,10 @@ pub struct ServingArgs {
     #[arg(long, value_name = "URL", hide_env_values = true)]
     scanner_url: Option<Scanner>,
 
+    /// Private addresses that webhooks may reach: addresses, or blocks as 10.0.0.0/8
+    #[arg(long, value_name = "CIDR,...", value_delimiter = ',')]
+    webhook_allow: Vec<Network>,
+
     /// A folder of pages to show in place of Terse's own
     #[arg(long, value_name = "DIR")]
     pages: Option<PathBuf>,
@@ -183,6 +187,7 @@ impl ServingArgs {
             stale_for: self.stale_for,
             allow_private: self.allow_private,
             scanner: self.scanner_url.clone(),
+            webhook_allow: self.webhook_allow.clone(),
             clicks: self.clicks.counting()?,
             warm_links: self.clicks.warm_links as usize,
             max_id_block: self.max_id_block.unwrap_or(u64::MAX),

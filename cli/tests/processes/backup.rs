@@ -1,18 +1,23 @@
 //! `terse backup` and `terse restore` on real clusters.
 
+mod increments;
 mod platform;
 mod s3;
 mod s3_faults;
 
-use std::collections::HashSet;
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::Output;
 use std::time::Instant;
 
 use anyhow::{Context, ensure};
 use serde_json::Value;
+use terse_backup::{Backup, Location, Run, Store};
 use terse_client::{Client, Link, NewKey, NewLink, Role};
+use terse_model::Interval;
 use terse_testkit::{Cluster, Launch, Server, Spec, until};
 
 use crate::cluster::{
@@ -67,6 +72,25 @@ async fn serve(cluster: &mut Cluster, key: &str) -> Client {
     let client = client_of(&router.url(), key);
     cluster.routers.push(router);
     client
+}
+
+/// Returns the items that a restore of `folder` would load, one on each line.
+async fn items_in(folder: &Path) -> String {
+    let store = Store::open(Location::Folder(folder.into()), []).unwrap();
+    let (run, lines) = (Run::new(NonZeroUsize::MIN, None, &|_| ()), RefCell::new(String::new()));
+    let take = async |items: Vec<_>| {
+        lines.borrow_mut().extend(items.iter().map(|item| format!("{item:?}\n")));
+        Ok(())
+    };
+    Backup::open(&store, None, &run).await.unwrap().read(Interval::RING, &run, take).await.unwrap();
+    lines.into_inner()
+}
+
+/// Returns all that a cluster's ranges store, one item on each line.
+pub async fn stored_items(cluster: &Cluster) -> String {
+    let folder = cluster.sandbox.folder().join(crate::cluster::random_code());
+    done(cluster, &backup(cluster, &folder)).await;
+    items_in(&folder).await
 }
 
 fn files(folder: &Path, ending: &str) -> Vec<PathBuf> {

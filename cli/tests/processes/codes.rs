@@ -125,6 +125,7 @@ async fn a_range_neither_writes_nor_reads_a_key_of_another() {
     let range = map.ranges().iter().find(|r| !r.interval.contains(key.position())).unwrap().id;
 
     let write = Write {
+        author: None,
         key: key.clone(),
         request: RequestId(1),
         action: Action::Confirm,

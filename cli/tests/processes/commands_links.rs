@@ -135,13 +135,14 @@ async fn all_links_of_a_tag_or_an_owner_change_in_steps() -> Result<()> {
         $ terse disable --tag many --owner admin
         Disabled 1200 of 1200 links
         ! Disabled 1000 of 1000 links so far
+        ! To undo this, run: terse undo --operation …
         $ terse list --tag many | awk 'NR > 1 { print $2, $4 }' | uniq -c | tr -s ' '
         …1 active ann
         …1200 disabled admin
 
         $ curl -sS --noproxy '*' -H "Authorization: Bearer $KEY" --json '{"action": "enable", "tag": "many"}' $DEV/api/v1/bulk | sed 's/.*"next":"\([^"]*\)".*/\1/' > cursor
         $ terse enable --tag many --resume $(cat cursor) --json
-        {"changed":201,"done":true,"examined":201,"next":null}
+        {"changed":201,"done":true,"examined":201,"next":null,"operation":"…"}
 
         $ terse disable anns absent
         Disabled anns
@@ -149,7 +150,7 @@ async fn all_links_of_a_tag_or_an_owner_change_in_steps() -> Result<()> {
         ! error: 1 of 2 links failed
         [exit status: 1]
         $ terse delete --tag many
-        ! This deletes all links of every owner with the tag many, for good.
+        ! This deletes 1201 links: all those of every owner with the tag many.
         ! error: nothing was changed; to go ahead, run it again with --yes
         [exit status: 1]
         $ terse delete --owner admin --yes 2> /dev/null

@@ -7,7 +7,7 @@ use terse_testkit::Spec;
 use crate::cluster::{TestCluster, create_all, each, new_url, spec, visit_all};
 
 #[tokio::test]
-async fn compaction_frees_the_room_of_deleted_links_and_keeps_the_rest() {
+async fn compaction_frees_the_room_of_erased_links_and_keeps_the_rest() {
     let cluster =
         TestCluster::start(Spec { nodes: 1, replicas: 1, routers: 1, ranges: 2, ..spec() }).await;
     let (client, node) = (cluster.client(0), cluster.nodes[0].address.to_string());
@@ -20,7 +20,7 @@ async fn compaction_frees_the_room_of_deleted_links_and_keeps_the_rest() {
     let full = compact().await;
 
     let (kept, doomed) = links.split_at(20);
-    each(doomed, async |link| client.delete(&link.code, None).await.unwrap()).await;
+    each(doomed, async |link| client.erase(&link.code, None).await.unwrap()).await;
     let emptied = compact().await;
     assert!(emptied < full / 3, "{emptied} of {full} bytes are left");
     visit_all(&client, kept).await;

@@ -34,13 +34,21 @@ async fn a_cursor_that_stands_still_ends_the_list() {
 
 #[tokio::test]
 async fn a_lost_step_is_taken_again_from_its_cursor() {
-    let step = |next| response(200, "", json!({"changed": 1, "examined": 2, "next": next}));
+    let step = |next| {
+        response(
+            200,
+            "",
+            json!({"changed": 1, "examined": 2, "next": next, "operation": "0123456789abcdef0123"}),
+        )
+    };
     let bulk = Bulk { tag: Some("t".into()), ..Bulk::new(BulkAction::Disable) };
     let run = async |client: Client| client.bulk(&bulk).all().await.unwrap();
     let (steps, requests) = converse(&[&step(Some("1")), "", &step(None)], run).await;
     assert_eq!((steps.len(), &requests[1]), (2, &requests[2]));
     assert!(
-        requests[2].ends_with(r#"{"action":"disable","tag":"t","cursor":"1"}"#),
+        requests[2].ends_with(
+            r#"{"action":"disable","tag":"t","cursor":"1","operation":"0123456789abcdef0123"}"#
+        ),
         "{requests:?}"
     );
 }

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use terse_model::{Interval, Rule, Rules, TooManyRules};
 use terse_protocol::{
     BackedUpCatalog, Catalog, Item, Phase,
@@ -17,7 +18,7 @@ use crate::{
 };
 
 /// How long to wait for a leader. A long copy should outlast the restart of a majority.
-const TIMEOUT: Duration = Duration::from_secs(120);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A restored range starts at half of the default `--range-size`.
 const RESTORED_RANGE_BYTES: u64 = 32 << 30;
@@ -28,24 +29,41 @@ const ENTRY_BYTES: usize = 512 << 10;
 /// An export reads a running cluster's items page by page, in the order of their positions.
 pub struct Export {
     pub client: AdminClient,
-    /// The approximate uncompressed size of all items when the export was opened.
-    pub bytes: u64,
     /// The rules, by position. They are too many for the catalog, so they are exported as items.
-    rules: Vec<Rule>,
+    rules: Mutex<Arc<Vec<Rule>>>,
 }
 
 impl Export {
     pub async fn open(client: AdminClient) -> Result<Self, Error> {
-        let (view, _) = client.fetch_view().await;
-        match view.directory.phase {
-            Phase::Serving => {}
-            Phase::Restoring { .. } => return Err(Error::Restoring),
-            Phase::Recovering => return Err(Error::Recovering),
+        client.refresh().await;
+        match client.catalog().directory.phase {
+            Phase::Serving => Ok(Self { client, rules: Mutex::default() }),
+            Phase::Restoring { .. } => Err(Error::Restoring),
+            Phase::Recovering => Err(Error::Recovering),
         }
+    }
+
+    /// Prepares for reading pages. Returns the approximate uncompressed size of all items.
+    pub async fn begin(&self) -> Result<u64, Error> {
+        let (view, _) = self.client.fetch_view().await;
         let ranges = view.directory.ranges.ranges().iter();
         let bytes = ranges.filter_map(|r| view.replicas(r.id).map(|r| r.bytes).max()).sum();
-        let rules = read_rules(&client).await?;
-        Ok(Self { client, bytes, rules })
+        *self.rules.lock() = self.rules().await?.into();
+        Ok(bytes)
+    }
+
+    /// Reads all rules, and sorts them by position.
+    pub async fn rules(&self) -> Result<Vec<Rule>, Error> {
+        let mut rules = Vec::<Rule>::new();
+        loop {
+            let call = &Call::Rules(rules.last().map(|rule| rule.pattern.clone()));
+            let page = self.client.call_meta::<RulePage>(TIMEOUT, call).await?.rules;
+            if page.is_empty() {
+                rules.sort_by_cached_key(|rule| rule.pattern.position());
+                return Ok(rules);
+            }
+            rules.extend(page);
+        }
     }
 
     /// Returns about the first megabyte of `interval`, with every change acknowledged before the
@@ -56,8 +74,9 @@ impl Export {
             self.client.call_leader(range, &Call::Page { range: range.id, interval }).await
         };
         let mut page: Page = self.client.retry(TIMEOUT, attempt).await?;
-        let before = self.rules.partition_point(|rule| rule.pattern.position() < interval.first);
-        let rules = &self.rules[before..];
+        let rules = self.rules.lock().clone();
+        let rules =
+            &rules[rules.partition_point(|rule| rule.pattern.position() < interval.first)..];
         if let Some(rule) = rules.get(Rules::MAX_AT_ONCE) {
             page.last = page.last.min(rule.pattern.position());
             page.items.retain(|item| item.position() <= page.last);
@@ -75,19 +94,6 @@ impl Export {
     }
 }
 
-async fn read_rules(client: &AdminClient) -> Result<Vec<Rule>, Error> {
-    let mut rules = Vec::<Rule>::new();
-    loop {
-        let call = &Call::Rules(rules.last().map(|rule| rule.pattern.clone()));
-        let page = client.call_meta::<RulePage>(TIMEOUT, call).await?.rules;
-        if page.is_empty() {
-            rules.sort_by_cached_key(|rule| rule.pattern.position());
-            return Ok(rules);
-        }
-        rules.extend(page);
-    }
-}
-
 /// A restore in progress. Its cluster turns routers away until [`Self::finish`].
 pub struct Restore {
     pub client: AdminClient,
@@ -97,7 +103,7 @@ impl Restore {
     /// Makes a cluster of empty nodes, or finds the one that an earlier run began.
     ///
     /// `backup` is the backup's ID, so that only its own restore can be resumed. `bytes` is its
-    /// size, as in [`Export::bytes`].
+    /// size, as in [`Export::begin`].
     pub async fn begin(
         secret: &Secret,
         mut new: NewCluster,

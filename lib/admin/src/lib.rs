@@ -4,6 +4,7 @@
 //! [`AdminClient`] change or recover one, and [`Export`] and [`Restore`] copy its data. Nodes use
 //! the same client to join a cluster and to find its catalog.
 
+mod changes;
 mod client;
 mod clock;
 mod copy;

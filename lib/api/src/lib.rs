@@ -13,10 +13,12 @@ mod domain;
 mod duration;
 mod field_error;
 mod fields;
+mod history;
 mod key;
 mod link;
 mod list;
 mod new_link;
+mod operation;
 mod patch;
 mod portable;
 mod problem;
@@ -28,15 +30,22 @@ mod schema;
 mod server;
 mod stats;
 mod target;
+mod webhook;
 
 pub use batch::{Batch, BatchResult, BatchResults};
 pub use domain::{DEFAULT_DOMAIN, Domain, DomainPage, DomainPatch, NewDomain};
 pub use duration::{DurationError, format_seconds, parse_duration};
 pub use field_error::FieldError;
+pub use history::{
+    Actor, Change, ChangePage, ChangeQuery, LinkAction, LinkVersion, Undo, VersionPage,
+};
 pub use key::{IssuedKey, Key, KeyPage, Me, NewKey, Role};
 pub use link::{Link, QrFormat};
-pub use list::{Bulk, BulkAction, BulkStep, DEFAULT_PAGE, LinkPage, LinkQuery, MAX_PAGE};
+pub use list::{
+    Bulk, BulkAction, BulkStep, DEFAULT_PAGE, LinkPage, LinkQuery, LinkState, MAX_PAGE,
+};
 pub use new_link::{NewLink, Reuse};
+pub use operation::{Operation, OperationId, Skipped, UndoOperation, UndoStep};
 pub use patch::LinkPatch;
 pub use portable::{
     ExportPage, Import, ImportOptions, ImportOutcome, ImportResult, ImportResults, Imported,
@@ -49,6 +58,7 @@ pub use rule::{MAX_RULES, NewRules, OneOrMoreRules, Rule, RuleAction, RulePage, 
 pub use server::{Describer, Window};
 pub use stats::{Group, Period, Point, Share, Stats, StatsQuery, TimeOrDate, TopLink};
 pub use target::Target;
+pub use webhook::{Event, IssuedWebhook, NewWebhook, Webhook, WebhookPage, WebhookState};
 
 /// A hidden field of each request that may gain fields. It makes callers write `NewLink { alias,
 /// ..NewLink::new(url) }`, which `#[non_exhaustive]` would forbid.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::{FieldError, Link, NonExhaustive, fields::words, request};
+use crate::{FieldError, Link, NonExhaustive, OperationId, fields::words, request};
 
 /// The default number of items in a page, which is about one screen.
 pub const DEFAULT_PAGE: usize = 50;
@@ -26,6 +26,9 @@ pub struct LinkQuery {
     /// Selects one domain's links. If it is omitted, all domains are listed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub domain: Option<String>,
+    /// If it is omitted, the links that exist are listed. An export does not take it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<LinkState>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limit: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -34,6 +37,17 @@ pub struct LinkQuery {
     #[serde(skip)]
     pub _more: NonExhaustive,
 }
+
+/// A state by which links can be listed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum LinkState {
+    /// Deleted links that can still be brought back, as they last were, the last deleted first.
+    Deleted,
+}
+
+words!(LinkState { Deleted: "deleted" });
 
 /// A page of links, newest first. A page may be short or empty without being the last.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -73,6 +87,12 @@ pub struct Bulk {
     pub owner: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub domain: Option<String>,
+    /// Counts the links that would change, and changes nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dry_run: bool,
+    /// The operation that the change is part of. By default the first step begins a new one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation: Option<OperationId>,
     /// The `next` value from the previous step.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cursor: Option<String>,
@@ -89,6 +109,8 @@ impl Bulk {
             tag: None,
             owner: None,
             domain: None,
+            dry_run: false,
+            operation: None,
             cursor: None,
             _more: NonExhaustive(()),
         }
@@ -106,6 +128,9 @@ pub struct BulkStep {
     pub changed: u64,
     /// How many links were examined, including those that needed no change.
     pub examined: u64,
+    /// The ID by which all steps can be undone. It is `null` in a dry run.
+    #[schema(required)]
+    pub operation: Option<OperationId>,
     /// The `cursor` of the next step, or `null` when all is done.
     #[schema(required)]
     pub next: Option<String>,
@@ -113,6 +138,6 @@ pub struct BulkStep {
 
 impl BulkStep {
     pub fn new(changed: u64, examined: u64, next: Option<String>) -> Self {
-        Self { changed, examined, next }
+        Self { changed, examined, operation: None, next }
     }
 }

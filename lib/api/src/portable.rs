@@ -8,7 +8,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::fields::{self, time};
-use crate::{FieldError, NonExhaustive, Problem, Target, request};
+use crate::{FieldError, NonExhaustive, OperationId, Problem, Target, request};
 
 /// A link with all its stored fields, for import and export. An export omits fields that are unset.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -18,7 +18,7 @@ pub struct PortableLink {
     /// The link's code. If an import omits it, a code is generated.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub code: Option<String>,
-    /// An export includes the short URL, and an import ignores it.
+    /// An export includes the short URL. An import takes it as a sign of an exported link.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub short_url: Option<String>,
     /// The host of the link's domain. It is omitted for the default domain.
@@ -89,6 +89,13 @@ impl PortableLink {
         Self { url: url.into(), ..Self::default() }
     }
 
+    /// Whether it has the fields that an export always writes. It then describes a whole link, in
+    /// which all other fields are unset.
+    pub fn is_exported(&self) -> bool {
+        let has_names = self.code.is_some() && self.short_url.is_some();
+        has_names && self.created_at.is_some() && self.disabled.and(self.redirect).is_some()
+    }
+
     /// Reads an item of an import. A field that is `null` counts as absent.
     pub fn from_json(json: Value) -> Result<Self, FieldError> {
         let link: Self = request::read("link", json)?;
@@ -110,6 +117,12 @@ impl fmt::Debug for PortableLink {
 pub struct ImportOptions {
     /// Updates an existing link with the given fields, and restores a deleted one.
     pub overwrite: bool,
+    /// With `overwrite`, also replaces links that were changed after their rows were made.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub force: bool,
+    /// The operation that the call is part of. By default each call begins a new one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation: Option<OperationId>,
     /// Reports what would happen, and changes nothing.
     pub dry_run: bool,
     #[doc(hidden)]
@@ -155,6 +168,9 @@ pub enum ImportResult {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct ImportResults {
     pub results: Vec<ImportResult>,
+    /// The ID by which the import can be undone. It is `null` in a dry run.
+    #[schema(required)]
+    pub operation: Option<OperationId>,
 }
 
 /// A page of exported links, newest first. A page may be short or empty without being the last.

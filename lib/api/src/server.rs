@@ -1,6 +1,7 @@
 //! Builds responses from what a cluster stores. A client does not need this.
 
 mod describe;
+mod history;
 mod shares;
 mod window;
 

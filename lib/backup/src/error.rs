@@ -21,14 +21,18 @@ pub enum Error {
     },
     #[error(transparent)]
     Cluster(Cause),
+    #[error(transparent)]
+    Output(Cause),
     #[error("{0}")]
     Settings(String),
 
-    #[error("{0} holds a finished backup, which is never overwritten; name a new place")]
+    #[error(
+        "{0} holds a finished backup, which is never overwritten; name a new place, or add to it with --incremental"
+    )]
     Finished(String),
     #[error("{location} holds other things, such as {name}; name a new or empty place")]
     Occupied { location: String, name: String },
-    #[error("{location} holds an unfinished backup of another cluster ({cluster})")]
+    #[error("{location} holds a backup of another cluster ({cluster}); name a new place")]
     OtherCluster { location: String, cluster: String },
     #[error("the cluster's answer for position {0} is out of order or too large")]
     BadPage(Position),
@@ -43,6 +47,8 @@ pub enum Error {
     Newer { file: String, format: u64 },
     #[error("{0} is of a backup that is not a full one, which this release cannot restore")]
     NotFull(String),
+    #[error("the backup does not cover {at}; it covers the time {spans}")]
+    NotCovered { at: jiff::Timestamp, spans: String },
 
     #[error(
         "another restore ({0}) began at the same time, and the two could issue the same codes; \
@@ -81,6 +87,8 @@ pub enum Corruption {
     Count { found: u64, expected: u64 },
     #[error("has parts that do not cover the ring")]
     Gap,
+    #[error("follows an increment that is missing")]
+    AfterGap,
     #[error("names a file outside the backup: {0}")]
     Outside(String),
 }

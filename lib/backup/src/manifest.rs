@@ -1,8 +1,10 @@
 //! The manifest, which lists a backup's files.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use terse_model::{Interval, Position};
+use terse_protocol::changelog::Closed;
+use terse_wire::codec;
 
 use crate::document::Hex;
 use crate::{Corruption, Error, Store};
@@ -17,7 +19,7 @@ pub(crate) const DATA: &str = "data";
 pub(crate) struct Manifest {
     pub id: Hex<16>,
     pub kind: Kind,
-    /// The backup that this one adds to. A full backup has none.
+    /// It is always `None`: increments have documents of their own.
     pub parent: Option<Hex<16>>,
     pub cluster: Hex<16>,
     /// The release of Terse that wrote it, for information only.
@@ -28,6 +30,28 @@ pub(crate) struct Manifest {
     pub catalog: File,
     /// The parts in the order of the ring.
     pub parts: Vec<Part>,
+    /// A point before its parts were read, from which increments go on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mark: Option<Mark>,
+}
+
+/// A mark is a [`Closed`] point of the cluster's changelog, in one chain of increments.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Mark {
+    pub chain: u32,
+    pub era: u32,
+    time: Hex<8>,
+    pub rules: Hex<8>,
+}
+
+impl Mark {
+    pub(crate) fn new(chain: u32, Closed { era, time, rules }: Closed) -> Self {
+        Self { chain, era, time: Hex(time.0.to_be_bytes()), rules: Hex(rules.0.to_be_bytes()) }
+    }
+
+    pub(crate) fn time(self) -> u64 {
+        u64::from_be_bytes(self.time.0)
+    }
 }
 
 /// A `Kind` says whether a backup is full, or of a kind that only a later release knows.
@@ -40,7 +64,7 @@ pub(crate) enum Kind {
 }
 
 /// A `File` is the name, size and hash of one file of a backup.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct File {
     #[serde(rename = "file")]
     pub name: String,
@@ -77,6 +101,12 @@ pub struct Summary {
     pub links: u64,
     /// The total size of the stored files.
     pub bytes: u64,
+    /// The number of increments after the full backup, whose items and links are not counted above.
+    pub increments: usize,
+    /// The number of versions of links in those.
+    pub changes: u64,
+    /// The earlier time to which its links are taken back.
+    pub at: Option<Timestamp>,
 }
 
 impl Manifest {
@@ -94,6 +124,9 @@ impl Manifest {
             items: self.parts.iter().map(|part| part.items).sum(),
             links: self.parts.iter().map(|part| part.links).sum(),
             bytes: self.files().map(|file| file.bytes).sum(),
+            increments: 0,
+            changes: 0,
+            at: None,
         }
     }
 
@@ -101,7 +134,7 @@ impl Manifest {
         if self.kind != Kind::Full || self.parent.is_some() {
             return Err(Error::NotFull(store.path(MANIFEST)));
         }
-        if let Some(file) = self.files().find(|file| !file.is_inside()) {
+        if let Some(file) = self.files().find(|file| !file.is_inside(DATA)) {
             return Err(store.damaged(MANIFEST, Corruption::Outside(file.name.clone())));
         }
         let mut intervals = self.parts.iter().map(Part::interval);
@@ -113,9 +146,26 @@ impl Manifest {
 }
 
 impl File {
-    pub(crate) fn is_inside(&self) -> bool {
+    /// Writes a small file.
+    pub(crate) async fn create(store: &Store, name: String, bytes: Vec<u8>) -> Result<Self, Error> {
+        let file = Self { name, bytes: bytes.len() as u64, sha256: Hex::sha256(&bytes) };
+        store.create(&file.name, bytes.into()).await.map(|_| file)
+    }
+
+    /// Reads a file that holds one encoded value.
+    pub(crate) async fn decode<T: DeserializeOwned>(&self, store: &Store) -> Result<T, Error> {
+        self.check_size(store).await?;
+        let value = match store.read_all(&self.name, codec::MAX_BYTES as u64).await? {
+            None => Err(Corruption::Missing),
+            Some(bytes) if Hex::sha256(&bytes) != self.sha256 => Err(Corruption::Checksum),
+            Some(bytes) => codec::decode(&bytes).map_err(Corruption::from),
+        };
+        value.map_err(|corruption| store.damaged(&self.name, corruption))
+    }
+
+    pub(crate) fn is_inside(&self, wanted: &str) -> bool {
         let is_plain = |name: &str| !name.starts_with('.') && !name.contains('/');
-        self.name.split_once('/').is_some_and(|(folder, name)| folder == DATA && is_plain(name))
+        self.name.split_once('/').is_some_and(|(folder, name)| folder == wanted && is_plain(name))
     }
 
     pub(crate) async fn check_size(&self, store: &Store) -> Result<(), Error> {

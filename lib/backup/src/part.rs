@@ -1,13 +1,11 @@
 //! Writes and reads parts. A part holds one interval's items in order, as a sequence of blocks, of
 //! which only a few are in memory at once.
 
-use bytes::{Bytes, BytesMut};
 use ring::digest::{Context, SHA256};
 use terse_model::{Interval, Position};
 use terse_protocol::Item;
-use tokio::task::spawn_blocking;
 
-use crate::block::{self, HEADER_BYTES};
+use crate::block::{self, BlockReader, compute};
 use crate::document::Hex;
 use crate::manifest::{File, Part};
 use crate::run::{Progress, Run};
@@ -74,23 +72,12 @@ pub(crate) async fn read(
     mut take: impl AsyncFnMut(Vec<Item>, u64) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let damaged = |corruption| store.damaged(&part.file.name, corruption);
-    let mut reader = Reader { store, file: &part.file, offset: 0, buffer: BytesMut::new() };
-    let mut hash = Context::new(&SHA256);
+    let mut blocks = BlockReader::new(store, &part.file.name, 0..part.file.bytes, READ_BYTES);
     let (mut count, mut rest) = (0, part.interval());
-    while !reader.is_at_end() {
-        let header = reader.take(HEADER_BYTES).await?;
-        let frame = reader.take(block::frame_bytes(&header).map_err(damaged)?).await?;
-        let unpacked = compute(move || {
-            hash.update(&header);
-            hash.update(&frame);
-            let (items, size) = block::unpack(&frame)?;
-            match misplaced(&items, rest) {
-                Some(position) => Err(Corruption::Misplaced(position)),
-                None => Ok((items, size, hash)),
-            }
-        });
-        let (items, size);
-        (items, size, hash) = unpacked.await.map_err(damaged)?;
+    while let Some((items, size)) = blocks.next::<Item>().await? {
+        if let Some(position) = misplaced(&items, rest) {
+            return Err(damaged(Corruption::Misplaced(position)));
+        }
         let found = count_links(&items);
         count += items.len() as u64;
         if let Some(last) = items.last() {
@@ -99,9 +86,7 @@ pub(crate) async fn read(
             progress.reach(rest.first, found);
         }
     }
-    if Hex::from(hash.finish()) != part.file.sha256 {
-        return Err(damaged(Corruption::Checksum));
-    }
+    blocks.check_hash(part.file.sha256)?;
     if count != part.items {
         return Err(damaged(Corruption::Count { found: count, expected: part.items }));
     }
@@ -121,37 +106,4 @@ fn misplaced(items: &[Item], mut interval: Interval) -> Option<Position> {
         interval.first = position;
         !fits
     })
-}
-
-/// Runs CPU-heavy work on the blocking pool, so that the caller's thread keeps connections alive.
-async fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    spawn_blocking(work).await.expect("it neither panics nor is cancelled")
-}
-
-/// A `Reader` reads a file sequentially through a buffer.
-struct Reader<'a> {
-    store: &'a Store,
-    file: &'a File,
-    /// The offset of the first byte that is not yet in the buffer.
-    offset: u64,
-    buffer: BytesMut,
-}
-
-impl Reader<'_> {
-    fn is_at_end(&self) -> bool {
-        self.buffer.is_empty() && self.offset == self.file.bytes
-    }
-
-    async fn take(&mut self, count: usize) -> Result<Bytes, Error> {
-        while self.buffer.len() < count {
-            let end = self.file.bytes.min(self.offset + READ_BYTES);
-            if end == self.offset {
-                return Err(self.store.damaged(&self.file.name, Corruption::Framing));
-            }
-            let more = self.store.read(&self.file.name, self.offset..end).await?;
-            self.buffer.extend_from_slice(&more);
-            self.offset = end;
-        }
-        Ok(self.buffer.split_to(count).freeze())
-    }
 }

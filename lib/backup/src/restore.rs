@@ -5,15 +5,16 @@ use std::collections::HashSet;
 use bytes::Bytes;
 use jiff::Timestamp;
 use terse_model::Format;
-use terse_protocol::BackedUpCatalog;
+use terse_protocol::{BackedUpCatalog, Item};
+use terse_wire::codec;
 
 use crate::document::{self, Hex};
 use crate::margin::{self, Marker, RESTORES};
-use crate::{Checked, Error, Event, Margin, Run, Stage, Target, part};
+use crate::{Backup, Checked, Error, Event, Margin, Run, Stage, Target};
 
 /// A plan is a restore that has been prepared, and has written nothing yet.
 pub struct Plan<'a> {
-    backup: &'a Checked<'a>,
+    backup: &'a Backup<'a>,
     margin: Margin,
     now: Timestamp,
     /// The catalog to initialise the target with, whose counters have been advanced.
@@ -24,14 +25,13 @@ pub struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     pub async fn new(
-        backup: &'a Checked<'a>,
+        Checked(backup): &'a Checked<'a>,
         margin: Margin,
         now: Timestamp,
     ) -> Result<Self, Error> {
         let mut catalog = backup.catalog.clone();
-        catalog.counters =
-            margin::skipped(&catalog.counters, margin.ids(backup.manifest.began_at, now));
-        let markers = margin::markers(backup.store).await?;
+        catalog.counters = margin::skipped(&catalog.counters, margin.ids(backup.newest_at, now));
+        let markers = margin::markers(backup.place).await?;
         for marker in &markers {
             let ids = margin.ids(marker.restored_at, now);
             marker.starts().for_each(|(length, id)| catalog.counters.skip_foreign(length, id, ids));
@@ -47,8 +47,9 @@ impl<'a> Plan<'a> {
 
     /// Loads the parts that `target` still lacks, and then lets it serve.
     pub async fn execute(&self, target: &impl Target, run: &Run<'_>) -> Result<(), Error> {
-        let Checked { store, manifest, catalog } = self.backup;
-        if manifest.began_at > self.now && self.margin == Margin::ByAge {
+        let Backup { place: store, full, catalog, newest_at, .. } = self.backup;
+        let manifest = &full.manifest;
+        if *newest_at > self.now && self.margin == Margin::ByAge {
             run.warn(
                 "this machine's clock is behind the backup's, so its age counts as 0".to_owned(),
             );
@@ -73,7 +74,8 @@ impl<'a> Plan<'a> {
             0 => {}
             done => run.emit(Event::Resumed { done, parts }),
         }
-        let load = async |items, size| {
+        let load = async |items: Vec<Item>| {
+            let size = if run.has_rate { codec::size(&items) as u64 } else { 0 };
             run.throttle.charge(size, run.throttle.wait().await);
             target.load(items).await.map_err(Error::Cluster)
         };
@@ -84,7 +86,7 @@ impl<'a> Plan<'a> {
                 progress.reach(part.interval().last, part.links);
                 return Ok(());
             }
-            part::read(store, part, progress, &load).await?;
+            self.backup.read_part(part, progress, &load).await?;
             if is_writable {
                 // If the receipt is not written, the part is only loaded again.
                 store.create(&receipt(index), Bytes::new()).await.ok();
@@ -106,7 +108,7 @@ impl<'a> Plan<'a> {
     /// Each restore writes its own marker and then reads the others, so of two concurrent restores
     /// at least one sees the other.
     async fn write_marker(&self, new: Marker, run: &Run<'_>) -> Result<bool, Error> {
-        let store = self.backup.store;
+        let store = self.backup.place;
         let written = document::create(store, &new.name(), Format::FIRST, &new).await;
         let markers = margin::markers(store).await?;
         let (own, others): (Vec<_>, Vec<_>) =

@@ -30,13 +30,18 @@ pub enum Event {
         done: usize,
         parts: usize,
     },
+    /// A full backup is taken where an increment was asked for, for this reason.
+    TakingFull(String),
+    /// A continuous backup has caught up.
+    Following,
     /// The run continues, but the user must be told this.
     Warning(String),
 }
 
 /// A run holds the settings and the listener of one backup, check or restore.
 pub struct Run<'a> {
-    parallel: NonZeroUsize,
+    pub(crate) parallel: NonZeroUsize,
+    pub(crate) has_rate: bool,
     pub(crate) throttle: ByteThrottle,
     listener: &'a dyn Fn(Event),
 }
@@ -48,7 +53,7 @@ impl<'a> Run<'a> {
         rate: Option<NonZeroU64>,
         listener: &'a dyn Fn(Event),
     ) -> Run<'a> {
-        Run { parallel, throttle: ByteThrottle::new(rate), listener }
+        Run { parallel, has_rate: rate.is_some(), throttle: ByteThrottle::new(rate), listener }
     }
 
     pub(crate) fn emit(&self, event: Event) {

@@ -3,7 +3,7 @@
 mod folder;
 mod s3;
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use bytes::Bytes;
 
@@ -15,9 +15,12 @@ use crate::{Cause, Corruption, Error, Location};
 const MAX_NAMES: usize = 1 << 20;
 
 /// A store reads and writes the files at one [`Location`].
+#[derive(Clone)]
 pub struct Store {
     location: Location,
-    kind: Kind,
+    /// It is empty, or a subfolder and a slash, and comes before every name.
+    prefix: String,
+    kind: Arc<Kind>,
 }
 
 enum Kind {
@@ -37,13 +40,21 @@ impl Store {
                 Kind::Bucket(Bucket::new(bucket, prefix, variables).map_err(Error::Settings)?)
             }
         };
-        Ok(Store { location, kind })
+        Ok(Store { location, prefix: String::new(), kind: kind.into() })
+    }
+
+    pub(crate) fn subfolder(&self, name: &str) -> Store {
+        Store { prefix: format!("{}{name}/", self.prefix), ..self.clone() }
+    }
+
+    fn key(&self, name: &str) -> String {
+        format!("{}{name}", self.prefix).trim_end_matches('/').to_owned()
     }
 
     /// Returns a file's full path, for messages.
     pub(crate) fn path(&self, name: &str) -> String {
         let location = self.location.to_string();
-        match name {
+        match &*self.key(name) {
             "" => location,
             name => format!("{}/{name}", location.trim_end_matches('/')),
         }
@@ -72,18 +83,18 @@ impl Store {
     }
 
     async fn names(&self, folder: &str, limit: usize) -> Result<Vec<String>, Error> {
-        let names = match &self.kind {
-            Kind::Folder(root) => root.names(folder, limit).await,
-            Kind::Bucket(bucket) => bucket.names(folder, limit).await,
+        let names = match &*self.kind {
+            Kind::Folder(root) => root.names(&self.key(folder), limit).await,
+            Kind::Bucket(bucket) => bucket.names(&self.key(folder), limit).await,
         };
         names.map_err(|cause| self.failed("list", folder, cause))
     }
 
     /// Returns a file's size, or `None` if there is no such file.
     pub(crate) async fn size(&self, name: &str) -> Result<Option<u64>, Error> {
-        let size = match &self.kind {
-            Kind::Folder(root) => root.size(name).await,
-            Kind::Bucket(bucket) => bucket.size(name).await,
+        let size = match &*self.kind {
+            Kind::Folder(root) => root.size(&self.key(name)).await,
+            Kind::Bucket(bucket) => bucket.size(&self.key(name)).await,
         };
         size.map_err(|cause| self.failed("read", name, cause))
     }
@@ -91,10 +102,10 @@ impl Store {
     /// Reads exactly this range of a file.
     pub(crate) async fn read(&self, name: &str, range: Range<u64>) -> Result<Bytes, Error> {
         let wanted = range.end - range.start;
-        let bytes = match &self.kind {
+        let bytes = match &*self.kind {
             _ if wanted == 0 => Ok(Bytes::new()),
-            Kind::Folder(root) => root.read(name, range).await,
-            Kind::Bucket(bucket) => bucket.read(name, range).await,
+            Kind::Folder(root) => root.read(&self.key(name), range).await,
+            Kind::Bucket(bucket) => bucket.read(&self.key(name), range).await,
         };
         match bytes.map_err(|cause| self.failed("read", name, cause))? {
             bytes if bytes.len() as u64 == wanted => Ok(bytes),
@@ -113,9 +124,9 @@ impl Store {
 
     /// Creates a file atomically and durably, or returns false if its name is taken.
     pub(crate) async fn create(&self, name: &str, bytes: Bytes) -> Result<bool, Error> {
-        let created = match &self.kind {
-            Kind::Folder(root) => root.create(name, bytes.clone()).await,
-            Kind::Bucket(bucket) => bucket.create(name, bytes.clone()).await,
+        let created = match &*self.kind {
+            Kind::Folder(root) => root.create(&self.key(name), bytes.clone()).await,
+            Kind::Bucket(bucket) => bucket.create(&self.key(name), bytes.clone()).await,
         };
         // A retried request may find the file that its own first attempt created.
         let size = bytes.len() as u64;
@@ -125,19 +136,28 @@ impl Store {
 
     /// Begins a large file, under a name that no other run can choose.
     pub(crate) async fn upload<'a>(&'a self, name: &'a str) -> Result<Upload<'a>, Error> {
-        let sink = match &self.kind {
-            Kind::Folder(root) => root.upload(name).await.map(Sink::Folder),
-            Kind::Bucket(bucket) => Ok(Sink::Bucket(Box::new(bucket.upload(name)))),
+        let sink = match &*self.kind {
+            Kind::Folder(root) => root.upload(&self.key(name)).await.map(Sink::Folder),
+            Kind::Bucket(bucket) => Ok(Sink::Bucket(Box::new(bucket.upload(&self.key(name))))),
         };
         let sink = sink.map_err(|cause| self.failed("write", name, cause))?;
         Ok(Upload { store: self, name, sink })
     }
 
+    /// Removes `folder` and then the store's own subfolder, as far as they are empty.
+    pub(crate) async fn remove_empty_folders(&self, folder: &str) {
+        if let Kind::Folder(root) = &*self.kind {
+            for name in [self.key(folder), self.key("")].iter().filter(|name| !name.is_empty()) {
+                root.remove_if_empty(name).await;
+            }
+        }
+    }
+
     /// Removes a file, if it is there.
     pub(crate) async fn remove(&self, name: &str) -> Result<(), Error> {
-        let removed = match &self.kind {
-            Kind::Folder(root) => root.remove(name).await,
-            Kind::Bucket(bucket) => bucket.remove(name).await,
+        let removed = match &*self.kind {
+            Kind::Folder(root) => root.remove(&self.key(name)).await,
+            Kind::Bucket(bucket) => bucket.remove(&self.key(name)).await,
         };
         removed.map_err(|cause| self.failed("remove", name, cause))
     }

@@ -4,20 +4,37 @@ use jiff::Timestamp;
 use terse_model::Format;
 use terse_wire::codec;
 
-use crate::document::{self, Hex};
+use crate::document;
 use crate::manifest::{File, Kind, MANIFEST, Manifest};
 use crate::unfinished::{self, Names, Unfinished};
 use crate::{Error, Event, Run, Source, Stage, Store, Summary, part};
 
 /// Copies `source` to an empty store, or finishes the copy that an earlier run began there.
 pub async fn take(store: &Store, source: &impl Source, run: &Run<'_>) -> Result<Summary, Error> {
-    let begun = Unfinished::claim(store, source).await?;
+    take_into(store, source, 0, run).await
+}
+
+/// As [`take`], for a full backup in a series. Increments of `chain` can follow it.
+pub(crate) async fn take_into(
+    store: &Store,
+    source: &impl Source,
+    chain: u32,
+    run: &Run<'_>,
+) -> Result<Summary, Error> {
+    let begun = Unfinished::claim(store, source, chain).await?;
     match finish(store, source, &begun, run).await {
         // Another run finished first, and has deleted this run's files.
         Err(Error::Damaged { .. }) if store.size(MANIFEST).await?.is_some() => {
             Err(Error::Finished(store.path("")))
         }
         outcome => outcome,
+    }
+}
+
+/// Tells the cluster of a backup, for the metric of its age.
+pub(crate) async fn report(source: &impl Source, began_at: Timestamp, run: &Run<'_>) {
+    if let Err(error) = source.record_backup(began_at).await {
+        run.warn(format!("the backup is whole, but the cluster could not be told of it: {error}"));
     }
 }
 
@@ -45,9 +62,7 @@ async fn finish(
     let catalog = source.backed_up().await.map_err(Error::Cluster)?;
     // The catalog has a newer format from the moment of an upgrade, before any item can.
     let (format, bytes) = (codec::format_of(&catalog), codec::encode(&catalog));
-    let catalog =
-        File { name: names.catalog(), bytes: bytes.len() as u64, sha256: Hex::sha256(&bytes) };
-    store.create(&catalog.name, bytes.into()).await?;
+    let catalog = File::create(store, names.catalog(), bytes).await?;
 
     let manifest = Manifest {
         id: begun.id,
@@ -59,6 +74,7 @@ async fn finish(
         finished_at: Timestamp::now(),
         catalog,
         parts,
+        mark: begun.mark,
     };
     manifest.check(store)?;
     // A backup can take hours, in which a clean-up job may have deleted files.
@@ -69,5 +85,6 @@ async fn finish(
     if let Err(error) = unfinished::remove_unneeded(store, &manifest, run).await {
         run.warn(format!("the backup is whole, but files that it does not need remain: {error}"));
     }
+    report(source, manifest.began_at, run).await;
     Ok(manifest.summary())
 }

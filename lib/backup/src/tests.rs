@@ -2,6 +2,7 @@
 
 mod damage;
 mod golden;
+mod increments;
 mod restoring;
 mod taking;
 
@@ -21,7 +22,8 @@ use terse_protocol::{BackedUpCatalog, Body, Item, Record};
 use terse_wire::ClusterId;
 
 use crate::{
-    Cause, Error, Event, Location, Margin, Page, Plan, Run, Source, Store, Summary, Target,
+    Backup, Cause, Checked, Closed, Error, Event, Location, Margin, Page, Plan, Run, Source, Store,
+    Summary, Target,
 };
 
 /// Few, so that a part has several blocks.
@@ -68,6 +70,7 @@ impl Memory {
     fn put(&self, item: Item) {
         let name = match &item {
             Item::Record(key, _) => format!("{key:?}"),
+            Item::PastVersion((key, past)) => format!("{key:?} {:?}", past.record.version),
             Item::AuxRecord(id, _) => format!("{id:?}"),
             Item::Rule(rule) => rule.pattern.to_string(),
             Item::Rollup(subject, rollup) => format!("{subject:?} {:?}", rollup.day),
@@ -105,6 +108,7 @@ fn link(url: &str) -> Link {
 fn record(origin: Origin, link: Link) -> Record {
     let (version, body) = (Version::FIRST, Body::Link(link));
     Record {
+        provenance: Default::default(),
         origin,
         version,
         created_by: RequestId(7),
@@ -120,8 +124,8 @@ impl Source for Memory {
         self.id
     }
 
-    fn bytes(&self) -> u64 {
-        0
+    async fn begin(&self) -> Result<(u64, Option<Closed>), Cause> {
+        Ok((0, None))
     }
 
     async fn page(&self, interval: Interval) -> Result<Page, Cause> {
@@ -194,17 +198,17 @@ impl Site {
     }
 
     async fn check(&self) -> Result<Summary, Error> {
-        self.run(async |run| Ok(crate::check(&self.store, run).await?.summary())).await
+        self.run(async |run| Ok(checked(&self.store, run).await?.0.summary())).await
     }
 
     /// Begins a new cluster, as the nodes would.
     async fn begin(&self, margin: Margin, now: Timestamp) -> Memory {
-        let backup = self.run(async |run| crate::check(&self.store, run).await).await.unwrap();
+        let backup = self.run(async |run| checked(&self.store, run).await).await.unwrap();
         Memory::empty(&Plan::new(&backup, margin, now).await.unwrap().catalog)
     }
 
     async fn load(&self, target: &Memory, margin: Margin, now: Timestamp) -> Result<(), Error> {
-        let backup = self.run(async |run| crate::check(&self.store, run).await).await?;
+        let backup = self.run(async |run| checked(&self.store, run).await).await?;
         let plan = Plan::new(&backup, margin, now).await?;
         self.run(async |run| plan.execute(target, run).await).await
     }
@@ -256,6 +260,10 @@ impl Site {
         assert!((whole - 1.0_f64).abs() < 1e-9, "{whole}");
         assert_eq!(count, expected as u64);
     }
+}
+
+async fn checked<'a>(store: &'a Store, run: &Run<'_>) -> Result<Checked<'a>, Error> {
+    crate::check(Backup::open(store, None, run).await?, run).await
 }
 
 fn flip(path: &Path, at: usize) {

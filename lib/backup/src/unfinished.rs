@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use terse_model::{Format, Interval};
 
 use crate::document::{self, Hex};
-use crate::manifest::{DATA, MANIFEST, Manifest, Part};
+use crate::manifest::{DATA, MANIFEST, Manifest, Mark, Part};
 use crate::run::{Progress, Run};
 use crate::{Error, Event, Source, Store, part};
 
@@ -31,16 +31,24 @@ pub(crate) struct Unfinished {
     /// The number of parts. Its type keeps the manifest small: ten years of links make parts of
     /// about 1 GiB.
     pub parts: u16,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mark: Option<Mark>,
 }
 
 impl Unfinished {
     /// Begins a backup in an empty store, or finds the unfinished backup of this cluster.
-    pub(crate) async fn claim(store: &Store, source: &impl Source) -> Result<Unfinished, Error> {
+    pub(crate) async fn claim(
+        store: &Store,
+        source: &impl Source,
+        chain: u32,
+    ) -> Result<Unfinished, Error> {
         let (location, cluster) = (store.path(""), Hex(source.cluster().0));
         let occupant = store.any_name().await?;
+        let began_at = Timestamp::now();
+        let (bytes, closed) = source.begin().await.map_err(Error::Cluster)?;
         if occupant.is_none() {
-            let (id, parts) = (Hex(rand::random()), part_count(source.bytes()));
-            let new = Unfinished { id, cluster, began_at: Timestamp::now(), parts };
+            let (id, mark) = (Hex(rand::random()), closed.map(|closed| Mark::new(chain, closed)));
+            let new = Unfinished { id, cluster, began_at, parts: part_count(bytes), mark };
             // If another run was quicker, this one joins it.
             document::create(store, UNFINISHED, Format::FIRST, &new).await?;
         }
@@ -103,7 +111,7 @@ async fn verify_receipt(
     interval: Interval,
 ) -> Result<Option<Part>, Error> {
     let part = document::read::<Part>(store, receipt).await?;
-    let part = part.filter(|part| part.interval() == interval && part.file.is_inside());
+    let part = part.filter(|part| part.interval() == interval && part.file.is_inside(DATA));
     if let Some(part) = &part {
         part.file.check_size(store).await?;
         part::read(store, part, Progress::SILENT, async |_, _| Ok(())).await?;

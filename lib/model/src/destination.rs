@@ -9,6 +9,7 @@ pub(crate) mod private;
 #[cfg(test)]
 mod tests;
 
+pub use self::private::is_private_address;
 use serde::{Deserialize, Serialize};
 use url::{Host, ParseError, Url};
 

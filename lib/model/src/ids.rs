@@ -1,6 +1,10 @@
 //! Identifiers, indexes and times, each with a type of its own.
 
-use std::{fmt, ops::Add, time::Duration};
+use std::{
+    fmt,
+    ops::{Add, Sub},
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -42,6 +46,10 @@ number! {
 number! {
     /// A key ID identifies an API key in lists and logs.
     KeyId(u64)
+}
+number! {
+    /// A webhook ID identifies a webhook. It is random.
+    WebhookId(u64)
 }
 number! {
     /// A request ID identifies one change to a link, an auxiliary record or the registry, not an
@@ -96,6 +104,14 @@ impl Add<Duration> for WallTime {
 
     fn add(self, span: Duration) -> Self {
         Self(self.0.saturating_add(span.as_millis().try_into().unwrap_or(i64::MAX)))
+    }
+}
+
+impl Sub<Duration> for WallTime {
+    type Output = Self;
+
+    fn sub(self, span: Duration) -> Self {
+        Self(self.0.saturating_sub(span.as_millis().try_into().unwrap_or(i64::MAX)))
     }
 }
 

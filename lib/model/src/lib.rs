@@ -24,25 +24,27 @@ mod registry;
 mod rule;
 mod target;
 mod text;
+mod webhook;
 
 pub use base_url::{BaseUrl, BaseUrlError};
 pub use case::{CaseRule, Spelling};
 pub use cipher::{Cipher, CipherKey, Id};
 pub use code::{Code, CodeError};
-pub use destination::{Destination, DestinationError};
+pub use destination::{Destination, DestinationError, is_private_address};
 pub use destination_rules::DestinationRules;
 pub use host::{HostName, HostNameError};
 pub use ids::{
     DomainId, GroupId, Index, KeyId, MonotonicTime, NodeId, OwnerId, RequestId, RouterId, Version,
-    WallTime,
+    WallTime, WebhookId,
 };
 pub use length::{Alphabet, Length, LengthError, Shape, ShapeError};
 pub use link::{Link, Options, Origin, PasswordHash, Redirect, Tag, TagError};
 pub use position::{Interval, Key, Position};
 pub use registry::{
-    ApiKey, Domain, DomainSettings, KeyHash, OwnerName, OwnerNameError, Registry, RegistryChange,
-    RegistryCommand, RegistryError, Role,
+    ApiKey, Domain, DomainSettings, KeyHash, KeyLabel, OwnerName, OwnerNameError, Registry,
+    RegistryChange, RegistryCommand, RegistryError, Role,
 };
 pub use rule::{Pattern, PatternError, Rule, RuleAction, RuleChange, Rules, TooManyRules};
 pub use target::{Country, Device, Language, Target, Visitor};
 pub use terse_format::Format;
+pub use webhook::{EventKind, Webhook, WebhookSecret};

@@ -1,21 +1,28 @@
-//! The registry of owners, API keys and short domains.
+//! The registry of owners, API keys, short domains and webhooks.
 
 use std::{
     collections::{BTreeMap, VecDeque},
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
-use terse_format::Field;
+use terse_format::{Field, Variant};
 
 use crate::{
     CaseRule, Destination, DomainId, HostName, KeyId, Length, OwnerId, RequestId, WallTime,
+    Webhook, WebhookId,
 };
 
 const MAX_OWNERS: usize = 20_000;
 const MAX_KEYS: usize = 20_000;
 const MAX_HOSTS: usize = 2_000;
+const MAX_WEBHOOKS: usize = 1_000;
+const MAX_WEBHOOKS_OF_OWNER: usize = 10;
+
+/// The labels of this many revoked keys are kept, the newest keys' first.
+const MAX_REVOKED_LABELS: usize = 20_000;
 
 /// This is far more commands than are applied while one is being retried.
 const REMEMBERED_REQUESTS: usize = 1024;
@@ -35,6 +42,32 @@ pub struct Registry {
     next_ids: (OwnerId, KeyId, DomainId),
     /// The latest requests, so that a retried command is not applied twice.
     applied: VecDeque<RequestId>,
+    /// Links' histories go on naming a key after it is revoked.
+    #[serde(with = "Field::<2>")]
+    revoked: BTreeMap<KeyId, KeyLabel>,
+    #[serde(with = "Field::<2>")]
+    webhooks: BTreeMap<WebhookId, Webhook>,
+    #[serde(skip)]
+    labels: LabelIndex,
+}
+
+/// The labels of the keys in use, by ID. It is built when it is first needed after a change.
+#[derive(Clone, Debug, Default)]
+struct LabelIndex(OnceLock<Arc<BTreeMap<KeyId, KeyLabel>>>);
+
+impl PartialEq for LabelIndex {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for LabelIndex {}
+
+/// A key's label is what a link's history shows of it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeyLabel {
+    pub owner: OwnerId,
+    pub name: Option<String>,
 }
 
 /// An owner name is the unique name of an owner, in Unicode NFC.
@@ -80,6 +113,10 @@ pub struct ApiKey {
 
 impl ApiKey {
     pub const MAX_NAME_BYTES: usize = 64;
+
+    pub fn label(&self) -> KeyLabel {
+        KeyLabel { owner: self.owner, name: self.name.clone() }
+    }
 }
 
 /// A role determines what an API key may do.
@@ -150,6 +187,10 @@ pub enum RegistryCommand {
     },
     /// Adds an owner without a key, for imported links.
     AddOwner(OwnerName),
+    #[serde(with = "Variant::<2>")]
+    AddWebhook(Box<Webhook>),
+    #[serde(with = "Variant::<2>")]
+    RemoveWebhook(WebhookId),
 }
 
 /// The reason why a registry command was rejected.
@@ -171,6 +212,10 @@ pub enum RegistryError {
     TooManyKeys,
     #[error("domains have had {MAX_HOSTS} hosts, which is the limit")]
     TooManyHosts,
+    #[error(
+        "there may be {MAX_WEBHOOKS_OF_OWNER} webhooks for an owner, and {MAX_WEBHOOKS} in all"
+    )]
+    TooManyWebhooks,
 }
 
 /// A registry change is an effect of a command. Routers apply these to their copies.
@@ -180,6 +225,12 @@ pub enum RegistryChange {
     Key(ApiKey),
     Revoked(KeyHash),
     Domain(Box<Domain>),
+    /// Keeps the label of a revoked key.
+    #[serde(with = "Variant::<2>")]
+    Label((KeyId, KeyLabel)),
+    /// Adds a webhook, or with `None` removes it.
+    #[serde(with = "Variant::<2>")]
+    Webhook((WebhookId, Option<Box<Webhook>>)),
 }
 
 impl Default for Registry {
@@ -194,6 +245,9 @@ impl Default for Registry {
             hosts: BTreeMap::new(),
             next_ids: (OwnerId(2), KeyId(1), DomainId(1)),
             applied: VecDeque::new(),
+            revoked: BTreeMap::new(),
+            webhooks: BTreeMap::new(),
+            labels: LabelIndex::default(),
         }
     }
 }
@@ -220,6 +274,21 @@ impl Registry {
     /// Returns the keys in no particular order.
     pub fn keys(&self) -> impl Iterator<Item = &ApiKey> {
         self.keys.values()
+    }
+
+    /// Returns the label of a key, which may have been revoked.
+    pub fn key_label(&self, id: KeyId) -> Option<&KeyLabel> {
+        let index = || Arc::new(self.keys().map(|key| (key.id, key.label())).collect());
+        self.labels.0.get_or_init(index).get(&id).or_else(|| self.revoked.get(&id))
+    }
+
+    pub fn webhook(&self, id: WebhookId) -> Option<&Webhook> {
+        self.webhooks.get(&id)
+    }
+
+    /// Returns the webhooks in the order of their IDs.
+    pub fn webhooks(&self) -> impl Iterator<Item = &Webhook> {
+        self.webhooks.values()
     }
 
     pub fn domain(&self, id: DomainId) -> Option<&Domain> {
@@ -278,7 +347,12 @@ impl Registry {
             hosts.map(|(host, id)| Domain { host: Some(host.clone()), ..self.domains[id].clone() });
         let domains =
             renamed.chain(self.domains().cloned()).map(|it| RegistryChange::Domain(it.into()));
-        owners.chain(keys).chain(domains).collect()
+        let labels = self.revoked.iter().filter(|(id, _)| !earlier.revoked.contains_key(id));
+        let labels = labels.map(|(id, label)| RegistryChange::Label((*id, label.clone())));
+        let webhooks = (self.webhooks.keys().chain(earlier.webhooks.keys()))
+            .filter(|id| self.webhook(**id) != earlier.webhook(**id))
+            .map(|id| RegistryChange::Webhook((*id, self.webhook(*id).cloned().map(Box::new))));
+        owners.chain(keys).chain(domains).chain(labels).chain(webhooks).collect()
     }
 
     /// Returns the keys of `other` that this registry knows to be revoked. It is current up to
@@ -306,7 +380,18 @@ impl Registry {
     }
 
     pub fn apply_change(&mut self, change: &RegistryChange) {
+        self.labels = LabelIndex::default();
         match change {
+            RegistryChange::Label((id, label)) => {
+                self.revoked.insert(*id, label.clone());
+                if self.revoked.len() > MAX_REVOKED_LABELS {
+                    self.revoked.pop_first();
+                }
+            }
+            RegistryChange::Webhook((id, Some(webhook))) => {
+                self.webhooks.insert(*id, Webhook::clone(webhook));
+            }
+            RegistryChange::Webhook((id, None)) => _ = self.webhooks.remove(id),
             RegistryChange::Owner(id, name) => {
                 self.next_ids.0 = self.next_ids.0.max(OwnerId(id.0 + 1));
                 self.owners.insert(*id, name.clone());
@@ -338,6 +423,14 @@ impl Registry {
                 new.into_iter().chain([key]).collect()
             }
             RegistryCommand::AddOwner(name) => Vec::from_iter(self.find_or_create_owner(name)?.1),
+            RegistryCommand::AddWebhook(webhook) => {
+                let of_owner = self.webhooks().filter(|it| it.owner == webhook.owner).count();
+                if self.webhooks.len() >= MAX_WEBHOOKS || of_owner >= MAX_WEBHOOKS_OF_OWNER {
+                    return Err(RegistryError::TooManyWebhooks);
+                }
+                vec![RegistryChange::Webhook((webhook.id, Some(webhook)))]
+            }
+            RegistryCommand::RemoveWebhook(id) => vec![RegistryChange::Webhook((id, None))],
             RegistryCommand::RevokeKey(id) => {
                 let key = self.keys().find(|key| key.id == id).ok_or(RegistryError::NoSuchKey)?;
                 if !self.keys().any(|other| other.id != id && other.role == Role::Admin) {

@@ -6,6 +6,7 @@ use terse_model::{Format, GroupId, Interval, Pattern, Position, RuleChange};
 
 use crate::{
     Catalog, Epoch, Item, ReplicaId,
+    changelog::HistoryRequest,
     edit::Edit,
     report::{LogId, Members},
 };
@@ -42,6 +43,14 @@ pub enum Call {
     /// Reply: `Vec<KeyHash>`, the keys that the node's unapplied meta group entries would revoke.
     #[serde(with = "Variant::<2>")]
     Revocations(()),
+    #[serde(with = "Variant::<2>")]
+    History((GroupId, HistoryRequest)),
+    /// Asks the meta group's leader for the entry that last changed the rules. Reply: `Index`.
+    #[serde(with = "Variant::<2>")]
+    LastRuleChange(()),
+    /// Reply: `WallTime`, the node's clock.
+    #[serde(with = "Variant::<2>")]
+    Clock(()),
 }
 
 /// An operation on a Raft group, which placement or a recovery sends to its leader.

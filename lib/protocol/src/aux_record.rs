@@ -1,49 +1,14 @@
-//! Auxiliary records, which ranges store besides links: claims, abuse reports and pending scans.
+//! Auxiliary records, which ranges store besides links: claims, abuse reports, pending scans and
+//! the state of webhooks.
 //!
 //! A range does not interpret an auxiliary record. It replaces one by compare-and-swap, lists those
 //! of a kind, and deletes each when it expires.
 
 use serde::{Deserialize, Serialize};
 use terse_format::Variant;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::Record;
+use crate::{AuxId, Deliveries, Record, Verb};
 use terse_model::{Key, Link, Origin, Position, RequestId, Version, WallTime};
-
-/// An `AuxKind` names the keyspace of an auxiliary record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum AuxKind {
-    Claim,
-    Report,
-    Scan,
-}
-
-impl AuxKind {
-    pub const ALL: [Self; 3] = [Self::Claim, Self::Report, Self::Scan];
-}
-
-/// An `AuxId` is the key of an auxiliary record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct AuxId {
-    pub kind: AuxKind,
-    pub position: Position,
-    /// The second half of a 128-bit hash, whose first half is the position.
-    pub rest: u64,
-}
-
-impl AuxId {
-    /// Returns the ID of a claim, given the cryptographic hash of what it is for: an idempotency
-    /// key, a request with `reuse`, or an imported row.
-    pub fn of_claim(hash: u128) -> Self {
-        Self { kind: AuxKind::Claim, position: Position((hash >> 64) as u64), rest: hash as u64 }
-    }
-
-    /// Returns the ID of a link's only record of this kind, which is in the link's own range.
-    pub fn of_link(kind: AuxKind, key: &Key) -> Self {
-        let rest = xxh3_64_with_seed(key.code.as_str().as_bytes(), !u64::from(key.domain.0));
-        Self { kind, position: key.position(), rest }
-    }
-}
 
 /// An auxiliary record is a small stored value that is not a link.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,6 +33,11 @@ pub enum AuxBody {
     },
     #[serde(with = "Variant::<2>")]
     BatchClaim(BatchClaim),
+    #[serde(with = "Variant::<2>")]
+    Deliveries(Deliveries),
+    /// The router that wrote it sends the webhooks' changes, and keeps rewriting it while it does.
+    #[serde(with = "Variant::<2>")]
+    Dispatcher(()),
 }
 
 impl AuxRecord {
@@ -160,9 +130,11 @@ impl WriteIntent {
     }
 
     /// Returns whether the write may have been made although `record` does not name it. A record
-    /// names only its last revival, and it takes a delete and a revival to replace that.
+    /// names only its last revival, and it takes an undo, or a delete and a revival, to replace
+    /// that.
     pub fn may_be_forgotten_by(&self, record: &Record) -> bool {
-        self.tombstone.is_some() && record.version >= self.version().next().next()
+        let writes = if record.attribution().verb == Verb::Undo { 1 } else { 2 };
+        self.tombstone.is_some() && record.version.0 >= self.version().0 + writes
     }
 
     /// Returns whether the write has not been made yet and can still succeed.

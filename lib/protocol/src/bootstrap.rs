@@ -53,8 +53,19 @@ impl Catalog {
         let meta = group((Interval::RING, GroupId::META.0));
         let ranges = ranges.try_into().expect("tiles tile the ring");
         let ((dead, steps), version) = (Default::default(), Format::NEWEST);
-        let directory =
-            Directory { epoch, phase, policy, nodes, dead, meta, ranges, steps, next_ids, version };
+        let directory = Directory {
+            epoch,
+            phase,
+            policy,
+            nodes,
+            dead,
+            meta,
+            ranges,
+            steps,
+            next_ids,
+            version,
+            backed_up_at: None,
+        };
         Self { directory, backed_up }
     }
 

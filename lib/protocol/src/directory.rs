@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use terse_format::{Field, Format};
 
 use crate::{Epoch, GroupRecord, RangeMap, ReplicaId};
-use terse_model::{GroupId, NodeId};
+use terse_model::{GroupId, NodeId, WallTime};
 
 /// The directory says where each group's replicas are. For a router it is only a hint, since each
 /// replica checks the requests that it gets. For a node it decides which replicas to create and
@@ -29,6 +29,9 @@ pub struct Directory {
     /// The cluster version: the newest format that may be stored. Only an upgrade raises it.
     #[serde(with = "Field::<2>")]
     pub version: Format,
+    /// Some backup holds all that the cluster acknowledged before this time.
+    #[serde(with = "Field::<2>")]
+    pub backed_up_at: Option<WallTime>,
 }
 
 /// A phase says whether the cluster is serving, being restored or being recovered.

@@ -99,6 +99,9 @@ pub enum Edit {
     /// Restores grants and revocations that a router knows and the meta group has lost.
     #[serde(with = "Variant::<2>")]
     Reinstate(LostChanges),
+    /// Records that a backup holds all that was acknowledged before this time.
+    #[serde(with = "Variant::<2>")]
+    BackedUp(WallTime),
 }
 
 /// The reason why the meta group refused a list of edits.
@@ -223,10 +226,21 @@ impl Edit {
                 check_enough_nodes(directory)?;
             }
             Self::ChangeRegistry { request, command } => {
-                let registry_changes =
-                    Arc::make_mut(&mut backed_up.registry).apply_command(request, command)?;
+                let registry = Arc::make_mut(&mut backed_up.registry);
+                let label = match command {
+                    RegistryCommand::RevokeKey(id) if directory.version >= Format(2) => {
+                        registry.key_label(id).map(|it| RegistryChange::Label((id, it.clone())))
+                    }
+                    _ => None,
+                };
+                let mut registry_changes = registry.apply_command(request, command)?;
+                if let Some(label) = label.filter(|_| !registry_changes.is_empty()) {
+                    registry.apply_change(&label);
+                    registry_changes.push(label);
+                }
                 changes.extend(registry_changes.into_iter().map(Change::RegistryChanged));
             }
+            Self::BackedUp(time) => directory.backed_up_at = Some(time),
             Self::EndRestore if matches!(directory.phase, Phase::Restoring { .. }) => {
                 directory.phase = Phase::Serving;
             }

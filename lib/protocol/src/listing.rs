@@ -18,6 +18,9 @@ pub enum Query {
     /// Lists links by position.
     #[serde(with = "Variant::<2>")]
     RangeScan(RangeScan),
+    /// Lists the last versions of deleted links that are still kept, the last deleted first.
+    #[serde(with = "Variant::<2>")]
+    Deleted(Selection),
 }
 
 /// A range scan reads links in the order in which they are stored. For each link that it passes, it

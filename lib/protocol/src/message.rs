@@ -7,6 +7,7 @@ pub use crate::lease::{CatchUp, Renewal};
 pub use crate::rpc_error::RpcError;
 use crate::{
     Bloom, Cursor, LostChanges, Op, Query, Record,
+    changelog::HistoryRequest,
     clicks::{Batch, StatsRequest, Subject},
     lease::Entry,
     upgrade,
@@ -72,6 +73,8 @@ pub enum Request {
     /// Reply: `Result<Interval, RpcError>`, with the range's interval when it applied the batch.
     #[serde(with = "Variant::<2>")]
     Clicks((GroupId, Batch)),
+    #[serde(with = "Variant::<2>")]
+    History((GroupId, HistoryRequest)),
 }
 
 impl Request {

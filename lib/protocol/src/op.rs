@@ -1,9 +1,10 @@
 //! The operations that change a range, and the rules that make them safe to retry.
 
 use serde::{Deserialize, Serialize};
+use terse_format::{Field, Variant};
 use terse_model::{Key, Link, Origin, Position, RequestId, Version};
 
-use crate::{AuxRecord, Body, CompareAndSwap, Record, WriteIntent};
+use crate::{Author, AuxRecord, Body, CompareAndSwap, Provenance, Record, Verb, WriteIntent};
 
 /// An op is one change to a range.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,7 +28,8 @@ impl Op {
     /// - Creating a generated code. No router caches an absence, and the code's ID is in a granted
     ///   block, so miss filters already let it through.
     /// - A visit. The visits left on a limited link are never read from a cache.
-    /// - A compare-and-swap of an auxiliary record. No router caches one.
+    /// - Forgetting past versions, or a compare-and-swap of an auxiliary record. No router caches
+    ///   either.
     pub fn waits_for_leases(&self) -> bool {
         match self {
             Self::Write(Write { action, .. }) => !matches!(
@@ -35,6 +37,7 @@ impl Op {
                 Action::Create { origin: Origin::Generated, .. }
                     | Action::Import { origin: Origin::Generated, over: None, .. }
                     | Action::Visit { .. }
+                    | Action::Forget(_)
             ),
             Self::CompareAndSwap(_) => false,
         }
@@ -53,6 +56,7 @@ impl Op {
                 Action::Create { link, .. }
                 | Action::Import { link, .. }
                 | Action::Replace { body: Body::Link(link), .. } => link.approximate_bytes(),
+                Action::Undo(Undo { body: Body::Link(link), .. }) => link.approximate_bytes(),
                 _ => 0,
             },
             Self::CompareAndSwap(swap) => {
@@ -67,6 +71,9 @@ impl Op {
 /// once.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Write {
+    /// It is `None` for a visit, and while the cluster's version is 1.
+    #[serde(with = "Field::<2>")]
+    pub author: Option<Author>,
     pub key: Key,
     pub request: RequestId,
     pub action: Action,
@@ -89,6 +96,21 @@ pub enum Action {
     Visit { expected: Version },
     /// Acts as `Create`, or with `over` as `Replace`, and raises the used visits to `visits_used`.
     Import { origin: Origin, over: Option<Version>, link: Link, visits_used: u64 },
+    #[serde(with = "Variant::<2>")]
+    Undo(Undo),
+    /// Removes the past versions up to this one, and the clicks of any link that is then gone.
+    #[serde(with = "Variant::<2>")]
+    Forget(Version),
+}
+
+/// An undo acts as [`Action::Replace`], but continues an earlier link, with that link's clicks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Undo {
+    pub expected: Version,
+    pub body: Body,
+    /// These two are from the earlier link's last record.
+    pub revived_by: Option<RequestId>,
+    pub visits_used: u64,
 }
 
 impl WriteIntent {
@@ -129,12 +151,23 @@ pub enum Effect {
 }
 
 impl Action {
+    /// Returns the verb of an import or an undo. That of any other write follows from its effect.
+    pub fn verb(&self, found: Option<&Record>) -> Option<Verb> {
+        match self {
+            Self::Import { .. } if found.and_then(Record::link).is_some() => Some(Verb::Overwrite),
+            Self::Import { .. } => Some(Verb::Import),
+            Self::Undo(_) => Some(Verb::Undo),
+            _ => None,
+        }
+    }
+
     /// Decides what the action does to `found`, the stored record. A retry is recognised by
     /// finding `request` in that record.
     pub fn effect(self, request: RequestId, found: Option<Record>) -> Effect {
         let conflict = |found: Option<Record>| Effect::Keep(Outcome::Conflict(found.map(Box::new)));
         match (self, found) {
             (Self::Create { origin, link }, None) => Effect::Store(Record {
+                provenance: Provenance::Unknown,
                 origin,
                 version: Version::FIRST,
                 created_by: request,
@@ -152,11 +185,12 @@ impl Action {
                 } else if found.revived_by == Some(request) {
                     Effect::Keep(Outcome::Done(expected.next()))
                 } else if found.version == expected {
-                    let revived_by =
-                        if found.link().is_some() { found.revived_by } else { Some(request) };
+                    let (revived_by, visits_used) = match (found.link(), &body) {
+                        (Some(_), Body::Link(_)) => (found.revived_by, found.visits_used),
+                        (None, Body::Link(_)) => (Some(request), 0),
+                        (_, Body::Tombstone { .. }) => (found.revived_by, 0),
+                    };
                     let (version, changed_by) = (expected.next(), Some(request));
-                    let visits_used =
-                        if matches!(body, Body::Link(_)) { found.visits_used } else { 0 };
                     Effect::Store(Record {
                         version,
                         changed_by,
@@ -186,6 +220,15 @@ impl Action {
                         visits_used: new.visits_used.max(visits_used),
                         ..new
                     }),
+                    other => other,
+                }
+            }
+            (Self::Undo(Undo { expected, body, revived_by, visits_used }), Some(found)) => {
+                // Visits may have been used since the router read the record.
+                let used_now = if found.revived_by == revived_by { found.visits_used } else { 0 };
+                let visits_used = visits_used.max(used_now);
+                match (Self::Replace { expected, body }).effect(request, Some(found)) {
+                    Effect::Store(new) => Effect::Store(Record { revived_by, visits_used, ..new }),
                     other => other,
                 }
             }

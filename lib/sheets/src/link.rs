@@ -85,6 +85,7 @@ impl RowFields<'_> {
         ];
         let redirect = |text: &str| text.parse().map_err(|_| "is not 301, 302, 307 or 308");
         let mut link = PortableLink {
+            short_url: text(Field::ShortUrl).filter(|_| self.describes_whole_link()),
             owner: self.owner().map(String::from),
             title: text(Field::Title),
             tags: self.tags(),
@@ -123,6 +124,29 @@ impl RowFields<'_> {
             Some(text) => link.password = Some(text.to_owned()),
         }
         Ok(link)
+    }
+
+    /// Whether the row is from an export in which an unset field is known to be unset. Only then is
+    /// its short URL passed on, by which a router [knows](PortableLink::is_exported) such a row.
+    fn describes_whole_link(&self) -> bool {
+        use Field::*;
+        let Sheet { columns, read_options, .. } = self.sheet;
+        let may_be_unset = [
+            Title,
+            Tags,
+            Blocked,
+            StartsAt,
+            ExpiresAt,
+            MaxVisits,
+            Protected,
+            ForwardQuery,
+            FallbackUrl,
+            Targets,
+        ];
+        let has_all = || may_be_unset.iter().all(|field| columns.index(*field).is_some());
+        columns.is_terse_export
+            && read_options.map.is_empty()
+            && (self.sheet.is_json() || has_all())
     }
 
     /// Whether the row is not meant to hold a link: it is blank, a comment in a list, or the header

@@ -12,7 +12,10 @@
 use std::time::Duration;
 
 use terse_model::{Index, Interval, Position, WallTime};
-use terse_protocol::clicks::{self, Cell, Merge, Segment, SegmentReader, Tally};
+use terse_protocol::{
+    changelog::Touched,
+    clicks::{self, Cell, Merge, Segment, SegmentReader, Tally},
+};
 use terse_raft::{Batch, Error};
 use terse_runtime::Pacer;
 
@@ -45,6 +48,8 @@ pub(crate) struct Inbox<'a, 'b> {
     /// The range's counts of the bytes in its inbox, and of those in its links and rollups.
     pub inbox_bytes: &'a mut u64,
     pub bytes: &'a mut u64,
+    /// Collects the rollups that are written, for the changelog.
+    pub touched: &'a mut Vec<Touched>,
 }
 
 impl Inbox<'_, '_> {
@@ -175,7 +180,7 @@ impl Inbox<'_, '_> {
                 let own = Interval { first: id.start, last: id.last() };
                 rolled_up.keep_hottest_outside(own, self.batch, cell_start)?;
             }
-            rolled_up.store(self.batch, cell_start, self.bytes);
+            rolled_up.store(self.batch, cell_start, self.bytes, self.touched);
         }
         Ok(())
     }

@@ -6,18 +6,20 @@ use bytes::Bytes;
 use terse_model::{Interval, Position};
 use terse_protocol::{
     Record,
-    clicks::{
-        Day, Incarnation, Name, Retention, Rollup, SegmentReader, Subject, Tally, Unrolled, hottest,
-    },
+    changelog::Touched,
+    clicks::{Day, Name, Retention, Rollup, SegmentReader, Subject, Tally, Unrolled, hottest},
 };
 use terse_raft::{Batch, Error, StateRead};
 use terse_runtime::Pacer;
 use terse_wire::codec;
 
 use super::{damaged, skip};
-use crate::storage::{
-    click_keys,
-    keys::{self, stored_bytes},
+use crate::{
+    history::versions,
+    storage::{
+        click_keys,
+        keys::{self, stored_bytes},
+    },
 };
 
 /// The hottest links kept per cell, 131,072 in all. Replicas must agree on it: it is in the format.
@@ -54,6 +56,7 @@ pub(crate) struct RolledUp {
     /// The new rollups, with their keys.
     pub rollups: Vec<(Vec<u8>, Rollup)>,
     replaced_bytes: u64,
+    touched: Vec<Touched>,
     /// The list of the links with the most clicks in the entries.
     hottest: Bytes,
 }
@@ -73,7 +76,7 @@ pub(crate) fn roll_up(
         let head_key = |first: &Waiting| click_keys::head(first.position, first.name);
         let head_keys: Vec<_> = subjects.iter().map(|own| head_key(own[0])).collect();
         let heads: Vec<Option<Rollup>> = state.get_many(&head_keys)?;
-        // Deleting a link deletes its head, so only a first click needs the link to be read.
+        // A head goes with its link's last version, so only a first click needs the link to be read.
         let firsts = subjects.iter().zip(&heads).filter(|(_, head)| head.is_none());
         let mut exist = exist(state, firsts.map(|(own, _)| own[0].name))?.into_iter();
         for ((own, key), head) in subjects.iter().zip(head_keys).zip(heads) {
@@ -113,7 +116,14 @@ impl RolledUp {
     }
 
     /// Writes the rollups and their cell's hottest links, and updates the range's count of `bytes`.
-    pub fn store(self, batch: &mut Batch<'_>, cell_start: Position, bytes: &mut u64) {
+    pub fn store(
+        self,
+        batch: &mut Batch<'_>,
+        cell_start: Position,
+        bytes: &mut u64,
+        touched: &mut Vec<Touched>,
+    ) {
+        touched.extend(self.touched);
         metrics::counter!("terse_rollups_written_total").increment(self.rollups.len() as u64);
         for (key, rollup) in self.rollups {
             *bytes += batch.put(key, &rollup);
@@ -136,6 +146,7 @@ impl RolledUp {
         tally: &mut Tally,
     ) -> Result<(), Error> {
         self.replaced_bytes += head.as_ref().map_or(0, |head| stored_bytes(&head_key, head));
+        let first_written = self.rollups.len();
         let mut total = head.as_ref().and_then(|head| head.total).unwrap_or(0);
         for of_day in entries.chunk_by(|a, b| a.entry.day() == b.entry.day()) {
             let day = of_day[0].entry.day();
@@ -159,11 +170,14 @@ impl RolledUp {
             self.rollups.extend(earlier.map(|(key, old)| (key, Rollup { total: None, ..old })));
         }
         self.rollups.extend(head.map(|head| (head_key, Rollup { total: Some(total), ..head })));
+        let first_day = self.rollups[first_written..].iter().map(|(_, it)| it.day).min();
+        let subject = entries[0].name.subject().ok();
+        self.touched.extend(subject.zip(first_day).map(|(it, day)| Touched::Rollups(it, day)));
         Ok(())
     }
 }
 
-/// Returns for each name whether it is an owner, a tag, or a link that has not been deleted.
+/// Returns for each name whether it is an owner, a tag, or a link that exists or can be brought back.
 fn exist<'a>(
     state: &impl StateRead,
     names: impl Iterator<Item = Name<'a>>,
@@ -175,12 +189,36 @@ fn exist<'a>(
     });
     let mut records = state.get_many::<Record>(&Vec::from_iter(links))?.into_iter();
     let exists = |subject: &Option<Subject>| match subject {
-        Some(Subject::Link(_, incarnation)) => (records.next().flatten()).is_some_and(|record| {
-            record.link().is_some() && Incarnation::of(&record) == *incarnation
-        }),
-        other => other.is_some(),
+        Some(Subject::Link(key, incarnation)) => match records.next().flatten() {
+            Some(record) => versions::has_incarnation(state, key, &record, *incarnation),
+            None => Ok(false),
+        },
+        other => Ok(other.is_some()),
     };
-    Ok(subjects.iter().map(exists).collect())
+    subjects.iter().map(exists).collect()
+}
+
+/// Returns a subject's rollups from day `first` on.
+pub(crate) fn since(
+    state: &impl StateRead,
+    subject: &Subject,
+    first: Day,
+) -> Result<Vec<Rollup>, Error> {
+    let head_key = click_keys::head(subject.position(), Name(&subject.name()));
+    let Some(head) = state.get::<Rollup>(&head_key)? else { return Ok(Vec::new()) };
+    let mut rollups =
+        if first < head.day { before_head(state, &head_key, first)? } else { Vec::new() };
+    rollups.push(head);
+    Ok(rollups)
+}
+
+fn before_head(state: &impl StateRead, head_key: &[u8], first: Day) -> Result<Vec<Rollup>, Error> {
+    let mut rollups = Vec::new();
+    state.scan(click_keys::days(head_key, first, Day::LAST), |_, value| {
+        rollups.push(codec::decode(value)?);
+        Ok(ControlFlow::Continue(()))
+    })?;
+    Ok(rollups)
 }
 
 /// Whether a rollup holds anything that is past retention.
@@ -191,14 +229,14 @@ pub(crate) fn is_overdue(rollup: &Rollup, kept: Retention) -> Result<bool, Error
 }
 
 /// One subject's rollups, opened for the duration of one command.
-pub(crate) struct History<'a, 'b> {
+pub(crate) struct SubjectRollups<'a, 'b> {
     batch: &'a mut Batch<'b>,
     /// The range's count of bytes.
     bytes: &'a mut u64,
     head: Vec<u8>,
 }
 
-impl<'a, 'b> History<'a, 'b> {
+impl<'a, 'b> SubjectRollups<'a, 'b> {
     pub fn of(subject: &Subject, batch: &'a mut Batch<'b>, bytes: &'a mut u64) -> Self {
         Self { batch, bytes, head: click_keys::head(subject.position(), Name(&subject.name())) }
     }
@@ -222,12 +260,7 @@ impl<'a, 'b> History<'a, 'b> {
     }
 
     fn before_head(&self) -> Result<Vec<Rollup>, Error> {
-        let mut rollups = Vec::new();
-        self.batch.scan(click_keys::days(&self.head, Day::ARCHIVE, Day::LAST), |_, value| {
-            rollups.push(codec::decode(value)?);
-            Ok(ControlFlow::Continue(()))
-        })?;
-        Ok(rollups)
+        before_head(self.batch, &self.head, Day::ARCHIVE)
     }
 
     /// Stores a rollup from a backup, unless a retry has stored it already.

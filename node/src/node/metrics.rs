@@ -1,6 +1,7 @@
 //! A node's metrics.
 
-use terse_model::{GroupId, Length};
+use terse_admin::wall_clock;
+use terse_model::{GroupId, Length, WallTime};
 use terse_protocol::{DesiredState, report::ReplicaReport};
 
 use crate::store::Store;
@@ -22,7 +23,7 @@ pub(crate) fn register() {
     for outcome in ["done", "abandoned"] {
         metrics::counter!("terse_moves_total", "outcome" => outcome).increment(0);
     }
-    for kind in ["link", "note"] {
+    for kind in ["link", "note", "version"] {
         metrics::counter!("terse_cleaned_total", "kind" => kind).increment(0);
     }
     for name in ["terse_raft_commit_seconds", "terse_lease_wait_seconds"] {
@@ -70,6 +71,9 @@ pub(crate) fn publish(store: &Store) {
     set("terse_moves_under_way", directory.steps.len() as u64);
     set("terse_placement_paused", directory.policy.paused.into());
     set("terse_replicas_wanted", directory.policy.replicas.into());
+    let age = |at: WallTime| (wall_clock().0 - at.0).max(0) as f64 / 1000.0;
+    metrics::gauge!("terse_backup_age_seconds", "node" => node())
+        .set(directory.backed_up_at.map_or(f64::INFINITY, age));
     for length in Length::ALL {
         let gauge = |name| metrics::gauge!(name, "node" => node(), "length" => length.to_string());
         gauge("terse_ids_left").set(catalog.backed_up.counters.left(length) as f64);

@@ -87,6 +87,12 @@ impl Meta {
         self.catalog().map(|catalog| edited.map(|()| catalog))
     }
 
+    /// Returns the entry that last changed the rules. The read is linearizable.
+    pub async fn last_rule_change(&self) -> Result<Index, RpcError> {
+        self.replica.barrier().await?;
+        Ok(self.machine.current().ok_or(RpcError::NotReady)?.0.last_rule_change)
+    }
+
     /// Takes over a later copy of the catalog. See [`Command::Adopt`].
     pub async fn adopt(&self, later: Catalog, start: ColdStart) -> Result<(), RpcError> {
         self.replica.propose::<()>(Command::Adopt((later.into(), start))).await.map(drop)

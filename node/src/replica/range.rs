@@ -13,14 +13,16 @@
 //! its read instead of taking a lock.
 
 mod commands;
+mod execution;
 mod machine;
 mod proposer;
+mod writes;
 
 use std::sync::Arc;
 
 use proposer::Proposer;
 use terse_model::{GroupId, Interval, NodeId};
-use terse_protocol::{Item, Op, Outcome, message::RpcError};
+use terse_protocol::{Item, Op, Outcome, changelog::HybridTime, message::RpcError};
 use terse_raft::{Error, Host, ReplicaId, State, blocking};
 use terse_wire::planted;
 use tokio::sync::Notify;
@@ -28,10 +30,10 @@ use tokio::sync::Notify;
 use crate::{replica::Replica, storage::ids};
 
 pub(crate) use commands::Command;
-#[cfg(test)]
-pub(crate) use commands::Execution;
 pub(crate) use machine::{Machine, gather};
 pub(crate) use proposer::ProposalPermits;
+#[cfg(test)]
+pub(crate) use {commands::TimedWrite, execution::Execution};
 
 /// A running replica of one range.
 pub(crate) struct RangeReplica {
@@ -53,20 +55,29 @@ impl RangeReplica {
         let machine = Arc::new(blocking(load).await?);
         let raft = host.start(ids::raft_group(range), id, machine.clone()).await?;
         let replica = Replica { group: range, raft, publisher: machine.publisher.clone() };
-        Ok(Self { proposer: Proposer::start(replica.clone(), permits), replica, machine })
+        let proposer = Proposer::start(replica.clone(), machine.clone(), permits);
+        Ok(Self { proposer, replica, machine })
     }
 
     /// Applies `ops`, and waits for routers' leases if any of them may change a cached answer.
     pub async fn write(&self, ops: Vec<Op>) -> Result<Vec<Outcome>, RpcError> {
         self.replica.leading()?;
         let waits = ops.iter().any(Op::waits_for_leases);
-        let (term, outcomes) = self.proposer.propose(ops).await?;
+        let (term, outcomes) = self.proposer.propose(ops, HybridTime::default()).await?;
         // Retries and conflicts wait too, although they change nothing: their caller may act on an
         // earlier change that some router does not know of yet.
         if waits && !planted::is_on("reply-without-leases") {
             self.replica.wait_for_leases(term).await?;
         }
         Ok(outcomes)
+    }
+
+    /// Advances the range's clock to `time`, if it is behind.
+    pub async fn close(&self, time: HybridTime) -> Result<(), RpcError> {
+        if self.machine.summary().clock.closed < time {
+            self.proposer.propose(Vec::new(), time).await?;
+        }
+        Ok(())
     }
 
     /// Proposes a split. Whether it took effect shows in the range's interval.

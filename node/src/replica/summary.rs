@@ -1,7 +1,9 @@
 //! The totals that a range keeps about its own data.
 
 use serde::{Deserialize, Serialize};
+use terse_format::Field;
 use terse_model::{Index, Interval, Position};
+use terse_protocol::changelog::RangeClock;
 
 /// A range's interval and totals, which are stored with its applied index.
 ///
@@ -20,11 +22,15 @@ pub(crate) struct Summary {
     pub bytes: u64,
     /// The size of the click inbox. It is not part of `bytes`, and a split divides it exactly.
     pub inbox_bytes: u64,
+    /// The changelog's clock. Its entries are not part of `bytes`, since a split leaves them all.
+    #[serde(with = "Field::<2>")]
+    pub clock: RangeClock,
 }
 
 impl Summary {
     pub fn empty(interval: Interval) -> Self {
-        Self { interval, last_change: Index(0), links: 0, chosen: 0, bytes: 0, inbox_bytes: 0 }
+        let (last_change, clock) = Default::default();
+        Self { interval, last_change, links: 0, chosen: 0, bytes: 0, inbox_bytes: 0, clock }
     }
 
     /// Removes `upper` and its share of the counts, and returns the summary of that part.
@@ -46,6 +52,7 @@ impl Summary {
             chosen: share(&mut self.chosen),
             bytes: share(&mut self.bytes),
             inbox_bytes,
+            clock: self.clock,
         }
     }
 }

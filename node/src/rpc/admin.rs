@@ -138,6 +138,7 @@ async fn answer_call(running: &Running, call: Call, responder: Responder) -> Res
         }
         Call::GroupOp { era, group, op } => responder.reply(&execute(store, era, group, op).await),
         Call::Page { range, interval } => responder.reply(&service.page(range, interval).await),
+        Call::History((range, request)) => service.answer_history(range, request, responder).await,
         Call::Load { range, items } => {
             responder.reply(&async { store.range(range)?.load(items).await }.await);
         }
@@ -151,6 +152,10 @@ async fn answer_call(running: &Running, call: Call, responder: Responder) -> Res
         Call::Rules(after) => {
             responder.reply(&service.rules(after, u32::MAX, ReadFrom::Leader).await);
         }
+        Call::LastRuleChange(()) => {
+            responder.reply(&async { store.meta()?.last_rule_change().await }.await);
+        }
+        Call::Clock(()) => responder.reply(&Ok::<_, RpcError>(terse_admin::wall_clock())),
         Call::SetRules(changes) => {
             responder.reply(&async { store.meta()?.set_rules(changes).await }.await);
         }

@@ -2,6 +2,7 @@
 
 mod budget;
 mod clicks;
+mod history;
 mod reads;
 mod rounds;
 mod writes;
@@ -49,6 +50,9 @@ const MAX_RANGE_WALKS: usize = 2;
 /// The lists that may be read at once. They have their own permits, so searches never delay visits.
 const MAX_LISTERS: usize = 4;
 
+/// The reads of past versions and of the changelog that may run at once.
+const MAX_HISTORY_READERS: usize = 8;
+
 /// The lists that may be running or waiting: a second or two of the costliest searches.
 const MAX_LISTS: usize = 256;
 
@@ -67,6 +71,7 @@ pub(crate) struct RouterService {
     read_metrics: ReadMetrics,
     range_walks: Semaphore,
     listers: Semaphore,
+    history_readers: Semaphore,
     lists: Semaphore,
     rounds: rounds::Rounds,
     last_status: Mutex<Option<(Instant, Status)>>,
@@ -82,6 +87,7 @@ impl RouterService {
             read_metrics: ReadMetrics::default(),
             range_walks: Semaphore::new(MAX_RANGE_WALKS),
             listers: Semaphore::new(MAX_LISTERS),
+            history_readers: Semaphore::new(MAX_HISTORY_READERS),
             lists: Semaphore::new(MAX_LISTS),
             rounds: Default::default(),
             last_status: Mutex::default(),
@@ -185,6 +191,9 @@ impl RouterService {
             Request::Totals(subjects) => responder.reply(&Box::pin(self.totals(subjects)).await),
             Request::Hottest { range, limit } => {
                 responder.reply(&Box::pin(self.hottest(range, limit)).await);
+            }
+            Request::History((range, request)) => {
+                Box::pin(self.answer_history(range, request, responder)).await;
             }
             Request::Status => {
                 responder.reply(&Ok::<_, RpcError>(Box::pin(self.status()).await));

@@ -18,7 +18,7 @@ use terse_protocol::{
 };
 use terse_raft::{Error, KeyRange};
 
-use crate::storage::keys::{at, span};
+use crate::storage::key_parts::{at, span};
 
 const ROLLUPS: u8 = b'u';
 const CHUNKS: u8 = b'v';

@@ -3,8 +3,10 @@
 //!
 //! | Key | Finds |
 //! |---|---|
+//! | `id`, owner, age of the deletion, domain, code | an owner's deleted links that are still kept |
 //! | `io`, owner, age, domain, code | an owner's links, newest first |
 //! | `it`, owner, hash of a tag, age, domain, code | an owner's links with a tag |
+//! | `iv`, time, version, domain, code | past versions by when they were replaced |
 //! | `ix`, time, domain, code | links by their expiry, or by their last write if that is later |
 //! | `iy`, time, the record's key | aux records by their expiry |
 //!
@@ -17,19 +19,21 @@
 pub(crate) mod list;
 pub(crate) mod sweep;
 
-use terse_model::{Key, Link, OwnerId, Position, Tag, WallTime};
+use terse_model::{Key, Link, OwnerId, Position, Tag, Version, WallTime};
 use terse_protocol::{
-    AuxId, AuxRecord, Item, Record,
+    AuxId, AuxRecord, Item, PastVersion, Record, VersionId,
     varint::{push_number, read_number},
 };
 use terse_raft::KeyRange;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::storage::keys;
+use crate::storage::{key_parts, keys};
 
 pub(crate) const INDEX: u8 = b'i';
 const BY_OWNER: u8 = b'o';
 const BY_TAG: u8 = b't';
+const DELETED: u8 = b'd';
+const PAST_ENDS: u8 = b'v';
 const LINK_ENDS: u8 = b'x';
 const AUX_ENDS: u8 = b'y';
 
@@ -49,9 +53,15 @@ fn prefix(owner: OwnerId, tag: Option<&Tag>) -> Vec<u8> {
     bytes
 }
 
+fn deleted_prefix(owner: OwnerId) -> Vec<u8> {
+    let mut bytes = vec![INDEX, DELETED];
+    push_number(&mut bytes, owner.0.into());
+    bytes
+}
+
 fn entry(mut start: Vec<u8>, time: [u8; TIME_BYTES], key: &Key) -> Vec<u8> {
     start.extend(time);
-    keys::push_key(&mut start, key);
+    key_parts::push_key(&mut start, key);
     start
 }
 
@@ -72,6 +82,19 @@ pub(crate) fn of_record(key: &Key, record: &Record) -> Vec<Vec<u8>> {
     listed.chain(end_of(link).map(|end| entry(vec![INDEX, LINK_ENDS], time(end), key))).collect()
 }
 
+/// Returns the entry that lists a deleted link, if `past` is its last version.
+fn of_deleted(key: &Key, past: &PastVersion) -> Option<Vec<u8>> {
+    let age = time(past.replaced_at).map(|byte| !byte);
+    past.was_deleted.then(|| entry(deleted_prefix(past.record.owner()), age, key))
+}
+
+pub(crate) fn of_past(key: &Key, past: &PastVersion) -> Vec<Vec<u8>> {
+    let version = past.record.version.0.to_be_bytes();
+    let mut end = [&[INDEX, PAST_ENDS][..], &time(past.replaced_at), &version].concat();
+    key_parts::push_key(&mut end, key);
+    [end].into_iter().chain(of_deleted(key, past)).collect()
+}
+
 pub(crate) fn of_aux(id: AuxId, aux: &AuxRecord) -> Vec<Vec<u8>> {
     let entry = |until| [&[INDEX, AUX_ENDS][..], &time(until), &keys::aux(id)].concat();
     aux.until.map(entry).into_iter().collect()
@@ -81,22 +104,24 @@ pub(crate) fn of_item(item: &Item) -> Vec<Vec<u8>> {
     match item {
         Item::Record(key, record) => of_record(key, record),
         Item::AuxRecord(id, aux) => of_aux(*id, aux),
+        Item::PastVersion((key, past)) => of_past(key, past),
         Item::Rule(_) | Item::Rollup(..) => Vec::new(),
     }
 }
 
-/// The link or aux record that an index entry points to.
+/// The item that an index entry points to.
 #[derive(Debug, PartialEq)]
 pub(crate) enum IndexedItem {
     Link(Key),
     AuxRecord(AuxId),
+    PastVersion(VersionId),
 }
 
 impl IndexedItem {
     pub fn of(entry: &[u8]) -> Result<Self, terse_raft::Error> {
         let read = || {
             let (&[_, kind], mut timed) = entry.split_first_chunk()?;
-            if matches!(kind, BY_OWNER | BY_TAG) {
+            if matches!(kind, BY_OWNER | BY_TAG | DELETED) {
                 read_number(&mut timed)?;
             }
             if kind == BY_TAG {
@@ -104,7 +129,12 @@ impl IndexedItem {
             }
             match kind {
                 AUX_ENDS => keys::aux_id(timed.get(TIME_BYTES..)?).map(Self::AuxRecord),
-                _ => keys::read_key(timed.get(TIME_BYTES..)?).map(Self::Link),
+                PAST_ENDS => {
+                    let (version, key) = timed.get(TIME_BYTES..)?.split_first_chunk()?;
+                    let version = Version(u64::from_be_bytes(*version));
+                    Some(Self::PastVersion(VersionId { key: key_parts::read_key(key)?, version }))
+                }
+                _ => key_parts::read_key(timed.get(TIME_BYTES..)?).map(Self::Link),
             }
         };
         read().ok_or(terse_raft::Error::Damaged("an entry of the index is malformed"))
@@ -112,7 +142,7 @@ impl IndexedItem {
 
     pub fn position(&self) -> Position {
         match self {
-            Self::Link(key) => key.position(),
+            Self::Link(key) | Self::PastVersion(VersionId { key, .. }) => key.position(),
             Self::AuxRecord(id) => id.position,
         }
     }
@@ -124,6 +154,10 @@ fn ends_before(kind: u8, cutoff: WallTime) -> KeyRange {
 
 pub(crate) fn links_ended_before(cutoff: WallTime) -> KeyRange {
     ends_before(LINK_ENDS, cutoff)
+}
+
+pub(crate) fn versions_replaced_before(cutoff: WallTime) -> KeyRange {
+    ends_before(PAST_ENDS, cutoff)
 }
 
 pub(crate) fn aux_ended_before(cutoff: WallTime) -> KeyRange {

@@ -4,7 +4,9 @@
 //! |---|---|
 //! | `a`, position, 8 bytes | a claim, as an [`AuxRecord`](terse_protocol::AuxRecord) |
 //! | `c`, position | nothing: a chosen code is here, for building Bloom filters |
+//! | `h` or `p`, position, … | [the changelog and past versions](super::history_keys) |
 //! | `i`, … | nothing: this node's [index](super::index) |
+//! | `k`, position, 8 bytes | the state of a webhook, as an aux record |
 //! | `l`, position, domain, code | the [`Record`](terse_protocol::Record) |
 //! | `m`, `c` | the meta group's cipher key and counters |
 //! | `m`, `d` | its [`Directory`](terse_protocol::Directory) |
@@ -21,15 +23,16 @@
 //! range: a split moves nothing. A domain is a LEB128 integer.
 
 use serde::Serialize;
-use terse_model::{Code, DomainId, Interval, Key, Pattern, Position};
-use terse_protocol::{
-    AuxId, AuxKind, Item,
-    varint::{push_number, read_number},
-};
+use terse_model::{Interval, Key, Pattern, Position};
+use terse_protocol::{AuxId, AuxKind, Item};
 use terse_raft::{Error, KeyRange};
 use terse_wire::codec;
 
-use super::click_keys;
+use super::{
+    click_keys,
+    history_keys::{self, CHANGELOG, PAST},
+    key_parts::{at, push_key, read_key, span},
+};
 
 const CHOSEN: u8 = b'c';
 const LINKS: u8 = b'l';
@@ -46,31 +49,6 @@ pub(crate) const SWEEP_REQUESTS: &[u8] = b"ns";
 /// Returns what a key and its value add to a range's count of bytes.
 pub(crate) fn stored_bytes(key: &[u8], value: &impl Serialize) -> u64 {
     (key.len() + codec::size(value)) as u64
-}
-
-/// Returns the first key of `position` in the key space that starts with the byte `space`.
-pub(crate) fn at(space: u8, position: Position) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(24);
-    bytes.push(space);
-    bytes.extend(position.0.to_be_bytes());
-    bytes
-}
-
-/// Returns the keys of `interval` in one key space.
-pub(crate) fn span(space: u8, interval: Interval) -> KeyRange {
-    let next = interval.last.0.checked_add(1);
-    at(space, interval.first)..next.map_or(vec![space + 1], |next| at(space, Position(next)))
-}
-
-pub(crate) fn push_key(bytes: &mut Vec<u8>, key: &Key) {
-    push_number(bytes, key.domain.0.into());
-    bytes.extend(key.code.as_str().as_bytes());
-}
-
-/// The inverse of [`push_key`].
-pub(crate) fn read_key(mut bytes: &[u8]) -> Option<Key> {
-    let domain = DomainId(read_number(&mut bytes)?.try_into().ok()?);
-    Some(Key { domain, code: Code::parse(str::from_utf8(bytes).ok()?).ok()? })
 }
 
 pub(crate) fn link(position: Position, key: &Key) -> Vec<u8> {
@@ -93,6 +71,7 @@ fn aux_space(kind: AuxKind) -> u8 {
         AuxKind::Claim => b'a',
         AuxKind::Report => b'r',
         AuxKind::Scan => b's',
+        AuxKind::Webhook(()) => b'k',
     }
 }
 
@@ -113,10 +92,17 @@ pub(crate) fn aux_span(kind: AuxKind, interval: Interval) -> KeyRange {
     span(aux_space(kind), interval)
 }
 
-/// Decodes a key and value of a range. Returns `None` unless they are a link or an aux record.
+/// Decodes a key and value of a range. Returns `None` unless they are a link, a past version or an
+/// aux record.
 pub(crate) fn item(key: &[u8], value: &[u8]) -> Result<Option<Item>, Error> {
     Ok(match (key.first(), aux_id(key)) {
-        (Some(space), _) if *space == CHOSEN || click_keys::SPACES.contains(space) => None,
+        (Some(space), _) if click_keys::SPACES.contains(space) => None,
+        (Some(&(CHOSEN | CHANGELOG)), _) => None,
+        (Some(&PAST), _) => {
+            let key = history_keys::key_of(key);
+            let key = key.ok_or(Error::Damaged("a past version's key is malformed"))?;
+            Some(Item::PastVersion((key, codec::decode(value)?)))
+        }
         (_, Some(id)) => Some(Item::AuxRecord(id, codec::decode(value)?)),
         _ => {
             let key = key_of(key).ok_or(Error::Damaged("a link's key is malformed"))?;
@@ -151,14 +137,20 @@ pub(crate) fn position_of(key: &[u8]) -> Option<Position> {
     Some(Position(u64::from_be_bytes(*key.get(1..)?.first_chunk()?)))
 }
 
-/// Returns the spans that hold the links and aux records of `interval`.
+/// Returns the spans that hold the links, past versions and aux records of `interval`.
 pub(crate) fn item_spans(interval: Interval) -> impl Iterator<Item = KeyRange> {
-    [LINKS].into_iter().chain(AuxKind::ALL.map(aux_space)).map(move |space| span(space, interval))
+    [LINKS, PAST]
+        .into_iter()
+        .chain(AuxKind::ALL.map(aux_space))
+        .map(move |space| span(space, interval))
 }
 
 /// Returns all spans that a range with this interval owns, in key order.
 pub(crate) fn range_spans(interval: Interval) -> Vec<KeyRange> {
-    let others = click_keys::SPACES.into_iter().chain([CHOSEN]).map(|space| span(space, interval));
+    let others = click_keys::SPACES
+        .into_iter()
+        .chain([CHOSEN, CHANGELOG])
+        .map(|space| span(space, interval));
     let mut key_ranges: Vec<_> = item_spans(interval).chain(others).collect();
     key_ranges.sort_by_key(|span| span.start[0]);
     key_ranges
@@ -170,6 +162,8 @@ pub(crate) fn meta_spans() -> Vec<KeyRange> {
 
 #[cfg(test)]
 mod tests {
+    use terse_model::{Code, DomainId};
+
     use proptest::prelude::*;
 
     use super::*;

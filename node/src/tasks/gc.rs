@@ -1,46 +1,51 @@
-//! Garbage collection of expired links and aux records. A range's leader finds them in the index,
-//! and removes them by compare-and-swap through the log. So replicas agree, and an item that was
-//! changed meanwhile stays.
+//! Garbage collection of expired links, past versions and aux records. A range's leader finds them
+//! in the index, and removes them by compare-and-swap through the log. So replicas agree, and an
+//! item that was changed meanwhile stays.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
-use futures_util::future::join_all;
+use futures_util::{TryFutureExt, future::join_all};
 use terse_admin::wall_clock;
-use terse_model::{RequestId, WallTime};
-use terse_protocol::{Action, AuxRecord, Body, CompareAndSwap, Op, Outcome, Record, Write};
+use terse_model::{Format, RequestId, WallTime};
+use terse_protocol::{
+    Action, Actor, Author, AuxRecord, Body, CompareAndSwap, Op, Outcome, PastVersion, Record,
+    VersionId, Write,
+};
 use terse_raft::{Error, KeyRange, State};
 use terse_runtime::task::idle;
 use tokio::time::sleep;
 
 use crate::{
     storage::{
+        history_keys,
         index::{self, IndexedItem},
         keys,
     },
     store::Store,
 };
 
-/// The pause between rounds is `--keep-expired`, within these bounds.
-const MAX_PAUSE: Duration = Duration::from_secs(30);
-const MIN_PAUSE: Duration = Duration::from_secs(1);
-
 /// One batch is in flight at a time, so garbage collection never crowds out users' writes.
 const BATCH_ENTRIES: usize = 2048;
 
 pub(crate) async fn run_gc(store: &Store) -> Result<(), Error> {
-    let keep = store.settings.keep_expired;
     loop {
-        idle(sleep(keep.unwrap_or(MAX_PAUSE).clamp(MIN_PAUSE, MAX_PAUSE))).await;
+        idle(sleep(store.settings.cleanup_pause())).await;
         let now = wall_clock();
         clear(store, index::aux_ended_before(now), now).await?;
-        if let Some(keep) = keep {
-            let cutoff = WallTime(now.0.saturating_sub((WallTime(0) + keep).0));
+        if let Some(cutoff) = store.settings.keep_expired.map(|keep| now - keep) {
             clear(store, index::links_ended_before(cutoff), cutoff).await?;
         }
     }
 }
 
-async fn clear(store: &Store, mut rest: KeyRange, cutoff: WallTime) -> Result<(), Error> {
+/// Removes the items in a span of the index that ended before `cutoff`.
+pub(super) async fn clear(
+    store: &Store,
+    mut rest: KeyRange,
+    cutoff: WallTime,
+) -> Result<(), Error> {
+    let keeps_history = store.local_catalog.get().directory.version >= Format(2);
+    let author = keeps_history.then_some(Author { actor: Actor::Expiry, operation: None });
     while !rest.is_empty() {
         let ranges = store.led_ranges();
         let led: Vec<_> =
@@ -55,7 +60,7 @@ async fn clear(store: &Store, mut rest: KeyRange, cutoff: WallTime) -> Result<()
                 let position = item.position();
                 let owner = led.iter().find(|(_, interval)| interval.contains(position));
                 let Some((range, _)) = owner else { continue };
-                match removal(state, item, cutoff)? {
+                match removal(state, item, cutoff, author)? {
                     Some(op) => ops.entry(*range).or_default().push(op),
                     None => stale.push(entry),
                 }
@@ -68,24 +73,46 @@ async fn clear(store: &Store, mut rest: KeyRange, cutoff: WallTime) -> Result<()
         };
         let ops;
         (ops, rest) = store.state.run(find).await?;
-        let writes = ops.into_iter().map(|(range, ops)| ranges[&range].write(ops));
+        let writes = ops.into_iter().map(|(range, ops)| {
+            let kinds = Vec::from_iter(ops.iter().map(kind_of));
+            ranges[&range].write(ops).map_ok(|outcomes| outcomes.into_iter().zip(kinds))
+        });
         // An item whose removal is refused is found again in the next round.
-        for outcome in join_all(writes).await.into_iter().flatten().flatten() {
-            let kind = match outcome {
-                Outcome::Done(_) => "link",
-                Outcome::AuxRecord(None) => "note",
-                _ => continue,
-            };
-            metrics::counter!("terse_cleaned_total", "kind" => kind).increment(1);
+        for (outcome, kind) in join_all(writes).await.into_iter().flatten().flatten() {
+            if matches!(outcome, Outcome::Done(_) | Outcome::AuxRecord(None)) {
+                metrics::counter!("terse_cleaned_total", "kind" => kind).increment(1);
+            }
         }
     }
     Ok(())
 }
 
+fn kind_of(op: &Op) -> &'static str {
+    match op {
+        Op::Write(Write { action: Action::Forget(_), .. }) => "version",
+        Op::Write(_) => "link",
+        Op::CompareAndSwap(_) => "note",
+    }
+}
+
 /// Returns the operation that removes `item`, or `None` unless it really expired before `cutoff`.
-fn removal(state: &State, item: IndexedItem, cutoff: WallTime) -> Result<Option<Op>, Error> {
+fn removal(
+    state: &State,
+    item: IndexedItem,
+    cutoff: WallTime,
+    author: Option<Author>,
+) -> Result<Option<Op>, Error> {
     let has_ended = |end: Option<WallTime>| end.is_some_and(|end| end < cutoff);
+    let write = |key, action| {
+        let request = RequestId(rand::random());
+        Op::Write(Write { author, key, request, action, queue_for_scanner: false })
+    };
     Ok(match item {
+        IndexedItem::PastVersion(VersionId { key, version }) => {
+            let past = state.get::<PastVersion>(&history_keys::past(&key, version))?;
+            let is_due = has_ended(past.map(|past| past.replaced_at));
+            is_due.then(|| write(key, Action::Forget(version)))
+        }
         IndexedItem::AuxRecord(id) => {
             let stored = state.get::<AuxRecord>(&keys::aux(id))?;
             let expired = stored.filter(|it| has_ended(it.until));
@@ -97,9 +124,7 @@ fn removal(state: &State, item: IndexedItem, cutoff: WallTime) -> Result<Option<
             record.and_then(|record| {
                 let link = record.link().filter(|link| has_ended(index::end_of(link)))?;
                 let body = Body::tombstone(link, wall_clock());
-                let action = Action::Replace { expected: record.version, body };
-                let request = RequestId(rand::random());
-                Some(Op::Write(Write { key, request, action, queue_for_scanner: false }))
+                Some(write(key, Action::Replace { expected: record.version, body }))
             })
         }
     })
@@ -132,8 +157,9 @@ mod tests {
 
         let due = |now| {
             let entries = index::take(&state, &mut index::aux_ended_before(WallTime(now)), 9);
-            let op =
-                |entry: Vec<u8>| removal(&state, IndexedItem::of(&entry).unwrap(), WallTime(now));
+            let op = |entry: Vec<u8>| {
+                removal(&state, IndexedItem::of(&entry).unwrap(), WallTime(now), None)
+            };
             entries.unwrap().into_iter().map(|entry| op(entry).unwrap()).collect::<Vec<_>>()
         };
         let swap = Some(Op::CompareAndSwap(

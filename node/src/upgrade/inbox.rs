@@ -177,7 +177,7 @@ fn roll_up(
         tally,
         &mut Default::default(),
     )?;
-    rolled_up.store(inbox.batch, start, inbox.bytes);
+    rolled_up.store(inbox.batch, start, inbox.bytes, inbox.touched);
     (0..size.count).for_each(|slot| inbox.batch.delete(keys::chunk(start, slot)));
     *inbox.inbox_bytes = inbox.inbox_bytes.saturating_sub(size.bytes);
     Ok(())

@@ -11,7 +11,7 @@ use terse_runtime::Pacer;
 
 use super::{
     buffer::{Buffer, MAX_CLICKS, RawClick},
-    events::{Event, Events},
+    events::Event,
     outbox::Outbox,
     referrer,
     user_agent::{Kind, UserAgentCache},
@@ -202,29 +202,26 @@ impl<'a> Aggregator<'a> {
         }
     }
 
-    /// Emits a raw event for each click, in the order of their arrival.
-    pub fn emit_events(
+    /// Returns the raw event of one of a buffer's clicks. `kinds` are from [`Self::aggregate`].
+    pub fn event<'b>(
         &self,
-        buffer: &Buffer,
+        buffer: &'b Buffer,
         kinds: &[Kind],
-        registry: &Registry,
-        events: &mut Events,
-    ) {
-        for click in &buffer.clicks {
-            let host = registry.domain(click.key.domain).and_then(|domain| domain.host.as_ref());
-            events.record(&Event {
-                at: click.at,
-                domain: host.map_or("", |host| host.as_str()),
-                code: click.key.code.as_str(),
-                owner: registry.owner(click.owner).map_or("", |owner| owner.as_str()),
-                tags: buffer.tags(click),
-                referrer: buffer.referrers.get(click.referrer),
-                agent: buffer.agents.get(click.agent),
-                kind: kinds[click.agent as usize],
-                country: click.country.or_else(|| self.countries.of_address(click.address)),
-                address: click.address.0,
-            });
+        registry: &'b Registry,
+        click: &'b RawClick,
+    ) -> Event<'b> {
+        let host = registry.domain(click.key.domain).and_then(|domain| domain.host.as_ref());
+        Event {
+            at: click.at,
+            domain: host.map_or("", |host| host.as_str()),
+            code: click.key.code.as_str(),
+            owner: registry.owner(click.owner).map_or("", |owner| owner.as_str()),
+            tags: buffer.tags(click),
+            referrer: buffer.referrers.get(click.referrer),
+            agent: buffer.agents.get(click.agent),
+            kind: kinds[click.agent as usize],
+            country: click.country.or_else(|| self.countries.of_address(click.address)),
+            address: click.address.0,
         }
-        events.flush();
     }
 }

@@ -17,6 +17,7 @@ pub use clickhouse::{ClickHouse, ClickHouseError};
 pub use files::EventFiles;
 use futures_util::future::join_all;
 pub use line::EventAddress;
+pub(super) use line::write as write_line;
 use queue::{Lines, Queue};
 use terse_model::{Country, Tag, WallTime};
 

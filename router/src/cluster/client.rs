@@ -4,6 +4,7 @@
 //! Nothing here is cached, and nothing here checks permissions.
 
 mod gather;
+mod history;
 mod read;
 mod read_batcher;
 mod stats;

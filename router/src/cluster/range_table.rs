@@ -42,6 +42,10 @@ impl RangeTable {
         Self { ranges: groups(map).into(), era: era(map).into(), may_have_gap: Notify::new() }
     }
 
+    pub(super) fn era(&self) -> u32 {
+        *self.era.lock()
+    }
+
     pub fn all(&self) -> Arc<Vec<Arc<Group>>> {
         self.ranges.load_full()
     }

@@ -6,6 +6,7 @@ mod call;
 mod document;
 mod domains;
 mod headers;
+mod history;
 mod json;
 mod keys;
 mod links;
@@ -14,6 +15,7 @@ mod reports;
 mod rules;
 mod stats;
 mod transfer;
+mod webhooks;
 
 use std::sync::Arc;
 
@@ -43,6 +45,13 @@ fn described() -> OpenApiRouter<Arc<ApiState>> {
         .routes(routes!(links::read, links::edit, links::delete))
         .routes(routes!(links::draw_qr))
         .routes(routes!(lists::change))
+        .routes(routes!(history::list))
+        .routes(routes!(history::undo))
+        .routes(routes!(history::create_operation))
+        .routes(routes!(history::undo_operation))
+        .routes(routes!(history::changes))
+        .routes(routes!(webhooks::create, webhooks::list))
+        .routes(routes!(webhooks::read, webhooks::delete))
         .routes(routes!(transfer::import))
         .routes(routes!(transfer::export))
         .routes(routes!(stats::of_link))

@@ -11,6 +11,7 @@ mod cluster;
 mod domains;
 mod export;
 mod form;
+mod history;
 mod home;
 mod import;
 mod keys;
@@ -26,6 +27,7 @@ mod session_cookie;
 mod show;
 mod sign_in;
 mod stats;
+mod webhooks;
 
 use std::{
     net::IpAddr,
@@ -137,6 +139,12 @@ async fn get(call: SignedInRequest<'_>, path: &[&str]) -> Answer {
         ["links", code] => link::page(call, code).await,
         ["links", code, "edit"] => link::edit_page(call, code).await,
         ["links", code, "delete"] => link::delete_page(call, code).await,
+        ["links", code, "history"] => history::page(call, code).await,
+        ["links", code, "erase"] => history::erase_page(call, code).await,
+        ["changes"] => history::changes(call).await,
+        ["operations", id, "undo"] => history::undo_operation_page(call, id),
+        ["webhooks"] => webhooks::page(&call, None).await,
+        ["webhooks", id, "delete"] => webhooks::delete_page(call, id).await,
         ["overview"] => stats::overview(call).await,
         ["import"] => import::page(call),
         ["export"] => export::download(call).await,
@@ -158,7 +166,12 @@ async fn post(call: SignedInRequest<'_>, path: &[&str]) -> Answer {
         [] => home::create(call).await,
         ["links", code, "edit"] => link::edit(call, code).await,
         ["links", code, "delete"] => link::delete(call, code).await,
+        ["links", code, "undo"] => history::undo(call, code).await,
+        ["links", code, "erase"] => history::erase(call, code).await,
         ["links", code, action] => link::change(call, code, action).await,
+        ["operations", id, "undo"] => history::undo_operation(call, id).await,
+        ["webhooks"] => webhooks::create(call).await,
+        ["webhooks", id, "delete"] => webhooks::delete(call, id).await,
         ["keys"] => keys::create(call).await,
         ["keys", id, "revoke"] => keys::revoke(call, id).await,
         ["domains"] => domains::create(call).await,

@@ -8,6 +8,7 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 use terse_api::{MAX_PAGE, Target};
 use terse_model::{Link, OwnerId};
+use terse_protocol::MAX_PAST_VERSIONS;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit},
     time::timeout,
@@ -104,6 +105,14 @@ impl MemoryBudget {
         let links = links.min(MAX_PAGE);
         let part = (links * Link::MAX_BYTES).min(PART_BYTES);
         self.wait_for(service, part * (service.sources() + 2) + links * LINK_OVERHEAD).await
+    }
+
+    /// Waits for the memory of one link's history.
+    pub(super) async fn for_history(
+        &self,
+        service: &Service<'_>,
+    ) -> Result<PagePermit<'_>, Overloaded> {
+        self.wait_for(service, MAX_PAST_VERSIONS as usize * Link::MAX_BYTES).await
     }
 
     /// Waits for the memory of a subject's statistics, and of up to `links` read with them.

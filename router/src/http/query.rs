@@ -1,5 +1,7 @@
 //! Reads query strings.
 
+use std::{fmt::Display, str::FromStr};
+
 use terse_api::FieldError;
 
 use crate::service::Paging;
@@ -28,6 +30,13 @@ pub(super) fn number(name: &str, value: Option<String>) -> Result<Option<usize>,
         return Err(FieldError::new(name, "must be a whole number"));
     }
     Ok(Some(digits.parse().unwrap_or(usize::MAX)))
+}
+
+pub(super) fn parsed<T: FromStr<Err: Display>>(
+    name: &str,
+    value: Option<String>,
+) -> Result<Option<T>, FieldError> {
+    value.map(|it| it.parse().map_err(|cause| FieldError::new(name, cause))).transpose()
 }
 
 pub(super) fn flag(name: &str, value: Option<String>) -> Result<bool, FieldError> {

@@ -3,13 +3,17 @@
 use futures_util::future::join_all;
 use terse_api::{BulkAction, LinkPatch, MAX_BATCH};
 use terse_model::{Destination, Key, Link, Role, Version};
-use terse_protocol::{Action, Body, Cursor, Record, Selection};
+use terse_protocol::{Action, Actor, Author, Body, Cursor, Query, Record, Selection};
 
 use super::{Caller, Links, ServiceError, StoredLink, operation::Operation};
 use crate::{clock, cluster::UnavailableReason};
 
 /// The versions that a change may start from. `None` allows any.
-type Precondition<'a> = Option<&'a [Version]>;
+pub(super) type Precondition<'a> = Option<&'a [Version]>;
+
+pub(super) fn is_allowed(precondition: Precondition<'_>, version: Version) -> bool {
+    precondition.is_none_or(|these| these.contains(&version))
+}
 
 /// The result of one page of a bulk change. Repeating a page does no harm.
 pub(crate) struct Step {
@@ -62,6 +66,37 @@ impl Links {
         self.replace(caller, &key, precondition, delete).await.map(drop)
     }
 
+    /// Removes a link, or a deleted one, with its history and its clicks.
+    pub async fn erase(
+        &self,
+        caller: Caller<'_>,
+        key: Key,
+        precondition: Precondition<'_>,
+    ) -> Result<(), ServiceError> {
+        self.check_version("erase", Self::HISTORY)?;
+        let operation = Operation::new(self, caller.author);
+        let mut found = operation.read(&key).await?;
+        loop {
+            let current =
+                found.filter(|it| caller.may_see(it.owner())).ok_or(ServiceError::NO_LINK)?;
+            if current.is_erased() {
+                return Err(operation
+                    .confirm(&key, ServiceError::Gone("the link was erased"))
+                    .await);
+            }
+            if !is_allowed(precondition, current.version) {
+                return Err(operation.confirm(&key, ServiceError::Outdated).await);
+            }
+            operation.check_time()?;
+            let (expected, body) = (current.version, Body::erasure(&current, clock::wall()));
+            let action = Action::Replace { expected, body };
+            match operation.write(&key, operation.next_request(), action, false).await? {
+                Ok(_) => return Ok(()),
+                Err(newer) => found = newer.map(|record| *record),
+            }
+        }
+    }
+
     /// Replaces a link with `change` of it. Returns the old link and the body that replaced it.
     async fn replace(
         &self,
@@ -70,21 +105,14 @@ impl Links {
         precondition: Precondition<'_>,
         change: impl Fn(Link) -> Result<Body, ServiceError>,
     ) -> Result<(StoredLink, Body), ServiceError> {
-        let allowed =
-            |link: &StoredLink| precondition.is_none_or(|these| these.contains(&link.version));
+        let allowed = |link: &StoredLink| is_allowed(precondition, link.version);
         let check =
             |found| Some(caller.see(key, found)?).filter(allowed).ok_or(ServiceError::Outdated);
-        let operation = Operation::new(self);
+        let operation = Operation::new(self, caller.author);
         let mut current = match check(operation.read(key).await?) {
             Ok(current) => current,
             Err(error @ ServiceError::NotFound(_)) => return Err(error),
-            // A retrying caller may take this error to mean that its change is done, so wait
-            // until every router has seen the current record.
-            Err(error) => {
-                let confirmed =
-                    operation.write(key, operation.next_request(), Action::Confirm, false).await;
-                return Err(confirmed.map_or_else(|failure| failure.cause.into(), |_| error));
-            }
+            Err(error) => return Err(operation.confirm(key, error).await),
         };
         loop {
             let body = change(current.link.clone())?;
@@ -98,12 +126,15 @@ impl Links {
     /// Changes the next page of the selected links. Those made after the first page are not seen.
     pub async fn bulk(
         &self,
+        author: Author,
         selection: Selection,
         bulk: BulkAction,
+        dry_run: bool,
         after: Option<Cursor>,
     ) -> Result<Step, ServiceError> {
         // An earlier attempt may have left nothing to do, without having waited for leases.
-        let (links, next) = self.page(selection.clone(), after, MAX_BATCH, true).await?;
+        let (links, next) =
+            self.page(Query::Links(selection.clone()), after, MAX_BATCH, !dry_run).await?;
         let change = |StoredLink { key, link, .. }: &StoredLink| match bulk {
             _ if !selection.matches(key, link) => None,
             BulkAction::Delete => Some(Body::tombstone(link, clock::wall())),
@@ -114,7 +145,11 @@ impl Links {
                 Some(edited(link))
             }
         };
-        let (operation, examined) = (Operation::new(self), links.len() as u64);
+        let (operation, examined) = (Operation::new(self, author), links.len() as u64);
+        if dry_run {
+            let changed = links.into_iter().filter(|it| change(it).is_some()).map(|it| it.key);
+            return Ok(Step { examined, changed: changed.collect(), next: Ok(next) });
+        }
         let keys: Vec<_> = links.iter().map(|stored| stored.key.clone()).collect();
         let each = links.into_iter().map(|stored| operation.change_if(stored, &change));
         let mut step = Step { examined, changed: Vec::new(), next: Ok(next) };
@@ -129,7 +164,7 @@ impl Links {
 
     /// Blocks a link if it still leads to `flagged`. Returns whether that changed the link.
     pub async fn block(&self, key: &Key, flagged: &Destination) -> Result<bool, ServiceError> {
-        let operation = Operation::new(self);
+        let operation = Operation::new(self, Author { actor: Actor::Scanner, operation: None });
         let found = operation.read(key).await?;
         let Ok(stored) = StoredLink::of(key.clone(), found) else { return Ok(false) };
         let change = |StoredLink { link, .. }: &StoredLink| {
@@ -147,7 +182,7 @@ impl Links {
         key: &Key,
         expected: Version,
     ) -> Result<VisitUsed, UnavailableReason> {
-        let operation = Operation::new(self);
+        let operation = Operation::without_author(self);
         let visit =
             operation.write(key, operation.next_request(), Action::Visit { expected }, false);
         let written = visit.await;
@@ -170,8 +205,7 @@ impl Operation<'_> {
         may_scan: bool,
     ) -> Result<Result<(), Option<Record>>, ServiceError> {
         self.check_time()?;
-        let is_new = |url: &Destination| current.link.destinations().all(|former| former != url);
-        let scan = may_scan && matches!(&body, Body::Link(link) if link.destinations().any(is_new));
+        let scan = may_scan && body.has_new_destination(Some(&current.link));
         let action = Action::Replace { expected: current.version, body };
         let written = self.write(&current.key, self.next_request(), action, scan).await?;
         Ok(written.map(drop).map_err(|found| found.map(|record| *record)))

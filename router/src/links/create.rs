@@ -34,7 +34,7 @@ impl Links {
     ) -> Result<Created, ServiceError> {
         let validated = self.validate(caller, new, idempotency_key.is_some()).await?;
         let claim_id = idempotency_key.map(|key| claim::id_for_key(caller.owner, key, None));
-        Operation::new(self).create(caller, &validated, claim_id, None).await
+        Operation::new(self, caller.author).create(caller, &validated, claim_id, None).await
     }
 
     /// Returns a result for each link, in order. One that fails does not stop the rest.
@@ -59,7 +59,7 @@ impl Links {
             slice.yield_if_expired().await;
         }
 
-        let operation = &Operation::new(self);
+        let operation = &Operation::new(self, caller.author);
         let claimed = match batch_claim {
             Some((id, fingerprint)) => {
                 operation.claim_batch(id, fingerprint, &validated_links).await?

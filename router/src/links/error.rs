@@ -29,6 +29,9 @@ pub(crate) enum ServiceError {
     NotFound(&'static str),
     #[error("the link was deleted")]
     Deleted,
+    /// Something other than a link that exists no longer, or a link that cannot come back.
+    #[error("{0}")]
+    Gone(&'static str),
     #[error("`If-Match` does not name the link's current ETag")]
     Outdated,
     #[error("{}; {}", .0.cause, effect(.0))]
@@ -59,7 +62,7 @@ impl ServiceError {
             Self::Field(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Self::Conflict(_) => StatusCode::CONFLICT,
             Self::NotFound(_) => StatusCode::NOT_FOUND,
-            Self::Deleted => StatusCode::GONE,
+            Self::Deleted | Self::Gone(_) => StatusCode::GONE,
             Self::Outdated => StatusCode::PRECONDITION_FAILED,
             Self::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
         }

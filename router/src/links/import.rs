@@ -4,7 +4,7 @@
 use futures_util::future::join_all;
 use terse_api::{ImportOptions, ImportOutcome, PortableLink};
 use terse_model::{Key, Link, OwnerId, Shape};
-use terse_protocol::{Action, Claim, Record};
+use terse_protocol::{Action, Body, Claim, Former, Record, Verb};
 
 use super::{
     Caller, Links, ServiceError, chosen::ChosenCode, claim, create::PasswordBudget,
@@ -14,6 +14,9 @@ use crate::time_slice::TimeSlice;
 
 const TAKEN: &str = "code: is taken";
 const DELETED: &str = "code: its link has been deleted here; overwrite to bring it back";
+const ERASED: &str = "code: its link has been erased here, and cannot come back";
+const CHANGED: &str =
+    "code: its link has been changed here since this row was made; force to replace it anyway";
 
 /// What an import did with one item.
 pub(crate) struct ImportedItem {
@@ -42,7 +45,7 @@ impl Links {
             items.push(check.await);
             slice.yield_if_expired().await;
         }
-        let import = &Import { operation: Operation::new(self), caller, options };
+        let import = &Import { operation: Operation::new(self, caller.author), caller, options };
         let each = items.into_iter().map(|item| async move {
             let item = item?;
             match &item.naming {
@@ -77,13 +80,15 @@ impl Import<'_> {
         let outcome = loop {
             operation.check_time()?;
             let over = found.as_ref().map(|record| record.version);
+            let used_before = found.as_deref().filter(|it| item.brings_back(it));
+            let visits_used = item.visits_used.max(used_before.map_or(0, |it| it.visits_used));
             let Some((link, outcome)) = self.decide(item, found)? else {
                 break ImportOutcome::Unchanged;
             };
             if self.options.dry_run {
                 break outcome;
             }
-            let action = Action::Import { origin, over, link, visits_used: item.visits_used };
+            let action = Action::Import { origin, over, link, visits_used };
             match operation.write(&key, operation.next_request(), action, scan).await? {
                 Ok(_) => break outcome,
                 Err(in_the_way) => found = in_the_way,
@@ -98,24 +103,32 @@ impl Import<'_> {
         item: &ImportItem,
         found: Option<Box<Record>>,
     ) -> Result<Option<(Link, ImportOutcome)>, ServiceError> {
-        let new = || Ok(Some((item.link.clone(), ImportOutcome::Created)));
+        let new = || Ok(Some((item.as_new()?, ImportOutcome::Created)));
         let Some(record) = found else { return new() };
-        let conflict = match record.link() {
-            None if !record.origin.is_chosen() && self.caller.may_see(record.owner()) => {
-                "code: was generated here and deleted, and such a code is never used again"
+        let conflict = match &record.body {
+            _ if !self.caller.may_see(record.owner()) => TAKEN,
+            Body::Tombstone { former: Former::Erased, .. } => ERASED,
+            Body::Tombstone { .. } if !record.origin.is_chosen() && !item.brings_back(&record) => {
+                "code: was generated here and deleted, and comes back only with its last destination"
             }
-            None if !self.caller.may_revive(&record) => TAKEN,
-            None if self.options.overwrite => return new(),
-            None => DELETED,
-            Some(link) if !self.caller.may_see(link.owner) => TAKEN,
-            Some(link) if self.options.overwrite => {
-                let link = item.applied_to(self.caller, link, record.visits_used)?;
-                return Ok(link.map(|link| (link, ImportOutcome::Overwritten)));
+            Body::Tombstone { .. } if !self.caller.may_replace(&record) => TAKEN,
+            Body::Tombstone { .. } if self.may_bring_back(&record) => return new(),
+            Body::Tombstone { .. } => DELETED,
+            Body::Link(link) if self.options.overwrite => {
+                match item.applied_to(self.caller, link, record.visits_used)? {
+                    Some(_) if item.is_older_than(link) && !self.options.force => CHANGED,
+                    link => return Ok(link.map(|link| (link, ImportOutcome::Overwritten))),
+                }
             }
-            Some(link) if link.destination == item.link.destination => return Ok(None),
-            Some(_) => "code: exists with another destination; overwrite to replace that",
+            Body::Link(link) if link.destination == item.link.destination => return Ok(None),
+            Body::Link(_) => "code: exists with another destination; overwrite to replace that",
         };
         Err(ServiceError::conflict(conflict))
+    }
+
+    /// A link that somebody deleted comes back only on request, unlike one whose import was undone.
+    fn may_bring_back(&self, tombstone: &Record) -> bool {
+        self.options.overwrite || tombstone.attribution().verb == Verb::Undo
     }
 
     /// Imports a link that came without a code.
@@ -125,6 +138,7 @@ impl Import<'_> {
         shape: Shape,
     ) -> Result<ImportedItem, ServiceError> {
         let (operation, mut refused_requests) = (&self.operation, Vec::new());
+        let link = item.as_new()?;
         let claim_id = claim::id_for_row(&item.link, item.domain, &item.import_key);
         let created = |key| Ok(ImportedItem { key, outcome: ImportOutcome::Created });
         loop {
@@ -147,19 +161,22 @@ impl Import<'_> {
                 (intent, is_own)
             };
             let found = if is_own { None } else { operation.read(&intent.key).await? };
-            match found.map(|record| (intent.has_made(&record), record.link().is_some())) {
-                Some((true, true)) => {
+            match found.map(|record| (intent.has_made(&record), record)) {
+                Some((true, record)) if record.link().is_some() => {
                     let outcome = ImportOutcome::Unchanged;
                     return Ok(ImportedItem { key: Some(intent.key), outcome });
                 }
-                Some((true, false)) if !self.options.overwrite => {
+                Some((true, record)) if record.is_erased() => {
+                    return Err(ServiceError::conflict(ERASED));
+                }
+                Some((true, record)) if !self.may_bring_back(&record) => {
                     return Err(ServiceError::conflict(DELETED));
                 }
                 // The link was deleted, or a chosen code took its place. Both need a new code.
                 Some(_) => {}
                 None if self.options.dry_run => return created(None),
                 None => {
-                    let (link, visits_used) = (item.link.clone(), item.visits_used);
+                    let (link, visits_used) = (link.clone(), item.visits_used);
                     let action =
                         Action::Import { origin: intent.origin, over: None, link, visits_used };
                     let scan = self.caller.queue_for_scanner;

@@ -1,7 +1,8 @@
 //! Validates one item of an import.
 
 use terse_api::{FieldError, LinkPatch, PortableLink};
-use terse_model::{Code, DomainId, Link, Origin, OwnerId, PasswordHash, Role, WallTime};
+use terse_model::{Code, DomainId, Link, Options, Origin, OwnerId, PasswordHash, Role, WallTime};
+use terse_protocol::{Body, Former, Record};
 
 use super::{
     Caller, Links, ServiceError,
@@ -24,9 +25,43 @@ pub(super) struct ImportItem {
     changes: Changes,
     owner: Option<OwnerId>,
     created_at: Option<WallTime>,
+    /// Whether it describes a whole link, as a row of an export does.
+    is_whole: bool,
+    /// Whether its link has a password that it does not give.
+    lacks_password: bool,
 }
 
 impl ImportItem {
+    /// Returns the link to store under a code that has none.
+    pub fn as_new(&self) -> Result<Link, FieldError> {
+        self.check_password(self.link.clone())
+    }
+
+    fn check_password(&self, link: Link) -> Result<Link, FieldError> {
+        if self.lacks_password && link.options.password.is_none() {
+            let cause = "is missing, and without it this protected link would be open to all";
+            return Err(FieldError::new("password", cause));
+        }
+        Ok(link)
+    }
+
+    /// Whether `record` is the tombstone of a link with this destination.
+    pub fn brings_back(&self, record: &Record) -> bool {
+        let own = Former::of(&self.link.destination);
+        matches!(record.body, Body::Tombstone { former, .. } if former == own)
+    }
+
+    /// Whether `present` was changed after the time that this item gives for its link. Another
+    /// product's row says nothing about a link that was created here.
+    pub fn is_older_than(&self, present: &Link) -> bool {
+        let own = self.link.updated_at.or(self.created_at);
+        let theirs = present.updated_at.or(self.is_whole.then_some(present.created_at));
+        // A spreadsheet drops the milliseconds.
+        let latest =
+            |time: WallTime| if time.0 % 1000 == 0 { WallTime(time.0 + 999) } else { time };
+        own.zip(theirs).is_some_and(|(own, theirs)| latest(own) < theirs)
+    }
+
     /// Returns `present` with the given fields applied, or `None` if nothing changes. Its imported
     /// clicks stay, since the clicks in an export of this very link include them.
     pub fn applied_to(
@@ -36,14 +71,20 @@ impl ImportItem {
         visits_used: u64,
     ) -> Result<Option<Link>, FieldError> {
         let (mut link, now) = (present.clone(), clock::wall());
+        if self.is_whole {
+            let imported_clicks = present.options.imported_clicks;
+            link.options = Options { imported_clicks, ..Options::default() };
+        }
         self.changes.apply(&mut link, None, now)?;
         link.destination = self.link.destination.clone();
         link.owner = self.owner.unwrap_or(present.owner);
         link.created_at = self.created_at.unwrap_or(present.created_at);
-        link.options.password =
-            self.link.options.password.clone().or(present.options.password.clone());
+        let kept =
+            present.options.password.as_ref().filter(|_| !self.is_whole || self.lacks_password);
+        link.options.password = self.link.options.password.as_ref().or(kept).cloned();
         link.options.blocked |= present.options.blocked && caller.role != Role::Admin;
         super::options::check_consistency(&link)?;
+        let link = self.check_password(link)?;
         let updated_at = Some(now.max(present.changed_at()));
         Ok((link != *present || self.visits_used > visits_used)
             .then_some(Link { updated_at, ..link }))
@@ -85,7 +126,9 @@ impl Links {
             None => Naming::Generated(domain.shape(None)?),
         };
         let (domain, import_key) = (domain.id, given.import_key.take().unwrap_or_default());
-        let mut hash = hash_of(&given)?;
+        let (mut hash, is_whole) = (hash_of(&given)?, given.is_exported());
+        let lacks_password =
+            given.protected == Some(true) && given.password.is_none() && hash.is_none();
         let changes = self.validate_patch(caller, patch_of(given))?;
         changes.apply(&mut link, None, now)?;
         if let Some(Some(password)) = &changes.patch.password {
@@ -93,7 +136,18 @@ impl Links {
         }
         link.options.password = hash;
         super::options::check_consistency(&link)?;
-        Ok(ImportItem { link, domain, naming, import_key, visits_used, changes, owner, created_at })
+        Ok(ImportItem {
+            link,
+            domain,
+            naming,
+            import_key,
+            visits_used,
+            changes,
+            owner,
+            created_at,
+            is_whole,
+            lacks_password,
+        })
     }
 }
 
@@ -107,10 +161,6 @@ fn hash_of(given: &PortableLink) -> Result<Option<PasswordHash>, FieldError> {
         Some(None) => Err(FieldError::new(
             "password_hash",
             "must be an argon2id hash with at most m=19456,t=2,p=1; give the password instead",
-        )),
-        None if given.protected == Some(true) && given.password.is_none() => Err(FieldError::new(
-            "password",
-            "is missing, and without it this protected link would be open to all",
         )),
         hash => Ok(hash.flatten()),
     }

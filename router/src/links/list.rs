@@ -27,7 +27,7 @@ impl Links {
         let (mut after, deadline) = (None, clock::now() + OPERATION_TIMEOUT);
         while clock::now() < deadline {
             let links;
-            (links, after) = self.page(selection.clone(), after, 1, false).await?;
+            (links, after) = self.page(Query::Links(selection.clone()), after, 1, false).await?;
             if !links.is_empty() || after.is_none() {
                 return Ok(Some(!links.is_empty()));
             }
@@ -39,12 +39,12 @@ impl Links {
     /// `wait_for_leases`, it returns only once no router serves a state older than the page.
     pub async fn page(
         &self,
-        selection: Selection,
+        query: Query,
         mut after: Option<Cursor>,
         limit: usize,
         wait_for_leases: bool,
     ) -> Result<(Vec<StoredLink>, Option<Cursor>), UnavailableReason> {
-        let (query, end) = (Query::Links(selection), clock::now() + SEARCH_TIME);
+        let end = clock::now() + SEARCH_TIME;
         let (mut links, mut rounds) = (Vec::<StoredLink>::new(), 0);
         loop {
             let items;

@@ -4,9 +4,9 @@
 //! of all those futures, and of other requests, into few calls.
 
 use terse_model::{Key, MonotonicTime, RequestId, Version};
-use terse_protocol::{Action, AuxId, AuxRecord, CompareAndSwap, Op, Record, Write};
+use terse_protocol::{Action, Author, AuxId, AuxRecord, CompareAndSwap, Op, Record, Write};
 
-use super::Links;
+use super::{Links, ServiceError};
 use crate::{
     clock,
     cluster::{OPERATION_TIMEOUT, Unavailable, UnavailableReason, Written},
@@ -16,11 +16,17 @@ use crate::{
 pub(super) struct Operation<'a> {
     pub links: &'a Links,
     pub deadline: MonotonicTime,
+    author: Option<Author>,
 }
 
 impl<'a> Operation<'a> {
-    pub fn new(links: &'a Links) -> Self {
-        Self { links, deadline: clock::now() + OPERATION_TIMEOUT }
+    pub fn new(links: &'a Links, author: Author) -> Self {
+        Self { author: links.keeps_history().then_some(author), ..Self::without_author(links) }
+    }
+
+    /// Begins an operation that writes no version of a link.
+    pub fn without_author(links: &'a Links) -> Self {
+        Self { links, deadline: clock::now() + OPERATION_TIMEOUT, author: None }
     }
 
     /// Fails after the deadline, which ends a retry loop that keeps losing or waiting.
@@ -47,7 +53,8 @@ impl<'a> Operation<'a> {
         queue_for_scanner: bool,
     ) -> impl Future<Output = Result<Result<Version, Option<Box<Record>>>, Unavailable>> + use<>
     {
-        let write = Write { key: key.clone(), request, action, queue_for_scanner };
+        let write =
+            Write { author: self.author, key: key.clone(), request, action, queue_for_scanner };
         let written = self.links.client.write(Op::Write(write), self.deadline);
         async {
             match written.await? {
@@ -56,6 +63,13 @@ impl<'a> Operation<'a> {
                 Written::AuxRecord(_) => unreachable!("a write was taken for a swap"),
             }
         }
+    }
+
+    /// Returns `error`, which was caused by the link's current record, once every router has seen
+    /// that record. A caller that retries may take the error to mean that its change is done.
+    pub async fn confirm(&self, key: &Key, error: ServiceError) -> ServiceError {
+        let confirmed = self.write(key, self.next_request(), Action::Confirm, false).await;
+        confirmed.map_or_else(|failure| failure.cause.into(), |_| error)
     }
 
     /// Makes a compare-and-swap, and returns the auxiliary record that is stored afterwards.

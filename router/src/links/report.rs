@@ -58,7 +58,8 @@ impl Links {
         key: &Key,
         change: impl Fn(Option<AuxRecord>) -> Option<AuxRecord>,
     ) -> Result<(), ServiceError> {
-        let (id, operation) = (AuxId::of_link(AuxKind::Report, key), Operation::new(self));
+        let (id, operation) =
+            (AuxId::of_link(AuxKind::Report, key), Operation::without_author(self));
         // The first attempt assumes that there is no record. A failed swap returns the record.
         let mut found = None::<AuxRecord>;
         loop {
@@ -78,6 +79,6 @@ impl Links {
         expected: Option<RequestId>,
         aux: Option<AuxRecord>,
     ) -> Result<Option<AuxRecord>, Unavailable> {
-        Operation::new(self).swap(id, expected, aux).await
+        Operation::without_author(self).swap(id, expected, aux).await
     }
 }

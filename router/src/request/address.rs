@@ -6,13 +6,13 @@
 use std::{
     fmt,
     net::{IpAddr, Ipv6Addr, SocketAddr},
-    str::FromStr,
     sync::Once,
 };
 
 use http::{HeaderMap, HeaderName, header::FORWARDED};
-use ipnet::{IpNet, Ipv4Net};
 use serde::Serialize;
+
+use crate::config::Network;
 
 const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
@@ -63,33 +63,6 @@ impl From<ClientAddress> for Source {
     }
 }
 
-/// An IP address or a CIDR block.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Network(IpNet);
-
-/// The error for text that is not a [`Network`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("is not an address such as 10.0.0.7, or a block such as 10.0.0.0/8 or fd00::/8")]
-pub struct NetworkError;
-
-impl FromStr for Network {
-    type Err = NetworkError;
-
-    fn from_str(text: &str) -> Result<Self, NetworkError> {
-        let text = text.trim();
-        let single = || text.parse::<IpAddr>().map(IpNet::from);
-        let block = text.parse::<IpNet>().or_else(|_| single()).map_err(|_| NetworkError)?;
-        let unmapped = || match block {
-            IpNet::V6(block) => {
-                let bits = block.prefix_len().checked_sub(96)?;
-                Ipv4Net::new(block.addr().to_ipv4_mapped()?, bits).ok()
-            }
-            IpNet::V4(_) => None,
-        };
-        Ok(Self(unmapped().map_or(block, IpNet::from)))
-    }
-}
-
 /// The header that the trusted proxies write. The other header is never read, because they pass it
 /// on as the client sent it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -109,8 +82,7 @@ pub struct Proxies {
 
 impl Proxies {
     pub(crate) fn trusts(&self, address: IpAddr) -> bool {
-        let address = address.to_canonical();
-        self.trusted.iter().any(|network| network.0.contains(&address))
+        self.trusted.iter().any(|network| network.contains(address))
     }
 
     /// Returns the rightmost untrusted address. A proxy that names no caller counts as the client.

@@ -2,7 +2,9 @@
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use ring::digest::{SHA256, digest};
+use serde::{Serialize, de::DeserializeOwned};
 use terse_api::{DEFAULT_PAGE, FieldError, MAX_PAGE};
+use terse_wire::codec;
 
 /// The length of a cursor's checksum. Without one, a truncated cursor would silently skip or repeat
 /// items. A cursor grants nothing, so the checksum needs no secret.
@@ -20,6 +22,12 @@ pub(super) enum List {
     Rules = 4,
     Reports = 5,
     ExportPart = 6,
+    Versions = 7,
+    Changes = 8,
+    Undo = 9,
+    Webhooks = 10,
+    Deleted = 11,
+    Bulk = 12,
 }
 
 /// The page of a list that a caller requests.
@@ -54,6 +62,17 @@ impl List {
         };
         let error = || FieldError::new("cursor", "is not the `next` of a page of this list");
         cursor.map(|cursor| position(cursor).ok_or_else(error)).transpose()
+    }
+
+    pub fn encode(self, position: &impl Serialize) -> String {
+        self.cursor(&codec::encode(position))
+    }
+
+    pub fn decode<T: DeserializeOwned>(
+        self,
+        cursor: Option<&str>,
+    ) -> Result<Option<T>, FieldError> {
+        self.position(cursor, |bytes| codec::decode(&bytes).ok())
     }
 
     /// Returns one page of `items`, whose numbers must be increasing, and the next cursor.

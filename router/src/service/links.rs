@@ -166,7 +166,7 @@ impl Service<'_> {
         Some(self.name(&Key { domain, code: self.case_of(domain).stored(code).ok()? }))
     }
 
-    fn versioned(&self, stored: &StoredLink, clicks: Option<u64>) -> VersionedLink {
+    pub(super) fn versioned(&self, stored: &StoredLink, clicks: Option<u64>) -> VersionedLink {
         VersionedLink { link: self.show(stored, clicks), version: stored.version }
     }
 }

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use http::StatusCode;
 use terse_api::{self as api, BulkStep, FieldError, LinkPage, LinkQuery};
 use terse_model::{OwnerId, OwnerName, Role, Tag};
-use terse_protocol::{Cursor, Selection, Words};
+use terse_protocol::{Cursor, OperationId, Query, Selection, Words};
 
 use super::{Action, Paging, Service, ServiceError, cursor::List, redact_keys, subject::Subject};
-use crate::links::{Step, StoredLink};
+use crate::links::{Links, Step, StoredLink};
 
 impl Service<'_> {
     /// Returns how many nodes send a part of each page.
@@ -30,10 +30,17 @@ impl Service<'_> {
         query: LinkQuery,
     ) -> Result<(Vec<StoredLink>, Option<String>), ServiceError> {
         let selection = self.selection_of(&query)?;
+        let (list, wanted) = match query.state {
+            None => (List::Links, Query::Links(selection)),
+            Some(_) => {
+                self.links.check_version("state", Links::HISTORY)?;
+                (List::Deleted, Query::Deleted(selection))
+            }
+        };
         let paging = Paging { limit: query.limit, cursor: query.cursor };
-        let (after, limit) = (position(paging.cursor.as_deref())?, paging.limit()?);
-        let (links, next) = self.links.page(selection, after, limit, false).await?;
-        Ok((links, cursor(next)))
+        let after = list.position(paging.cursor.as_deref(), |bytes| Some(Cursor(bytes)))?;
+        let (links, next) = self.links.page(wanted, after, paging.limit()?, false).await?;
+        Ok((links, next.map(|Cursor(bytes)| list.cursor(&bytes))))
     }
 
     pub(super) fn selection_of(&self, query: &LinkQuery) -> Result<Selection, ServiceError> {
@@ -49,17 +56,34 @@ impl Service<'_> {
             return Err(FieldError::new("tag", "is required, unless owner is given").into());
         }
         let selection = self.select(&bulk.tag, &bulk.owner, &bulk.domain)?;
-        let after = position(bulk.cursor.as_deref())?;
+        let (operation, after) = bulk_position(bulk.cursor.as_deref())?;
+        let author = self.caller_in(operation.or(bulk.operation.map(Into::into))).author;
         let verb = bulk.action.as_str();
         let shown = |text: Option<String>| text.map(|text| redact_keys(text.trim()).into_owned());
         let (tag, owner, domain) = (shown(bulk.tag), shown(bulk.owner), shown(bulk.domain));
-        self.audit.begin([Subject::Selection { verb, tag, owner, domain }]);
+        if !bulk.dry_run {
+            self.audit.begin([Subject::Selection { verb, tag, owner, domain }]);
+        }
 
         let Step { examined, changed, next } =
-            self.links.bulk(selection, bulk.action, after).await?;
-        let names = changed.iter().map(|key| self.name(key)).collect();
-        self.audit.record_links(verb, names, StatusCode::OK);
-        Ok(BulkStep::new(changed.len() as u64, examined, cursor(next?)))
+            self.links.bulk(author, selection, bulk.action, bulk.dry_run, after).await?;
+        if !bulk.dry_run {
+            let names = changed.iter().map(|key| self.name(key)).collect();
+            self.audit.record_links(verb, names, StatusCode::OK);
+        }
+        let next = next?.map(|after| bulk_cursor(author.operation, after));
+        let mut step = BulkStep::new(changed.len() as u64, examined, next);
+        step.operation = author.operation.filter(|_| !bulk.dry_run).map(Into::into);
+        Ok(step)
+    }
+
+    /// Returns the owner whose links a call is about, or `None` for an admin who names none.
+    pub(super) fn selected_owner(
+        &self,
+        name: &Option<String>,
+    ) -> Result<Option<OwnerId>, ServiceError> {
+        let owner = name.as_deref().map(|name| self.owner_named(name)).transpose()?;
+        Ok(if self.role == Role::Admin { owner } else { Some(self.owner) })
     }
 
     /// Builds a selection. Only an admin's can include the links of other owners.
@@ -71,9 +95,8 @@ impl Service<'_> {
     ) -> Result<Selection, ServiceError> {
         let domain = domain.as_deref().map(|it| self.links.domain_named(self.caller(), Some(it)));
         let tag = tag.as_deref().map(Tag::parse).transpose();
-        let owner = owner.as_deref().map(|name| self.owner_named(name)).transpose()?;
         Ok(Selection {
-            owner: if self.role == Role::Admin { owner } else { Some(self.owner) },
+            owner: self.selected_owner(owner)?,
             tag: tag.map_err(|error| FieldError::new("tag", error))?,
             domain: domain.transpose()?,
             words: Words::default(),
@@ -98,10 +121,20 @@ pub(super) fn parse_owner(name: &str) -> Result<OwnerName, FieldError> {
     OwnerName::parse(name).map_err(|error| FieldError::new("owner", error))
 }
 
-fn position(cursor: Option<&str>) -> Result<Option<Cursor>, FieldError> {
-    List::Links.position(cursor, |bytes| Some(Cursor(bytes)))
+/// Returns the operation of a bulk change, and the place that it has reached.
+fn bulk_position(
+    cursor: Option<&str>,
+) -> Result<(Option<OperationId>, Option<Cursor>), FieldError> {
+    match List::Bulk.decode(cursor) {
+        Ok(position) => Ok(position.unzip()),
+        Err(_) => Ok((None, List::Links.position(cursor, |bytes| Some(Cursor(bytes)))?)),
+    }
 }
 
-fn cursor(position: Option<Cursor>) -> Option<String> {
-    position.map(|Cursor(bytes)| List::Links.cursor(&bytes))
+/// Without an operation it is the cursor of a list, which routers of both releases understand.
+fn bulk_cursor(operation: Option<OperationId>, after: Cursor) -> String {
+    match operation {
+        Some(operation) => List::Bulk.encode(&(operation, after)),
+        None => List::Links.cursor(&after.0),
+    }
 }

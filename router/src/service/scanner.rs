@@ -7,7 +7,8 @@
 use std::{io, str::FromStr, sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, stream};
-use reqwest::{Client, Url};
+use http::HeaderMap;
+use reqwest::Url;
 use serde_json::{Value, json};
 use terse_model::{Destination, Key, OwnerId, RequestId};
 use terse_protocol::{AuxBody, AuxId, AuxKind, AuxRecord, Cursor, Item, Query, Record};
@@ -16,7 +17,8 @@ use tokio::time::sleep;
 use crate::{
     clock,
     cluster::CurrentCluster,
-    config::http_client,
+    config::AddressPolicy,
+    delivery::{Deliverer, DeliveryError, TIMEOUT},
     links::{Links, ServiceError},
     telemetry::JsonLog,
 };
@@ -27,10 +29,6 @@ use terse_runtime::task;
 /// How many links one router has with the scanner at once.
 const CONCURRENCY: usize = 32;
 const PAGE: usize = 512;
-
-/// The limit on the scanner's answer about one destination.
-const TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_ANSWER_BYTES: usize = 64 << 10;
 
 /// How long a router holds a record, and how long a record waits after a failed scan.
 const RESERVED_FOR: Duration = Duration::from_secs(30);
@@ -53,12 +51,8 @@ impl FromStr for Scanner {
 
 #[derive(Debug, thiserror::Error)]
 enum Failure {
-    #[error("no answer came: {0:?}")]
-    Call(reqwest::Error),
-    #[error("it answered with status {0}")]
-    Status(reqwest::StatusCode),
-    #[error("its answer is over {MAX_ANSWER_BYTES} bytes")]
-    TooLarge,
+    #[error(transparent)]
+    Delivery(DeliveryError),
     #[error("its verdict is neither \"allow\" nor \"block\"")]
     Verdict,
     #[error("the cluster did not answer: {0}")]
@@ -78,7 +72,7 @@ impl Scanner {
         cluster: Arc<CurrentCluster>,
         audit_log: Arc<JsonLog>,
     ) -> io::Result<impl Future<Output = ()> + use<>> {
-        let http = http_client(&self.0).timeout(TIMEOUT).build().map_err(io::Error::other)?;
+        let http = Deliverer::new(&self.0, AddressPolicy::Any).map_err(io::Error::other)?;
         let url = self.0.clone();
         for outcome in ["allowed", "blocked", "failed"] {
             metrics::counter!("terse_scans_total", "outcome" => outcome).increment(0);
@@ -117,7 +111,7 @@ impl ScanLease<'_> {
 struct ScanWorker<'a> {
     links: &'a Links,
     audit_log: &'a JsonLog,
-    http: &'a Client,
+    http: &'a Deliverer,
     url: &'a Url,
 }
 
@@ -209,19 +203,14 @@ impl ScanWorker<'_> {
         let owner = owner.and_then(|owner| registry.owner(owner));
         let domain = registry.domain(key.domain).and_then(|domain| domain.host.as_ref());
         let question = &json!({"url": url, "code": key.code, "domain": domain, "owner": owner});
-        let call = |error: reqwest::Error| Failure::Call(error.without_url());
-        let mut answer =
-            self.http.post(self.url.clone()).json(question).send().await.map_err(call)?;
-        if !answer.status().is_success() {
-            return Err(Failure::Status(answer.status()));
-        }
-        let mut body = Vec::new();
-        while let Some(chunk) = answer.chunk().await.map_err(call)? {
-            body.extend_from_slice(&chunk);
-            if body.len() > MAX_ANSWER_BYTES {
-                return Err(Failure::TooLarge);
-            }
-        }
+        let ask = async {
+            self.http
+                .post(self.url, HeaderMap::new(), question.to_string().into())
+                .await?
+                .body()
+                .await
+        };
+        let body = ask.await.map_err(Failure::Delivery)?;
         // A scanner that only listens need not give a verdict.
         match &serde_json::from_slice::<Value>(&body).unwrap_or_default()["verdict"] {
             Value::Null => Ok(false),

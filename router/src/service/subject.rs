@@ -48,6 +48,14 @@ pub(super) enum Subject {
         #[serde(skip_serializing_if = "Vec::is_empty")]
         fields: Vec<String>,
     },
+    Operation {
+        operation: api::OperationId,
+    },
+    Webhook {
+        webhook: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        origin: Option<String>,
+    },
     Rules {
         verb: &'static str,
         patterns: Vec<String>,

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use http::StatusCode;
 use terse_api::{
-    ExportPage, FieldError, ImportOptions, ImportOutcome, Imported, LinkQuery, PortableLink,
+    ExportPage, FieldError, ImportOptions, ImportOutcome, Imported, LinkQuery, OperationId,
+    PortableLink,
 };
 use terse_model::{Format, Interval, OwnerId, Position, RegistryCommand, Role};
 use terse_protocol::{Cursor, RangeScan};
@@ -61,12 +62,16 @@ impl Part {
 }
 
 impl Service<'_> {
+    /// Returns a result for each link, and the operation that the call was part of.
     pub async fn import_links(
         &self,
         links: Vec<Result<PortableLink, FieldError>>,
         options: ImportOptions,
-    ) -> Result<Vec<Result<Imported, ServiceError>>, ServiceError> {
+    ) -> Result<(Vec<Result<Imported, ServiceError>>, Option<OperationId>), ServiceError> {
         self.authorize(Action::ImportLinks)?;
+        if options.force && !options.overwrite {
+            return Err(FieldError::new("force", "needs overwrite").into());
+        }
         let count = links.iter().flatten().count();
         self.state.limits.create(self.key, self.client, count.try_into().unwrap_or(u32::MAX))?;
         if !options.dry_run {
@@ -90,7 +95,8 @@ impl Service<'_> {
                 item => owned.push(item),
             }
         }
-        let results = self.links.import(self.caller(), owned, options).await;
+        let caller = self.caller_in(options.operation.map(Into::into));
+        let results = self.links.import(caller, owned, options).await;
 
         let (mut made, mut overwritten) = (Vec::new(), Vec::new());
         let result = |(item, result)| match result {
@@ -109,7 +115,7 @@ impl Service<'_> {
         self.audit.record_links("import", made, StatusCode::CREATED);
         self.audit.record_links("overwrite", overwritten, StatusCode::OK);
         self.audit.omit_request_line();
-        Ok(results)
+        Ok((results, caller.author.operation.filter(|_| !options.dry_run).map(Into::into)))
     }
 
     /// Returns the owner that an item names. An admin's import creates one that does not exist.
@@ -128,6 +134,9 @@ impl Service<'_> {
     /// Exports one page of links. Unlike a list, it fails if a link's clicks cannot be read.
     pub async fn export_links(&self, query: LinkQuery) -> Result<ExportPage, ServiceError> {
         self.authorize(Action::ExportLinks)?;
+        if query.state.is_some() {
+            return Err(FieldError::new("state", "cannot be given in an export").into());
+        }
         let (links, next) = match query.cursor.as_deref().map_or(Ok(None), Part::parse)? {
             Some(part) => self.page_of_part(query, part).await?,
             None => self.page(query).await?,

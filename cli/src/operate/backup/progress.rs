@@ -35,6 +35,14 @@ impl Progress {
                 *current = None;
                 *current = Some(StageProgress::new(stage));
             }
+            (Event::TakingFull(reason), current) => {
+                *current = None;
+                output::info(format_args!("Taking a full backup, since {reason}."));
+            }
+            (Event::Following, current) => {
+                *current = None;
+                output::info("The backup is up to date, and now follows the cluster's changes.");
+            }
             (Event::Warning(text), None) => output::warn(text),
             (Event::Warning(text), Some(current)) => current.bar.suspend(|| output::warn(text)),
             (Event::Advanced { share, links }, Some(current)) => current.advance(share, links),

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use terse_admin::{self as admin, AdminClient, Export, Restore};
 use terse_api::Key;
-use terse_backup::{Location, Margin, Plan, Run, Summary, Target, check};
+use terse_backup::{Backup, Location, Margin, Plan, Run, Summary, Target, check};
 use terse_model::{Length, Registry};
 use terse_protocol::Counters;
 use terse_table::thousands;
@@ -16,7 +16,7 @@ use super::adapters::ClusterTarget;
 use super::{ThrottleArgs, describe, open};
 use crate::operate::connection::new_cluster;
 use crate::output::{self, Output, keys, table_with_header};
-use crate::settings::{Address, SecretArg};
+use crate::settings::{Address, SecretArg, moment};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,6 +42,11 @@ pub struct Args {
     /// [default: 10 billion, plus 1 billion for each day of the backup's age]
     #[arg(long, value_name = "N")]
     skip_ids: Option<u64>,
+
+    /// Restore the links as they were at this time, such as 2030-01-31T12:00:00Z, or this long ago
+    /// [default: the newest state]
+    #[arg(long, value_name = "TIME", value_parser = moment::parse)]
+    at: Option<Timestamp>,
 
     /// Only read the backup and check its integrity; needs no nodes and no secret
     #[arg(long)]
@@ -75,8 +80,10 @@ struct SkippedIds {
 pub async fn run(args: Args, output: Output) -> Result<()> {
     if args.check {
         let store = open(&args.source)?;
-        let summary =
-            args.throttle.run(async |run| Ok(check(&store, run).await?.summary())).await?;
+        let check = async |run: &Run| {
+            Ok(check(Backup::open(&store, args.at, run).await?, run).await?.0.summary())
+        };
+        let summary = args.throttle.run(check).await?;
         return output.result(&summary, format_args!("{}\nIt is intact.", describe(&summary)));
     }
     let report = args.throttle.run(async |run| restore(&args, run).await).await?;
@@ -92,9 +99,10 @@ async fn restore(args: &Args, run: &Run<'_>) -> Result<Report> {
     let (secret, store) = (args.secret.get()?, open(&args.source)?);
     try_join_all(args.nodes.iter().map(|node| check_node(&secret, node))).await?;
 
-    let backup = check(&store, run).await?;
+    let checked = check(Backup::open(&store, args.at, run).await?, run).await?;
+    let backup = &checked.0;
     let margin = args.skip_ids.map_or(Margin::ByAge, Margin::Exactly);
-    let plan = Plan::new(&backup, margin, Timestamp::now()).await?;
+    let plan = Plan::new(&checked, margin, Timestamp::now()).await?;
     let (id, bytes, catalog) = (backup.id(), backup.item_bytes(), plan.catalog.clone());
     let cluster = ClusterTarget(Restore::begin(&secret, new, id, bytes, catalog).await?);
     plan.execute(&cluster, run).await?;

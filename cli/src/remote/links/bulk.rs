@@ -90,8 +90,22 @@ async fn confirm(router: &RouterClient, bulk: &Bulk) -> Result<()> {
     };
     let tag = bulk.tag.as_ref().map(|tag| format!(" with the tag {tag}")).unwrap_or_default();
     let domain = bulk.domain.as_ref().map(|host| format!(" on {host}")).unwrap_or_default();
-    output::info(format_args!("This deletes all links of {owner}{tag}{domain}, for good."));
+    let links = count(count_links(router, bulk).await?, "link");
+    output::info(format_args!("This deletes {links}: all those of {owner}{tag}{domain}."));
     output::confirm()
+}
+
+/// Counts the links that a bulk change would take.
+async fn count_links(router: &RouterClient, bulk: &Bulk) -> Result<u64> {
+    let mut steps = router.client.bulk(&Bulk { dry_run: true, ..bulk.clone() });
+    let (mut links, mut progress_line) = (0, ProgressLine::new());
+    while let Some(step) = router.read(steps.next()).await? {
+        links += step.changed;
+        if step.next.is_some() {
+            progress_line.show(format_args!("Counting: {} so far", count(links, "link")));
+        }
+    }
+    Ok(links)
 }
 
 /// Runs a bulk change. Steps are idempotent, so the last cursor is always safe to resume from.
@@ -99,7 +113,7 @@ async fn all(router: &RouterClient, bulk: &Bulk, output: Output) -> Result<()> {
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let (mut steps, mut progress_line) = (router.client.bulk(bulk), ProgressLine::new());
-    let (mut changed, mut examined) = (0, 0);
+    let (mut changed, mut examined, mut operation) = (0, 0, None);
     let tally = |changed, examined| {
         format!("{} {changed} of {}", done(bulk.action), count(examined, "link"))
     };
@@ -111,7 +125,8 @@ async fn all(router: &RouterClient, bulk: &Bulk, output: Output) -> Result<()> {
         };
         match step {
             Ok(Some(step)) => {
-                (changed, examined) = (changed + step.changed, examined + step.examined)
+                (changed, examined) = (changed + step.changed, examined + step.examined);
+                operation = step.operation;
             }
             Ok(None) => break Ok(()),
             Err(error) if examined == 0 && error.status().is_some_and(|status| status < 500) => {
@@ -125,9 +140,9 @@ async fn all(router: &RouterClient, bulk: &Bulk, output: Output) -> Result<()> {
     };
     drop(progress_line);
     let next = steps.cursor();
-    let json =
-        json!({"changed": changed, "examined": examined, "done": outcome.is_ok(), "next": next});
+    let json = json!({"changed": changed, "examined": examined, "done": outcome.is_ok(), "next": next, "operation": operation});
     output.result(&json, tally(changed, examined))?;
+    output.suggest_undo(operation.filter(|_| changed > 0));
     let resume = next.map(|cursor| format!(" with --resume {cursor}")).unwrap_or_default();
     outcome.map_err(|error| anyhow!("{error}; to go on, run it again{resume}"))
 }

@@ -3,11 +3,12 @@
 use std::num::NonZeroUsize;
 
 use anyhow::Result;
-use terse_client::{Link, LinkQuery};
+use terse_client::{Link, LinkQuery, LinkState};
 
 use super::show::state;
 use crate::output::{Output, or_unknown};
 use crate::remote::client::RouterArgs;
+use crate::remote::flags::one_of;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,6 +28,10 @@ pub struct Args {
     #[arg(long, value_name = "HOST")]
     domain: Option<String>,
 
+    /// List the deleted links that can still be brought back, the last deleted first
+    #[arg(long, value_parser = one_of::<LinkState>(&["deleted"]))]
+    state: Option<LinkState>,
+
     /// Stop after this many links [default: all]
     #[arg(long, value_name = "N")]
     limit: Option<NonZeroUsize>,
@@ -36,15 +41,21 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, output: Output) -> Result<()> {
-    let Args { tag, search, owner, domain, limit, router } = args;
+    let Args { tag, search, owner, domain, state: wanted, limit, router } = args;
     let router = router.open()?;
-    let links =
-        router.client.links(&LinkQuery { tag, q: search, owner, domain, ..LinkQuery::default() });
+    let links = router.client.links(&LinkQuery {
+        tag,
+        q: search,
+        owner,
+        domain,
+        state: wanted,
+        ..LinkQuery::default()
+    });
     let header = ["SHORT URL", "STATE", "CREATED", "OWNER", "CLICKS", "TAGS", "LEADS TO", "TITLE"];
     let row = |link: &Link| {
         [
             link.short_url.clone(),
-            state(link).to_owned(),
+            wanted.map_or(state(link), LinkState::as_str).to_owned(),
             link.created_at.strftime("%F").to_string(),
             link.owner.clone(),
             format!("{:>6}", or_unknown(link.clicks)),

@@ -14,6 +14,7 @@ use terse_client::{LinkQuery, MAX_PAGE, Pages, PortableLink};
 use terse_sheets::{Export, Format, SortedExport};
 
 use super::OutFile;
+use super::from_backup::BackupArgs;
 use crate::output::{self, Output, ProgressLine, count};
 use crate::remote::client::{RouterArgs, RouterClient};
 use crate::settings::choice;
@@ -57,11 +58,13 @@ pub struct Args {
     stream: bool,
 
     #[command(flatten)]
+    backup: BackupArgs,
+    #[command(flatten)]
     router: RouterArgs,
 }
 
 pub async fn run(args: Args, output: Output) -> Result<()> {
-    let Args { output: path, format, owner, tag, domain, stream, router } = args;
+    let Args { output: path, format, owner, tag, domain, stream, backup, router } = args;
     let extension = path.as_ref().and_then(|it| Some(it.extension()?.to_str()?.to_lowercase()));
     let format = format.unwrap_or(match extension.as_deref() {
         Some("csv") => Format::Csv,
@@ -69,15 +72,27 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
         _ if output.json => Format::JsonLines,
         _ => Format::Csv,
     });
-    let router = router.open()?;
-    let mut file = OutFile::create(path.as_deref(), MODE)?;
     let query = LinkQuery { owner, tag, domain, ..LinkQuery::default() };
-    let parts = if stream { None } else { begin_parts(&router, &query).await? };
     let mut tally = Tally { links: 0, locked: 0, progress_line: ProgressLine::new() };
-    let written = match parts {
-        Some(parts) => write_sorted(parts, format, &mut file, &mut tally).await?,
-        None => write_listed(&router, &query, format, &mut file, &mut tally).await?,
-    };
+    let (mut file, written);
+    if let Some(source) = &backup.from_backup {
+        file = OutFile::create(path.as_deref(), MODE)?;
+        let mut export = SortedExport::new(format);
+        let add = |links: &[PortableLink]| {
+            tally.add(links, backup.is_one_link());
+            export.add(links).context("cannot sort the export; set TMPDIR")
+        };
+        backup.read(source, &query, add).await?;
+        written = export.finish(&mut file);
+    } else {
+        let router = router.open()?;
+        file = OutFile::create(path.as_deref(), MODE)?;
+        let parts = if stream { None } else { begin_parts(&router, &query).await? };
+        written = match parts {
+            Some(parts) => write_sorted(parts, format, &mut file, &mut tally).await?,
+            None => write_listed(&router, &query, format, &mut file, &mut tally).await?,
+        };
+    }
     match written {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
         written => written.context("cannot write the export")?,

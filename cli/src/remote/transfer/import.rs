@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Result, bail};
 use serde::Serialize;
 use terse_api::Imported;
-use terse_client::{ImportOptions, ImportResult, PortableLink, Role};
+use terse_client::{ImportOptions, ImportResult, OperationId, PortableLink, Role};
 use terse_sheets::{ImportTarget, RowOutcome, RunError, Tally};
 
 use super::ReadArgs;
@@ -28,6 +28,10 @@ pub struct Args {
     /// Replace the fields of existing links with the row's, and restore deleted links
     #[arg(long)]
     overwrite: bool,
+
+    /// Also replace links that were changed after the file was made
+    #[arg(long, requires = "overwrite")]
+    force: bool,
 
     /// The short domain for links whose host is not one of the cluster's [default: the default
     /// domain]
@@ -63,10 +67,11 @@ struct Summary {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     more_rejects: Vec<String>,
     dry_run: bool,
+    operation: Option<OperationId>,
 }
 
 pub async fn run(args: Args, output: Output) -> Result<()> {
-    let Args { sources, dry_run, overwrite, .. } = args;
+    let Args { sources, dry_run, overwrite, force, .. } = args;
     let router = args.router.open()?;
     let import_target = import_target(&router, args.domain, args.owner).await?;
     let import = sources.open(args.read_options, import_target, router.retries).await?;
@@ -74,7 +79,10 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
 
     let mut rejected_rows = RejectedRows::new(&import, sources.paths(), args.rejects, dry_run)?;
     let router = router.with_long_retries();
-    let options = ImportOptions { overwrite, dry_run, ..ImportOptions::default() };
+    let operation =
+        if dry_run { None } else { router.read(router.client.begin_operation()).await? };
+    let options =
+        ImportOptions { overwrite, force, operation, dry_run, ..ImportOptions::default() };
     let (mut progress_line, began) = (ProgressLine::new(), Instant::now());
     let report = |tally: &Tally, file, outcomes: Vec<RowOutcome>| {
         for RowOutcome { entry, rejection, .. } in outcomes {
@@ -101,12 +109,14 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
     if let Err(error) = &outcome
         && !dry_run
     {
+        output.suggest_undo(operation.filter(|_| tally.rows > 0));
         bail!("{error}; {} of {all} rows are done, and it is safe to run this again", tally.rows);
     }
     outcome?;
     drop(progress_line);
     let mut paths = rejected_rows.paths().into_iter();
-    Summary { tally, rejects: paths.next(), more_rejects: paths.collect(), dry_run }.finish(output)
+    Summary { tally, rejects: paths.next(), more_rejects: paths.collect(), dry_run, operation }
+        .finish(output)
 }
 
 async fn import_target(
@@ -148,6 +158,7 @@ impl Summary {
             "{would}{rows}: {created} created, {unchanged} there already, {overwritten} overwritten, {rejected} rejected"
         );
         output.result(&self, text)?;
+        output.suggest_undo(self.operation.filter(|_| created + overwritten > 0));
         let paths = Vec::from_iter(self.rejects.into_iter().chain(self.more_rejects));
         match count(rejected, "row") {
             _ if rejected == 0 => Ok(()),

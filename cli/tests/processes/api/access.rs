@@ -21,10 +21,16 @@ fn case(operation: &str) -> (&'static str, Value, [u16; 3]) {
     match operation {
         "create_link" => ("", json!({"url": PAGE, "alias": "hers"}), [401, 403, 409]),
         "create_batch" | "import_links" => ("", json!({"links": []}), [401, 403, 200]),
-        "read_link" | "draw_qr" | "read_link_stats" => ("", none, [401, 200, 404]),
+        "read_link" | "read_history" | "draw_qr" | "read_link_stats" => ("", none, [401, 200, 404]),
         "edit_link" => ("", json!({"disabled": true}), [401, 403, 404]),
-        "delete_link" => ("", none, [401, 403, 404]),
-        "list_links" | "export_links" | "read_stats" => ("?owner=ann", none, [401, 200, 403]),
+        "delete_link" | "undo_link" | "undo_operation" => ("", none, [401, 403, 404]),
+        "read_webhook" | "delete_webhook" => ("", none, [401, 403, 404]),
+        "create_webhook" => ("", json!({"url": PAGE, "owner": "ann"}), [401, 403, 403]),
+        "list_webhooks" => ("", none, [401, 403, 200]),
+        "create_operation" => ("", none, [401, 403, 201]),
+        "list_links" | "export_links" | "read_changes" | "read_stats" => {
+            ("?owner=ann", none, [401, 200, 403])
+        }
         "change_links" => ("", json!({"action": "delete", "owner": "ann"}), [401, 403, 403]),
         "read_me" | "list_domains" | "read_domain" => ("", none, FOR_ANY_KEY),
         "create_key" => ("", json!({"owner": "bob", "role": "admin"}), FOR_ADMINS),
@@ -95,7 +101,7 @@ async fn every_route_lets_in_only_those_whom_it_should() {
             operations += 1;
         }
     }
-    assert!(operations >= 28, "{operations}");
+    assert!(operations >= 37, "{operations}");
     assert_eq!(state().await, before);
 
     a_tag_reaches_only_the_callers_own_links(&ann, &bob, &admin).await;
@@ -106,7 +112,8 @@ async fn every_route_lets_in_only_those_whom_it_should() {
 
 async fn a_tag_reaches_only_the_callers_own_links(ann: &Caller, bob: &Caller, admin: &Caller) {
     let step = bob.post("/bulk", json!({"action": "delete", "tag": "t"})).await.expect(200);
-    assert_eq!(step, json!({"changed": 0, "examined": 0, "next": null}));
+    assert_eq!(json!([step["changed"], step["examined"], step["next"]]), json!([0, 0, null]));
+    bob.delete("/links/hers?erase=true").await.expect(404);
     assert_eq!(bob.get("/links?tag=t").await.expect(200)["links"], json!([]));
     bob.get("/links?owner=nobody").await.assert_problem(403, "another owner");
 

@@ -1,11 +1,9 @@
 //! Backups on a real S3 server: SeaweedFS, on loopback.
 
-use std::num::NonZeroUsize;
-
-use terse_backup::{Cause, Page, Run, Source, Store};
+use terse_backup::{Cause, Closed, Page, Source};
 use terse_model::{
-    CipherKey, Code, Destination, DestinationRules, Interval, Key, Origin, OwnerId, RequestId,
-    Version, WallTime,
+    CipherKey, Code, Destination, DestinationRules, Key, Origin, OwnerId, RequestId, Version,
+    WallTime,
 };
 use terse_protocol::{BackedUpCatalog, Body, Item, Record};
 use terse_testkit::{Process, Sandbox};
@@ -122,6 +120,7 @@ impl Bulky {
             Item::Record(
                 key,
                 Record {
+                    provenance: Default::default(),
                     origin,
                     version,
                     created_by,
@@ -144,8 +143,8 @@ impl Source for Bulky {
         ClusterId([1; 16])
     }
 
-    fn bytes(&self) -> u64 {
-        0
+    async fn begin(&self) -> Result<(u64, Option<Closed>), Cause> {
+        Ok((0, None))
     }
 
     async fn page(&self, interval: Interval) -> Result<Page, Cause> {
@@ -196,4 +195,11 @@ async fn a_backup_goes_to_s3_and_comes_back() {
     let plain =
         s3.with(backup(&original, "s3://links/night")).env("AWS_CONDITIONAL_PUT", "disabled");
     assert_eq!(done(&original, &plain).await.0["items"], 500);
+}
+
+#[tokio::test]
+async fn a_continuous_backup_on_s3_is_restored_to_its_end_or_to_before_a_mistake() {
+    let mut cluster = TestCluster::start(one_node()).await;
+    let Some(s3) = Seaweed::start(&cluster.sandbox).await else { return };
+    increments::follow_and_restore(&mut cluster, "s3://links/live", &|it| s3.with(it)).await;
 }

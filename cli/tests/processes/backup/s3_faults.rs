@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use terse_backup::{Run, Store};
+use terse_backup::{Backup, Run, Store};
 use terse_testkit::Sandbox;
 
 use self::bucket::{Bucket, Fault};
@@ -93,7 +93,8 @@ async fn a_multipart_upload_whose_last_answer_was_an_error_counts() {
     let store = Store::open(PLACE.parse().unwrap(), variables(&bucket)).unwrap();
     let run = Run::new(NonZeroUsize::MIN, None, &|_| {});
     terse_backup::take(&store, &Bulky::new(), &run).await.unwrap();
-    assert_eq!(terse_backup::check(&store, &run).await.unwrap().summary().links, 2500);
+    let backup = Backup::open(&store, None, &run).await.unwrap();
+    assert_eq!(terse_backup::check(backup, &run).await.unwrap().0.summary().links, 2500);
     assert_eq!(bucket.contents.lock().faults, []);
 }
 

@@ -38,7 +38,7 @@ async fn bad_rows_are_set_aside_corrected_and_imported() -> Result<()> {
         old.csv
         1
         $ gzip < old.csv | terse import - --date-order mdy --json 2> log; echo $?; tail -1 log; cat import.rejects.csv
-        {"rows":3,"created":1,"unchanged":0,"overwritten":0,"rejected":2,"rejects":"import.rejects.csv","dry_run":false}
+        {"rows":3,"created":1,"unchanged":0,"overwritten":0,"rejected":2,"rejects":"import.rejects.csv","dry_run":false,"operation":"…"}
         1
         error: 2 rows rejected; correct and import import.rejects.csv with the same flags
         line,cause,Bitlink,Long URL,Created,Team
@@ -94,6 +94,7 @@ async fn a_file_that_lacks_links_or_their_restrictions_is_refused_before_any_wri
         2 rows: 2 created, 0 there already, 0 overwritten, 0 rejected
         ! Columns used: target as url, address as code
         ! Links are missing: the file has 2 of 5,000 links.
+        ! To undo this, run: terse undo --operation …
         $ terse import dub-disabled.json 2> log; terse get off --json | grep -o '"disabled":[a-z]*'
         1 row: 1 created, 0 there already, 0 overwritten, 0 rejected
         "disabled":true
@@ -127,7 +128,7 @@ async fn several_files_are_one_import() -> Result<()> {
         $ echo '[{"slug":"b","url":"ftp://b"}]' > three.json; terse import one.csv two.csv three.json --rejects all.csv 2>&1 | tail -1
         error: --rejects all.csv: the files' columns differ, so their rows need a file each; leave this flag out
         $ terse import one.csv two.csv three.json --json 2> log; echo $?; grep -v "a second" log >&2
-        {"rows":5,"created":2,"unchanged":0,"overwritten":0,"rejected":3,"rejects":"one.rejects.csv","more_rejects":["three.rejects.jsonl"],"dry_run":false}
+        {"rows":5,"created":2,"unchanged":0,"overwritten":0,"rejected":3,"rejects":"one.rejects.csv","more_rejects":["three.rejects.jsonl"],"dry_run":false,"operation":"…"}
         1
         ! one.csv: Columns used: url, code
         ! three.json: Columns used: url, slug as code

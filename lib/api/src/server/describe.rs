@@ -38,12 +38,12 @@ impl Describer<'_> {
         link: &terse_model::Link,
         visits_left: Option<u64>,
     ) -> Link {
-        let (host, options) = (self.host(key.domain), &link.options);
+        let ((code, domain, short_url), options) = (self.names(key), &link.options);
         Link {
-            code: key.code.as_str().to_owned(),
-            short_url: self.base_url(host).short_url(&key.code),
+            code,
+            short_url,
             url: text(&link.destination),
-            domain: host.map(HostName::to_string),
+            domain,
             owner: owner_name(self.registry, link.owner),
             title: options.title.clone(),
             tags: options.tags.iter().map(|tag| tag.as_str().to_owned()).collect(),
@@ -134,17 +134,24 @@ impl Describer<'_> {
     }
 
     pub fn report(&self, report: terse_protocol::Report, link: Option<Link>) -> Report {
-        let host = self.host(report.key.domain);
+        let (code, domain, short_url) = self.names(&report.key);
         Report {
-            code: report.key.code.as_str().to_owned(),
-            domain: host.map(HostName::to_string),
-            short_url: self.base_url(host).short_url(&report.key.code),
+            code,
+            domain,
+            short_url,
             count: report.count,
             first_at: report.first_at.timestamp(),
             last_at: report.last_at.timestamp(),
             reasons: report.reasons,
             link,
         }
+    }
+
+    /// Returns a link's `code`, `domain` and `short_url`.
+    pub(super) fn names(&self, key: &terse_model::Key) -> (String, Option<String>, String) {
+        let host = self.host(key.domain);
+        let short_url = self.base_url(host).short_url(&key.code);
+        (key.code.as_str().to_owned(), host.map(HostName::to_string), short_url)
     }
 
     fn host(&self, domain: DomainId) -> Option<&HostName> {
@@ -157,7 +164,7 @@ impl Describer<'_> {
 }
 
 /// Returns an owner's name, or its ID if a recovery has lost the change that created the owner.
-fn owner_name(registry: &Registry, id: OwnerId) -> String {
+pub(super) fn owner_name(registry: &Registry, id: OwnerId) -> String {
     registry.owner(id).map_or_else(|| format!("#{id}"), |name| name.as_str().to_owned())
 }
 
@@ -195,6 +202,8 @@ macro_rules! convert_enum {
         }
     };
 }
+
+pub(super) use convert_enum;
 
 convert_enum!(terse_model::Role, Role: Admin, Editor, Viewer);
 convert_enum!(terse_model::RuleAction, RuleAction: Block, Allow);

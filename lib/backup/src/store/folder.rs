@@ -89,6 +89,10 @@ impl Folder {
         .await
     }
 
+    pub(super) async fn remove_if_empty(&self, folder: &str) {
+        self.at(folder, fs::remove_dir).await.ok();
+    }
+
     pub(super) async fn remove(&self, name: &str) -> Result<(), Cause> {
         self.at(name, |path| present(fs::remove_file(path)).map(drop)).await
     }

@@ -108,7 +108,7 @@ async fn a_part_that_goes_bad_after_the_check_loads_nothing_wrong() {
     let site = Site::of(&source).await;
     let part = &site.files("data", ".zst")[0];
     let spoil = async |run: &Run| {
-        let backup = crate::check(&site.store, run).await.unwrap();
+        let backup = checked(&site.store, run).await.unwrap();
         let plan = Plan::new(&backup, Margin::ByAge, Timestamp::now()).await.unwrap();
         let target = Memory::empty(&plan.catalog);
         flip(part, 100);

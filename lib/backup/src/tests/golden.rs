@@ -72,7 +72,16 @@ fn contents() -> Memory {
     alias(0, "café", record(Origin::Alias, link("https://example.com/menu?day=1#soup")));
     alias(9, "café", record(Origin::Alias, link("https://example.org/")));
     alias(0, "paused", changed(Body::Link(paused)));
-    alias(0, "deleted", changed(Body::Tombstone { owner: OwnerId(5), deleted_at, blocked: false }));
+    alias(
+        0,
+        "deleted",
+        changed(Body::Tombstone {
+            owner: OwnerId(5),
+            deleted_at,
+            blocked: false,
+            former: Default::default(),
+        }),
+    );
     memory
 }
 

@@ -128,8 +128,8 @@ impl Source for Faulty {
         self.0.id
     }
 
-    fn bytes(&self) -> u64 {
-        0
+    async fn begin(&self) -> Result<(u64, Option<Closed>), Cause> {
+        Ok((0, None))
     }
 
     async fn page(&self, interval: Interval) -> Result<Page, Cause> {

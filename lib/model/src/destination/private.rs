@@ -3,7 +3,7 @@
 //! A link to one would let an attacker point a visitor's browser at their router or printer. Only
 //! the text is checked. Names are not resolved, so a public name for a private address passes.
 
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use url::Host;
 
@@ -17,6 +17,14 @@ pub(crate) fn is_private(host: &Host<&str>) -> bool {
         Host::Domain(name) => is_private_name(name),
         Host::Ipv4(address) => is_private_v4(address),
         Host::Ipv6(address) => is_private_v6(address),
+    }
+}
+
+/// Whether the public internet does not route to this address.
+pub fn is_private_address(address: IpAddr) -> bool {
+    match address {
+        IpAddr::V4(address) => is_private_v4(address),
+        IpAddr::V6(address) => is_private_v6(address),
     }
 }
 

@@ -18,6 +18,11 @@ impl Incarnation {
         record.revived_by.map_or(Self::FIRST, Self::begun_by)
     }
 
+    /// Returns `None` for a tombstone.
+    pub fn of_link(record: &Record) -> Option<Self> {
+        record.link().map(|_| Self::of(record))
+    }
+
     /// Returns the incarnation of a link with which `request` has replaced a tombstone.
     pub fn begun_by(request: RequestId) -> Self {
         Self((request.0 as u32).max(1))

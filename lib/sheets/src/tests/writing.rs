@@ -19,8 +19,7 @@ fn exports_keep_their_form_and_come_back_whole() {
         original.iter().for_each(|link| export.write(link).unwrap());
         drop(export);
         assert_eq!(String::from_utf8(file).unwrap(), golden);
-        let portable = original.iter().map(|link| PortableLink { short_url: None, ..link.clone() });
-        assert_eq!(links(golden), Vec::from_iter(portable), "{format:?}");
+        assert_eq!(links(golden), original, "{format:?}");
     }
 }
 

@@ -92,15 +92,15 @@ impl Range {
         self.index += 1;
         let (index, summary) = (Index(self.index), &mut self.summary);
         self.state.test_batch(crate::storage::ids::raft_group(GroupId(1)), |mut batch| {
-            let (node, changes) = (NodeId(1), Vec::new());
-            Execution { node, index, batch: &mut batch, summary, changes }.run(command).unwrap();
+            Execution::new(NodeId(1), index, &mut batch, summary).run(command).unwrap();
             batch.commit(summary).unwrap();
         });
     }
 
     fn write(&mut self, code: &str, action: Action) -> RequestId {
         let request = RequestId(100 + self.index);
-        let write = Write { key: key(code), request, action, queue_for_scanner: false };
+        let write =
+            Write { author: None, key: key(code), request, action, queue_for_scanner: false };
         self.run(Command::Write(vec![Op::Write(write)]));
         request
     }
@@ -211,7 +211,8 @@ fn a_delete_takes_all_clicks_and_the_alias_starts_again_without_them() {
     range.click(&first, hour(0, 0), 3);
     range.roll_up();
     let (owner, deleted_at) = (OwnerId(1), WallTime(0));
-    let tombstone = Body::Tombstone { owner, deleted_at, blocked: false };
+    let tombstone =
+        Body::Tombstone { owner, deleted_at, blocked: false, former: Default::default() };
     range.write("abc", Action::Replace { expected: Version::FIRST, body: tombstone });
     assert_eq!(range.rollup_bytes(), 0);
     assert_eq!(read::hottest(&range.state.snapshot(), Interval::RING, 1).unwrap(), []);
@@ -243,7 +244,13 @@ fn a_cut_through_buffers_loses_nothing_and_keeps_the_sequences_on_both_sides() {
     let lower = Interval { last: Position(upper.first.0 - 1), ..Interval::RING };
     let given = range.state.test_batch(crate::storage::ids::raft_group(GroupId(1)), |mut batch| {
         let Summary { interval, inbox_bytes, bytes, .. } = &mut range.summary;
-        let inbox = &mut Inbox { batch: &mut batch, range: *interval, inbox_bytes, bytes };
+        let inbox = &mut Inbox {
+            batch: &mut batch,
+            range: *interval,
+            inbox_bytes,
+            bytes,
+            touched: &mut Vec::new(),
+        };
         let given = inbox.cut_off(upper).unwrap();
         batch.commit(&()).unwrap();
         given
@@ -376,8 +383,12 @@ fn format_1_commands_keep_their_effects() {
         match step {
             200 => _ = range.prune(Retention { hours: Day(TODAY - 2), days: Day(TODAY - 4) }),
             300 => {
-                let body =
-                    Body::Tombstone { owner: OwnerId(1), deleted_at: range.now, blocked: false };
+                let body = Body::Tombstone {
+                    owner: OwnerId(1),
+                    deleted_at: range.now,
+                    blocked: false,
+                    former: Default::default(),
+                };
                 range.write("code7", Action::Replace { expected: Version::FIRST, body });
             }
             400 => range.run(Command::ForceNewRange { last: Position(u64::MAX / 5 * 4) }),

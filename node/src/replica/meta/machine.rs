@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use terse_format::Variant;
+use terse_format::{Field, Format, Variant};
 use terse_model::{GroupId, Index, Length, RuleChange};
 use terse_protocol::{
     BackedUpCatalog, Catalog, ColdStart, Epoch,
@@ -40,6 +40,9 @@ pub(crate) enum Command {
 pub(crate) struct Summary {
     pub last_change: Index,
     pub rules: u64,
+    /// The entry that last changed the rules, since the cluster's version became 2.
+    #[serde(with = "Field::<2>")]
+    pub last_rule_change: Index,
 }
 
 /// The applied state, which is `None` while the replica is empty.
@@ -140,6 +143,10 @@ impl terse_raft::Machine for Machine {
             if counters.jumps() != jumps {
                 let starts = Length::ALL.map(|length| counters.next(length).0.to_string());
                 tracing::info!(starts = %starts.join(","), "the counters of IDs have jumped");
+            }
+            let has_rule = changes.iter().any(|change| matches!(change, Change::RuleChanged(_)));
+            if has_rule && catalog.directory.version >= Format(2) {
+                summary.last_rule_change = Index(index);
             }
             if !changes.is_empty() {
                 summary.last_change = Index(index);

@@ -14,7 +14,7 @@ use terse_raft::{Batch, Committed, Error, KeyRange, Reply, State, StateSnapshot}
 use terse_wire::codec;
 use tokio::sync::Notify;
 
-use super::commands::{Command, Execution};
+use super::{commands::Command, execution::Execution};
 use crate::{
     replica::{ReadError, clicks, publisher::Publisher, summary::Summary},
     storage::{ids, index, keys},
@@ -243,13 +243,7 @@ impl terse_raft::Machine for Machine {
         };
         let (mut summary, mut replies, mut feed) = (before, Vec::new(), Vec::new());
         for Committed { index, command } in commands {
-            let mut execution = Execution {
-                node: self.node,
-                index: Index(index),
-                batch: &mut batch,
-                summary: &mut summary,
-                changes: Vec::new(),
-            };
+            let mut execution = Execution::new(self.node, Index(index), &mut batch, &mut summary);
             replies.push(execution.run(codec::decode(&command)?)?);
             if !execution.changes.is_empty() {
                 feed.push((Index(index), execution.changes));
@@ -259,6 +253,7 @@ impl terse_raft::Machine for Machine {
         let applied = Index(batch.last_index());
         let (old, new) = (before.interval, summary.interval);
         assert!(new.first == old.first && new.last <= old.last, "a range only loses its upper end");
+        assert!(summary.clock.closed >= before.clock.closed, "the range's clock went back");
         assert!(summary.last_change <= applied, "the feed is ahead of the log");
         // Reads must see the smaller interval before the commit, since after it another replica may
         // change or delete the keys that were cut off.

@@ -2,14 +2,18 @@
 
 use std::{sync::Arc, thread, time::Duration};
 
-use terse_protocol::{Op, Outcome, message::RpcError};
+use terse_admin::wall_clock;
+use terse_protocol::{Op, Outcome, Write, changelog::HybridTime, message::RpcError};
 use terse_raft::Term;
 use tokio::{
     sync::{Semaphore, mpsc, oneshot},
     time::timeout,
 };
 
-use super::Command;
+use super::{
+    commands::{Command, TimedWrite},
+    machine::Machine,
+};
 use crate::replica::Replica;
 
 /// An entry takes no more calls once it has this size, so that it never keeps heartbeats waiting
@@ -39,6 +43,7 @@ type Applied = Result<(Term, Vec<Outcome>), RpcError>;
 
 struct Job {
     ops: Vec<Op>,
+    close: HybridTime,
     reply: oneshot::Sender<Applied>,
 }
 
@@ -47,31 +52,38 @@ struct Job {
 pub(super) struct Proposer(mpsc::Sender<Job>);
 
 impl Proposer {
-    pub fn start(replica: Replica, permits: ProposalPermits) -> Self {
+    pub fn start(replica: Replica, machine: Arc<Machine>, permits: ProposalPermits) -> Self {
         let (queue, jobs) = mpsc::channel(MAX_WAITING);
-        tokio::spawn(run(replica, permits, jobs));
+        tokio::spawn(run(replica, machine, permits, jobs));
         Self(queue)
     }
 
-    pub async fn propose(&self, ops: Vec<Op>) -> Applied {
+    /// Applies `ops`, after the range's clock has reached `close`.
+    pub async fn propose(&self, ops: Vec<Op>, close: HybridTime) -> Applied {
         let (reply, applied) = oneshot::channel();
-        self.0.try_send(Job { ops, reply }).map_err(|_| RpcError::Busy)?;
+        self.0.try_send(Job { ops, close, reply }).map_err(|_| RpcError::Busy)?;
         applied.await.unwrap_or(Err(RpcError::Unknown))
     }
 }
 
-async fn run(replica: Replica, permits: ProposalPermits, mut jobs: mpsc::Receiver<Job>) {
+async fn run(
+    replica: Replica,
+    machine: Arc<Machine>,
+    permits: ProposalPermits,
+    mut jobs: mpsc::Receiver<Job>,
+) {
     while let Some(first) = jobs.recv().await {
         let _permit = timeout(PERMIT_TIMEOUT, permits.0.acquire()).await;
         let (mut ops, mut callers, mut bytes) = (Vec::new(), Vec::new(), 0);
-        let mut next = Some(first);
+        let (mut next, mut close) = (Some(first), HybridTime::default());
         while let Some(job) = next {
             bytes += job.ops.iter().map(Op::approximate_bytes).sum::<usize>();
             callers.push((job.ops.len(), job.reply));
             ops.extend(job.ops);
+            close = close.max(job.close);
             next = if bytes < ENTRY_BYTES { jobs.try_recv().ok() } else { None };
         }
-        let applied = replica.propose::<Vec<Outcome>>(Command::Write(ops)).await;
+        let applied = replica.propose::<Vec<Outcome>>(command(&machine, ops, close)).await;
         let mut applied = applied.map(|(term, outcomes)| (term, outcomes.into_iter()));
         for (count, caller) in callers {
             let share = match &mut applied {
@@ -80,5 +92,18 @@ async fn run(replica: Replica, permits: ProposalPermits, mut jobs: mpsc::Receive
             };
             caller.send(share).ok();
         }
+    }
+}
+
+/// An author or a time to close shows that the cluster's version is 2, as does a running clock.
+fn command(machine: &Machine, ops: Vec<Op>, close: HybridTime) -> Command {
+    let has_author = |op: &Op| matches!(op, Op::Write(Write { author: Some(_), .. }));
+    let is_timed = machine.summary().clock.is_started()
+        || close >= HybridTime::START
+        || ops.iter().any(has_author);
+    if is_timed {
+        Command::TimedWrite(TimedWrite { now: wall_clock(), close, ops })
+    } else {
+        Command::Write(ops)
     }
 }

@@ -2,15 +2,15 @@
 
 use std::{cmp::Reverse, collections::BinaryHeap, ops::ControlFlow};
 
-use terse_model::{Interval, OwnerId};
+use terse_model::{Interval, Key, OwnerId, Tag, Version};
 use terse_protocol::{
-    AuxKind, Cursor, Item, ListPart, Query, RangeScan, Record, Selection, Words,
+    AuxKind, Cursor, Item, ListPart, PastVersion, Query, RangeScan, Record, Selection, Words,
     varint::read_number,
 };
 use terse_raft::{Error, KeyCursor, State};
 
-use super::{IndexedItem, age, entry, prefix};
-use crate::storage::keys;
+use super::{IndexedItem, age, deleted_prefix, entry, of_deleted, prefix};
+use crate::storage::{history_keys, keys};
 
 /// These bound the work of one call. Reading a link may touch the disk, while skipping an entry of
 /// a range that is led elsewhere does not.
@@ -40,7 +40,8 @@ pub(crate) fn gather(
     let from = after.map_or(Vec::new(), |after| [&after.0[..], &[0]].concat());
     let mut part = PageBuilder { intervals, from, limit, gathered: ListPart::default(), bytes: 0 };
     match query {
-        Query::Links(selection) => links(state, selection, &mut part)?,
+        Query::Links(selection) => links(state, Listing::Live, selection, &mut part)?,
+        Query::Deleted(selection) => links(state, Listing::Deleted, selection, &mut part)?,
         Query::AuxRecords(kind) => aux_records(state, *kind, &mut part)?,
         Query::RangeScan(scan) => scan_links(state, scan, &mut part)?,
     }
@@ -115,9 +116,54 @@ fn scan_links(state: &State, scan: &RangeScan, part: &mut PageBuilder) -> Result
 /// The state of a k-way merge over owners: each one's next cursor, and its prefix.
 type Heads = BinaryHeap<Reverse<(Vec<u8>, Vec<u8>)>>;
 
-fn links(state: &State, selection: &Selection, part: &mut PageBuilder) -> Result<(), Error> {
+/// The two lists of links that the index holds for each owner.
+#[derive(Clone, Copy)]
+enum Listing {
+    Live,
+    Deleted,
+}
+
+impl Listing {
+    fn prefix(self, owner: OwnerId, tag: Option<&Tag>) -> Vec<u8> {
+        match self {
+            Self::Live => prefix(owner, tag),
+            Self::Deleted => deleted_prefix(owner),
+        }
+    }
+
+    /// Returns the record that belongs in this list under `key`, with the entry that lists it.
+    fn read(
+        self,
+        state: &State,
+        key: &Key,
+        tag: Option<&Tag>,
+    ) -> Result<Option<(Record, Vec<u8>)>, Error> {
+        let Some(record) = state.get::<Record>(&keys::link(key.position(), key))? else {
+            return Ok(None);
+        };
+        Ok(match (self, record.link()) {
+            (Self::Live, Some(link)) => {
+                let entry = entry(prefix(link.owner, tag), age(link), key);
+                Some((record, entry))
+            }
+            (Self::Deleted, None) => {
+                let last = history_keys::past(key, Version(record.version.0 - 1));
+                let past = state.get::<PastVersion>(&last)?;
+                past.and_then(|past| of_deleted(key, &past).map(|entry| (past.record, entry)))
+            }
+            _ => None,
+        })
+    }
+}
+
+fn links(
+    state: &State,
+    listing: Listing,
+    selection: &Selection,
+    part: &mut PageBuilder,
+) -> Result<(), Error> {
     let tag = selection.tag.as_ref();
-    let mut start = prefix(selection.owner.unwrap_or_default(), tag);
+    let mut start = listing.prefix(selection.owner.unwrap_or_default(), tag);
     start.truncate(if selection.owner.is_some() { usize::MAX } else { 2 });
     let mut key_cursor = state.key_cursor(start.clone()..past(&start));
     let owners = match selection.owner {
@@ -125,7 +171,7 @@ fn links(state: &State, selection: &Selection, part: &mut PageBuilder) -> Result
         None => owners(&mut key_cursor, &start)?,
     };
     let mut heads = Heads::new();
-    for start in owners.into_iter().map(|owner| prefix(owner, tag)) {
+    for start in owners.into_iter().map(|owner| listing.prefix(owner, tag)) {
         push(&mut heads, key_cursor.seek(&[&start[..], &part.from].concat())?, start);
     }
 
@@ -144,9 +190,9 @@ fn links(state: &State, selection: &Selection, part: &mut PageBuilder) -> Result
             && part.intervals.get(place).is_some_and(|interval| interval.contains(position))
         {
             reads += 1;
-            if let Some(record) = state.get::<Record>(&keys::link(position, &key))?
+            if let Some((record, entry)) = listing.read(state, &key, tag)?
+                && entry == whole
                 && let Some(link) = record.link()
-                && entry(prefix(link.owner, tag), age(link), &key) == whole
                 && selection.matches(&key, link)
             {
                 let bytes = link.approximate_bytes();

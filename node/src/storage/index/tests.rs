@@ -18,6 +18,7 @@ fn record(owner: u32, created_at: i64, tags: &[&str]) -> Record {
     link.options.tags = tags.iter().map(|tag| Tag::parse(tag).unwrap()).collect();
     let (origin, version, created_by) = (Origin::Alias, Version::FIRST, RequestId(0));
     Record {
+        provenance: Default::default(),
         origin,
         version,
         created_by,
@@ -112,7 +113,12 @@ fn a_scan_lists_the_selected_links_by_position_and_bounds_its_work() {
 fn an_entry_that_has_outlived_its_link_is_not_listed() {
     let store = Store::new();
     store.put(["a", "b", "c"].map(|code| (key(code), record(1, 5, &["x"]))));
-    let body = Body::Tombstone { owner: OwnerId(1), deleted_at: WallTime(6), blocked: false };
+    let body = Body::Tombstone {
+        owner: OwnerId(1),
+        deleted_at: WallTime(6),
+        blocked: false,
+        former: Default::default(),
+    };
     let deleted = Record { body, ..record(1, 5, &[]) };
     store.put([(key("a"), deleted), (key("b"), record(1, 5, &[])), (key("c"), record(2, 5, &[]))]);
     let list = |owner, tag| store.list(Interval::RING, &of(owner, tag), 9);

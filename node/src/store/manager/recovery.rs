@@ -39,7 +39,8 @@ impl ReplicaManager {
         (group.replicas, group.epoch) = (vec![replica_id], catalog.directory.epoch);
         // The rules are in no catalog, so they survive only in a replica here.
         let (rules, copy) = self.store.state.run(meta::rules::save).await?;
-        let summary = meta::Summary { last_change: index, rules: rules.len() as u64 };
+        let summary =
+            meta::Summary { last_change: index, rules: rules.len() as u64, ..Default::default() };
         let mut records = meta::records(&catalog);
         records.extend(rules.iter().map(meta::rules::record));
         let seed = NewReplica {

@@ -62,7 +62,7 @@ struct Line<'a> {
 
 /// Appends an event's line to `out`. Its ID is a version 4 UUID. A counter would compress better,
 /// but ClickHouse 18.16 hashes only half of a UUID, and takes quadratic time if that half is equal.
-pub(super) fn write(event: &Event<'_>, random: u128, address: EventAddress, out: &mut Vec<u8>) {
+pub(crate) fn write(event: &Event<'_>, random: u128, address: EventAddress, out: &mut Vec<u8>) {
     const RANDOM_BITS: u128 = 0xffffffff_ffff_0fff_3fff_ffffffffffff;
     const VERSION_AND_VARIANT: u128 = 0x00000000_0000_4000_8000_000000000000;
     let [browser, system, device] = match event.kind {

@@ -52,7 +52,7 @@ impl ClusterClient {
                 let (ids, query) = (ranges.iter().map(|range| range.id).collect(), query.clone());
                 let width = ranges.iter().map(|range| range.lease.interval().width()).sum();
                 let limit = match query {
-                    Query::Links(_) => share(limit, width, earlier_rounds),
+                    Query::Links(_) | Query::Deleted(_) => share(limit, width, earlier_rounds),
                     Query::AuxRecords(_) | Query::RangeScan(_) => limit,
                 };
                 let (after, limit) = (after.clone(), limit as u32);

@@ -1,15 +1,67 @@
-//! Reads one record, from its range's leader or from any replica.
+//! Reads from one range: a record from its leader or any replica, and anything else from its leader.
 
-use terse_model::{Index, Key, MonotonicTime};
+use serde::de::DeserializeOwned;
+use terse_model::{GroupId, Index, Key, MonotonicTime, Position};
 use terse_protocol::{
     Record,
-    message::{Read, ReadFrom, RpcError},
+    message::{Read, ReadFrom, Request, RpcError},
 };
 
 use super::ClusterClient;
-use crate::cluster::{Group, UnavailableReason};
+use crate::{
+    clock,
+    cluster::{Group, UnavailableReason},
+};
 
 impl ClusterClient {
+    /// Asks the leader of the range that owns `position`, following elections and splits.
+    pub(super) async fn ask_owner<A: DeserializeOwned>(
+        &self,
+        position: Position,
+        request: impl Fn(GroupId) -> Request,
+        deadline: MonotonicTime,
+    ) -> Result<A, UnavailableReason> {
+        loop {
+            let range = self.cluster().ranges.get(position);
+            if let Some(reply) =
+                self.ask_range(&range, position, &request(range.id), deadline).await?
+            {
+                return Ok(reply);
+            }
+        }
+    }
+
+    /// Makes one round of attempts to ask the leader of `range`. If it finds none, or the range no
+    /// longer owns `position`, it pauses and returns `None`.
+    pub(super) async fn ask_range<A: DeserializeOwned>(
+        &self,
+        range: &Group,
+        position: Position,
+        request: &Request,
+        deadline: MonotonicTime,
+    ) -> Result<Option<A>, UnavailableReason> {
+        for _ in 0..range.replica_count() {
+            let (node, max_wait) = (range.leader(), deadline.since(clock::now()));
+            match self.nodes.call(node, request, max_wait).await {
+                Ok(Ok(reply)) => return Ok(Some(reply)),
+                Ok(Err(RpcError::Busy)) => return Err(UnavailableReason::Overloaded),
+                Ok(Err(RpcError::GroupDiskFull)) => return Err(UnavailableReason::DiskFull),
+                Ok(Err(RpcError::NotOwned)) => {
+                    self.cluster().suspect_split(range, position);
+                    break;
+                }
+                failed => {
+                    self.cluster().guess_next_leader(
+                        range,
+                        node,
+                        failed.ok().and_then(Result::err),
+                    );
+                }
+            }
+        }
+        self.nodes.pause_before_retry(range, false, deadline).await.map(|()| None)
+    }
+
     /// Makes a linearizable read from the range's leader.
     pub async fn read(
         &self,

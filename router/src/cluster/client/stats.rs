@@ -27,27 +27,8 @@ impl ClusterClient {
         &self,
         stats_request: StatsRequest,
     ) -> Result<StatsReply, UnavailableReason> {
-        let (cluster, position) = (self.cluster(), stats_request.subject.position());
-        let deadline = clock::now() + READ_TIMEOUT;
-        loop {
-            let range = cluster.ranges.get(position);
-            let request = Request::Stats { range: range.id, stats_request: stats_request.clone() };
-            for _ in 0..range.replica_count() {
-                let (node, max_wait) = (range.leader(), deadline.since(clock::now()));
-                match self.nodes.call(node, &request, max_wait).await {
-                    Ok(Ok(stats_reply)) => return Ok(stats_reply),
-                    Ok(Err(RpcError::Busy)) => return Err(UnavailableReason::Overloaded),
-                    Ok(Err(RpcError::NotOwned)) => {
-                        cluster.suspect_split(&range, position);
-                        break;
-                    }
-                    failed => {
-                        cluster.guess_next_leader(&range, node, failed.ok().and_then(Result::err))
-                    }
-                }
-            }
-            self.nodes.pause_before_retry(&range, false, deadline).await?;
-        }
+        let request = |range| Request::Stats { range, stats_request: stats_request.clone() };
+        self.ask_owner(stats_request.subject.position(), request, clock::now() + READ_TIMEOUT).await
     }
 
     /// Returns each subject's all-time clicks. Any replica may answer, so a total may lag briefly.

@@ -71,6 +71,18 @@ impl<'a> ApiCall<'a> {
         Ok(read(json::value(&self.body)?)?)
     }
 
+    /// Reads a body that may be left out.
+    pub fn read_or_default<T: Default>(
+        &self,
+        read: fn(Value) -> Result<T, FieldError>,
+    ) -> Result<T, Problem> {
+        if matches!(self.body.trim_ascii(), b"" | b"null") {
+            Ok(T::default())
+        } else {
+            self.read(read)
+        }
+    }
+
     /// Returns a large response, whose memory stays reserved until the client has read it.
     pub fn answer_with(
         self,
@@ -97,9 +109,12 @@ pub(super) fn max_body(action: Action) -> Option<usize> {
     match action {
         CreateBatch | ImportLinks | SetRules => Some(json::MAX_BATCH_BYTES),
         CreateLink | EditLink | ChangeLinks | CreateKey | CreateDomain | EditDomain
-        | CreateReport | ResolveReport => Some(json::MAX_ITEM_BYTES),
+        | CreateReport | ResolveReport | UndoLink | UndoOperation | CreateWebhook => {
+            Some(json::MAX_ITEM_BYTES)
+        }
         ReadLink | DeleteLink | ListLinks | ExportLinks | DrawQr | ReadLinkStats | ReadStats
         | ReadMe | ListKeys | RevokeKey | ListDomains | ReadDomain | DeleteDomain | ListRules
-        | DeleteRule | ListReports | SignIn | ReadCluster => None,
+        | DeleteRule | ListReports | SignIn | ReadCluster | EraseLink | ReadHistory
+        | CreateOperation | ReadChanges | ListWebhooks | ReadWebhook | DeleteWebhook => None,
     }
 }

@@ -97,9 +97,16 @@ pub(super) async fn edit(State(api): Api, code: InPath, request: Request) -> Ans
 }
 
 /// Delete a link
+///
+/// It can be brought back for as long as the history is kept, unless it is erased.
 #[utoipa::path(
     delete, path = "/api/v1/links/{code}", tag = "links", operation_id = Action::DeleteLink.name(),
-    params(OfLink, OnDomain, IfMatch),
+    params(
+        OfLink,
+        OnDomain,
+        IfMatch,
+        ("erase" = Option<bool>, Query, nullable = false, description = "Also remove its history and clicks, for good. The link may have been deleted before."),
+    ),
     responses(
         (status = 204, description = "It is gone"),
         (status = 404, description = "No such link, or another owner's"),
@@ -109,9 +116,14 @@ pub(super) async fn edit(State(api): Api, code: InPath, request: Request) -> Ans
 )]
 pub(super) async fn delete(State(api): Api, code: InPath, request: Request) -> Answer<StatusCode> {
     let versions = headers::if_match(request.headers());
-    let (call, [domain]) = ApiCall::begin(&api, request, Action::DeleteLink, ["domain"]).await?;
+    let (call, [domain, erase]) =
+        ApiCall::begin(&api, request, Action::DeleteLink, ["domain", "erase"]).await?;
     let address = LinkRef { domain: domain.as_deref(), code: &segment(code) };
-    call.service.delete_link(address, versions.as_deref()).await?;
+    if query::flag("erase", erase)? {
+        call.service.erase_link(address, versions.as_deref()).await?;
+    } else {
+        call.service.delete_link(address, versions.as_deref()).await?;
+    }
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -146,7 +158,10 @@ pub(super) async fn draw_qr(State(api): Api, code: InPath, request: Request) -> 
     Ok(call.answer_with(content_type, qr::draw(url, format, size).await?)?)
 }
 
-fn answer_link(status: StatusCode, VersionedLink { link, version }: &VersionedLink) -> Answer {
+pub(super) fn answer_link(
+    status: StatusCode,
+    VersionedLink { link, version }: &VersionedLink,
+) -> Answer {
     let tag = HeaderValue::try_from(format!("\"{version}\"")).expect("digits in quotes");
     let mut response = answer(status, link)?;
     response.headers_mut().insert(header::ETAG, tag);

@@ -2,7 +2,7 @@
 
 use axum::extract::{Request, State};
 use http::StatusCode;
-use terse_api::{Bulk, BulkStep, DEFAULT_PAGE, LinkPage, LinkQuery, MAX_BATCH};
+use terse_api::{Bulk, BulkStep, DEFAULT_PAGE, LinkPage, LinkQuery, LinkState, MAX_BATCH};
 
 use super::{
     Answer, Api, ApiState,
@@ -24,6 +24,7 @@ use crate::{
         ("q" = Option<String>, Query, nullable = false, description = "Words that must all occur in the code, destination, title or tags"),
         ("owner" = Option<String>, Query, nullable = false, description = "For admins, who without it get everybody's links"),
         ("domain" = Option<String>, Query, nullable = false, description = "Without it, the links of all domains"),
+        ("state" = inline(Option<LinkState>), Query, nullable = false, description = "`deleted` lists the links that can be brought back, the last deleted first"),
         Paged,
     ),
     responses(
@@ -45,17 +46,18 @@ pub(super) async fn begin(
     request: Request,
     action: Action,
 ) -> Result<(ApiCall<'_>, LinkQuery), Problem> {
-    let names = ["tag", "q", "owner", "domain", "limit", "cursor"];
-    let (call, [tag, q, owner, domain, limit, cursor]) =
+    let names = ["tag", "q", "owner", "domain", "state", "limit", "cursor"];
+    let (call, [tag, q, owner, domain, state, limit, cursor]) =
         ApiCall::begin(api, request, action, names).await?;
     let Paging { limit, cursor } = query::paging([limit, cursor])?;
-    Ok((call, LinkQuery { tag, q, owner, domain, limit, cursor, ..LinkQuery::default() }))
+    let state = query::parsed("state", state)?;
+    Ok((call, LinkQuery { tag, q, owner, domain, state, limit, cursor, ..LinkQuery::default() }))
 }
 
 /// Disable, enable or delete all links of a tag or an owner
 ///
 /// Each call is one step of up to 1,000 links. Repeat it with `next` as the `cursor` until that is
-/// null. A step that failed can be made again.
+/// null. A step that failed can be made again. All steps can be undone by their `operation`.
 #[utoipa::path(
     post, path = "/api/v1/bulk", tag = "links", operation_id = Action::ChangeLinks.name(),
     params(OnDomain),

@@ -2,7 +2,8 @@
 
 use axum::extract::{Request, State};
 use terse_api::{
-    ExportPage, Import, ImportOptions, ImportResult, ImportResults, MAX_PAGE, PortableLink,
+    ExportPage, Import, ImportOptions, ImportResult, ImportResults, MAX_PAGE, OperationId,
+    PortableLink,
 };
 
 use super::{Answer, Api, batch, call::ApiCall, document::OnDomain, lists};
@@ -20,17 +21,21 @@ use crate::{
     params(
         OnDomain,
         ("overwrite" = Option<bool>, Query, nullable = false, description = "A link that exists takes the fields that are given, and one that was deleted comes back"),
+        ("force" = Option<bool>, Query, nullable = false, description = "With `overwrite`, also replace a link that was changed after the item's `updated_at` or `created_at`"),
+        ("operation" = inline(Option<OperationId>), Query, nullable = false, description = "The `operation` of an earlier call of the same import"),
         ("dry_run" = Option<bool>, Query, nullable = false, description = "Say what would happen, and change nothing"),
     ),
     request_body = Import,
     responses((status = 200, description = "A result for each link, in order", body = ImportResults)),
 )]
 pub(super) async fn import(State(api): Api, request: Request) -> Answer {
-    let names = ["domain", "overwrite", "dry_run"];
-    let (mut call, [domain, overwrite, dry_run]) =
+    let names = ["domain", "overwrite", "force", "operation", "dry_run"];
+    let (mut call, [domain, overwrite, force, operation, dry_run]) =
         ApiCall::begin(&api, request, Action::ImportLinks, names).await?;
     let options = ImportOptions {
         overwrite: query::flag("overwrite", overwrite)?,
+        force: query::flag("force", force)?,
+        operation: query::parsed("operation", operation)?,
         dry_run: query::flag("dry_run", dry_run)?,
         ..ImportOptions::default()
     };
@@ -38,11 +43,12 @@ pub(super) async fn import(State(api): Api, request: Request) -> Answer {
         (&mut link.domain, &link.tags, &link.targets)
     })
     .await?;
-    let results = call.service.import_links(links, options).await?.into_iter().map(|it| match it {
+    let (results, operation) = call.service.import_links(links, options).await?;
+    let results = results.into_iter().map(|it| match it {
         Ok(link) => ImportResult::Link(link),
         Err(error) => ImportResult::Error(Problem::from(error).into()),
     });
-    batch::answer(call, &ImportResults { results: results.collect() })
+    batch::answer(call, &ImportResults { results: results.collect(), operation })
 }
 
 /// Export links

@@ -85,9 +85,13 @@ async fn run(
     bytes: Vec<u8>,
 ) -> Result<(Report, Option<Problem>), Problem> {
     let query = call.query();
+    let (overwrite, dry_run) = (query.has("overwrite"), !query.has("commit"));
+    let has_operation = !dry_run && call.service.keeps_history();
     let options = ImportOptions {
-        overwrite: query.has("overwrite"),
-        dry_run: !query.has("commit"),
+        overwrite,
+        force: overwrite && query.has("force"),
+        operation: has_operation.then(|| call.service.create_operation()).transpose()?,
+        dry_run,
         ..ImportOptions::default()
     };
     let import_target = ImportTarget::new(domains, query.filled("domain"));
@@ -112,14 +116,14 @@ async fn run(
     let send = |links: Vec<_>| async move {
         call.service.reauthenticate().await?;
         let links = links.into_iter().map(Ok).collect();
-        let results = call.service.import_links(links, options).await?;
+        let (results, _) = call.service.import_links(links, options).await?;
         let results = results.into_iter().map(|it| it.map_err(|error| error.to_string()));
         Ok::<_, ServiceError>(results.collect())
     };
     let mut report = Report::new(&import, options.dry_run);
     let add = |_: &_, file, rows| report.add(&import, file, rows);
     let (tally, outcome) = import.run(1, permit.clone(), send, add).await;
-    report.tally = tally;
+    (report.tally, report.operation) = (tally, options.operation);
     match outcome {
         Ok(()) => Ok((report, None)),
         Err(RunError::Read(error)) => Err(field_error(error).into()),

@@ -17,13 +17,19 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     require-trusted-types-for 'script'";
 
 /// The notices that `?done=` selects. It holds a key, so that a link cannot inject text.
-pub(super) const NOTICES: [(&str, &str); 12] = [
+pub(super) const NOTICES: [(&str, &str); 15] = [
     ("saved", "Saved."),
     ("disable", "The link is disabled."),
     ("enable", "The link is enabled."),
     ("block", "The link is blocked."),
     ("unblock", "The link is no longer blocked."),
     ("delete", "The link is deleted."),
+    ("undone", "The link is as it was."),
+    (
+        "newer",
+        "The link has changed since that page was shown, so nothing was done. This is its history now.",
+    ),
+    ("erased", "The link is erased."),
     ("dismiss", "The report is dismissed."),
     ("revoked", "The key is revoked."),
     ("added", "Added."),
@@ -50,7 +56,7 @@ struct ErrorPage<'a> {
     is_temporary: bool,
 }
 
-/// The page that confirms an irreversible action. Its form posts to its own URL.
+/// The page that confirms a grave action. Its form posts to its own URL.
 #[derive(Template)]
 #[template(path = "console/confirm.html")]
 pub(super) struct Confirm<'a> {

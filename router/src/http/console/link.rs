@@ -21,8 +21,14 @@ use crate::{
 /// The QR code's size in pixels, which is 9 cm at 300 dpi.
 const QR_SIZE: usize = 1024;
 
-pub(super) const AFTER_DELETE: &str = "Visitors will be told that it is gone, also those who have it on paper. \
-    Its destination and its statistics are erased. This cannot be undone; disabling it can.";
+/// Says what deleting a link does.
+pub(super) fn after_delete(call: &SignedInRequest<'_>) -> String {
+    let rest = match call.service.keeps_history() {
+        true => "For a time it stays among the deleted links, and can be restored with its clicks.",
+        false => "Its destination and its statistics are erased. This cannot be undone.",
+    };
+    format!("Visitors will be told that it is gone, also those who have it on paper. {rest}")
+}
 
 /// A link's QR codes as `data:` URLs, so that a visitor without a key gets them too.
 pub(super) struct Qr {
@@ -63,7 +69,13 @@ struct Edit<'a> {
 pub(super) async fn page(call: SignedInRequest<'_>, code: &str) -> Answer {
     let (address, span) = (call.address(code), Span::of(call.query()));
     let _permit = call.memory().for_stats(&call.service, 1).await?;
-    let link = call.service.read_link(address).await?.link;
+    let link = match call.service.read_link(address).await {
+        Err(ServiceError::Deleted) if call.service.keeps_history() => {
+            let domain = call.query().owned("domain");
+            return Ok(call.go_to(&show::path_of("links", code, &domain, "/history")));
+        }
+        found => found?.link,
+    };
     // The link can be seen and changed even if its statistics are unavailable.
     let figures = match call.service.link_stats(address, &span.query()).await {
         Ok(stats) => Ok(Figures { stats, span, query: call.query() }),
@@ -124,7 +136,12 @@ pub(super) async fn change(call: SignedInRequest<'_>, code: &str, action: &str) 
 pub(super) async fn delete_page(call: SignedInRequest<'_>, code: &str) -> Answer {
     call.service.authorize(Action::DeleteLink)?;
     let link = call.service.read_link(call.address(code)).await?.link;
-    call.confirm("Delete", show::bare(&link.short_url), AFTER_DELETE, &show::link_path(&link, ""))
+    call.confirm(
+        "Delete",
+        show::bare(&link.short_url),
+        &after_delete(&call),
+        &show::link_path(&link, ""),
+    )
 }
 
 pub(super) async fn delete(call: SignedInRequest<'_>, code: &str) -> Answer {

@@ -1,7 +1,7 @@
 //! The list of links.
 
 use askama::Template;
-use terse_api::{DEFAULT_PAGE, Domain, Link, LinkQuery};
+use terse_api::{DEFAULT_PAGE, Domain, Link, LinkQuery, LinkState};
 
 use super::{Answer, form::Form, layout::Layout, request::SignedInRequest, show};
 use crate::service::ServiceError;
@@ -15,6 +15,8 @@ struct List<'a> {
     /// The filters.
     form: &'a Form,
     is_filtered: bool,
+    /// Whether it lists deleted links.
+    is_deleted: bool,
     cursor: &'a str,
     domains: Vec<Domain>,
     links: Vec<Link>,
@@ -41,8 +43,11 @@ pub(super) fn selection(query: &Form) -> LinkQuery {
 pub(super) async fn page(mut call: SignedInRequest<'_>) -> Answer {
     let query = call.query();
     FILTERS.iter().for_each(|name| call.form.add(name, query.get(name)));
+    let is_deleted = query.is("state", LinkState::Deleted.as_str());
+    let state = is_deleted.then_some(LinkState::Deleted);
+    call.form.add("state", state.map_or("", LinkState::as_str));
     let _permit = call.memory().for_page(&call.service, DEFAULT_PAGE).await?;
-    let selection = LinkQuery { cursor: query.owned("cursor"), ..selection(query) };
+    let selection = LinkQuery { state, cursor: query.owned("cursor"), ..selection(query) };
     let (links, next) = match call.service.list_links(selection).await {
         Ok(page) => (page.links, page.next),
         Err(error @ ServiceError::Field(_)) => {
@@ -54,5 +59,5 @@ pub(super) async fn page(mut call: SignedInRequest<'_>) -> Answer {
     let is_filtered = FILTERS.iter().any(|name| query.has(name));
     let (cursor, domains) = (query.get("cursor"), call.service.all_domains()?);
     let (layout, form) = (&call.layout, &call.form);
-    call.show(&List { layout, form, is_filtered, cursor, domains, links, next })
+    call.show(&List { layout, form, is_filtered, is_deleted, cursor, domains, links, next })
 }

@@ -3,7 +3,7 @@
 use askama::Template;
 use terse_api::{DEFAULT_PAGE, ReportPage, Verdict};
 
-use super::{Answer, NO_PAGE, layout::Layout, link::AFTER_DELETE, request::SignedInRequest, show};
+use super::{Answer, NO_PAGE, layout::Layout, link::after_delete, request::SignedInRequest, show};
 use crate::service::Action;
 
 #[derive(Template)]
@@ -23,7 +23,7 @@ pub(super) async fn page(call: SignedInRequest<'_>) -> Answer {
 pub(super) async fn delete_page(call: SignedInRequest<'_>, code: &str) -> Answer {
     call.service.authorize(Action::ResolveReport)?;
     let link = call.service.read_link(call.address(code)).await?.link;
-    call.confirm("Delete", show::bare(&link.short_url), AFTER_DELETE, "/-/reports")
+    call.confirm("Delete", show::bare(&link.short_url), &after_delete(&call), "/-/reports")
 }
 
 pub(super) async fn resolve(call: SignedInRequest<'_>, code: &str, verdict: &str) -> Answer {

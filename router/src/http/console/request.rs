@@ -172,7 +172,7 @@ impl<'a> SignedInRequest<'a> {
         Ok(self.form.mark(layout::respond(html)))
     }
 
-    /// Renders the page that confirms an irreversible action. Cancelling leads to `back`.
+    /// Renders the page that confirms a grave action. Cancelling leads to `back`.
     pub fn confirm(&self, verb: &str, subject: &str, consequence: &str, back: &str) -> Answer {
         self.show(&Confirm { layout: &self.layout, verb, subject, consequence, back })
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use terse_api::{ImportOutcome, Imported, PortableLink};
+use terse_api::{ImportOutcome, Imported, OperationId, PortableLink};
 use terse_sheets::{Entry, Import, ImportFile, Rejects, RowOutcome, Tally};
 
 use crate::{http::console::show, service::ServiceError};
@@ -17,6 +17,7 @@ const MAX_REJECTS_BYTES: usize = 1 << 20;
 #[derive(Default)]
 pub(super) struct Report {
     pub is_dry_run: bool,
+    pub operation: Option<OperationId>,
     pub rows: u64,
     pub tally: Tally,
     pub used: Vec<(&'static str, String)>,

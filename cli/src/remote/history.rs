@@ -1,0 +1,6 @@
+//! The commands on the past of links.
+
+pub mod changes;
+pub mod erase;
+pub mod undo;
+pub mod versions;

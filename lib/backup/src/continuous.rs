@@ -1,0 +1,203 @@
+//! Keeps a series of backups in one place up to date, once or continuously.
+
+use std::{convert::Infallible, fmt, time::Duration};
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use terse_runtime::Backoff;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::add::{Added, Adder, Tip};
+use crate::document::Hex;
+use crate::increment::Increment;
+use crate::series::{self, Series};
+use crate::{Changelog, Error, Event, Run, Store, Summary, take, tidy};
+
+/// A continuous backup begins an increment this often. With the time that one takes, this bounds
+/// what a destroyed cluster loses.
+const INCREMENT_EVERY: Duration = Duration::from_secs(2);
+
+/// This often it tidies the place, tells the cluster, and records that nothing has changed.
+const UPKEEP_EVERY: Duration = Duration::from_secs(60);
+
+const RETRY: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(8));
+
+/// Why a full backup is taken where an increment was asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FullBecause {
+    First,
+    HistoryEnded,
+    NoStartingPoint,
+    OlderThanKeep,
+}
+
+impl fmt::Display for FullBecause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::First => "there is no backup here yet",
+            Self::HistoryEnded => "the cluster's history no longer reaches the last backup",
+            Self::NoStartingPoint => "the last backup was taken while the cluster kept no history",
+            Self::OlderThanKeep => "the last full backup is older than --keep",
+        })
+    }
+}
+
+/// What bringing a place up to date has done.
+pub struct Extended {
+    /// The place holds every change that was acknowledged before this time.
+    pub began_at: Timestamp,
+    pub increment: Option<Added>,
+    pub full: Option<(FullBecause, Summary)>,
+}
+
+/// A series of backups of `source` in `place`.
+pub struct Continuous<'a, S> {
+    pub place: &'a Store,
+    pub source: &'a S,
+    /// How far back a restore must be able to go. Without it, nothing is removed.
+    pub keep: Option<Duration>,
+    pub run: &'a Run<'a>,
+}
+
+impl<S: Changelog> Continuous<'_, S> {
+    /// Adds an increment, or a full backup if that is needed, and tidies the place.
+    pub async fn extend(&self) -> Result<Extended, Error> {
+        let (mut extended, _) = self.catch_up().await?;
+        if let Some(summary) = self.upkeep(extended.full.is_none()).await? {
+            extended.began_at = summary.began_at;
+            extended.full = Some((FullBecause::OlderThanKeep, summary));
+        }
+        Ok(extended)
+    }
+
+    /// Keeps adding increments. Once it has added one, it tries again after any failure.
+    pub async fn follow(&self) -> Result<Infallible, Error> {
+        let (_, mut tip) = self.catch_up().await?;
+        self.run.emit(Event::Following);
+        loop {
+            if let Some(tip) = tip {
+                tokio::select! {
+                    () = self.add_until_gap(tip) => {}
+                    () = self.run_upkeep() => {}
+                }
+            }
+            (_, tip) = self.retry(async || self.catch_up().await).await;
+        }
+    }
+
+    async fn add_until_gap(&self, mut tip: Tip) {
+        let mut reported_at = Instant::now();
+        loop {
+            let (began, is_due) = (Instant::now(), reported_at.elapsed() >= UPKEEP_EVERY);
+            if self.retry(async || self.adder().add(&mut tip, is_due).await).await.is_none() {
+                return;
+            }
+            if is_due {
+                self.report(tip.began_at).await;
+                reported_at = began;
+            }
+            sleep_until(began + INCREMENT_EVERY).await;
+        }
+    }
+
+    /// A full backup may take hours, in which increments go on. It never returns.
+    async fn run_upkeep(&self) {
+        loop {
+            sleep(UPKEEP_EVERY).await;
+            if let Err(error) = self.upkeep(true).await {
+                self.run.warn(format!("{error}; trying again"));
+            }
+        }
+    }
+
+    async fn retry<T>(&self, mut attempt: impl AsyncFnMut() -> Result<T, Error>) -> T {
+        let mut failures = 0;
+        loop {
+            match attempt().await {
+                Ok(done) => return done,
+                Err(error) => self.run.warn(format!("{error}; trying again")),
+            }
+            failures += 1;
+            sleep(RETRY.delay(failures)).await;
+        }
+    }
+
+    fn adder(&self) -> Adder<'_, S> {
+        Adder { place: self.place, source: self.source, run: self.run }
+    }
+
+    /// Brings the place up to date. Also returns where to go on, unless the cluster could not say.
+    async fn catch_up(&self) -> Result<(Extended, Option<Tip>), Error> {
+        let series = Series::list(self.place).await?;
+        let because = match self.tip(&series).await? {
+            Err(because) => because,
+            Ok(mut tip) => match self.adder().add(&mut tip, true).await? {
+                None => FullBecause::HistoryEnded,
+                increment => {
+                    self.report(tip.began_at).await;
+                    return Ok((
+                        Extended { began_at: tip.began_at, increment, full: None },
+                        Some(tip),
+                    ));
+                }
+            },
+        };
+        let summary = self.take_full(&series, series.next_number(), because).await?;
+        let tip = self.tip(&Series::list(self.place).await?).await?.ok();
+        let (began_at, full) = (summary.began_at, Some((because, summary)));
+        Ok((Extended { began_at, increment: None, full }, tip))
+    }
+
+    /// Returns the end of the newest chain, or why there is none to go on from.
+    async fn tip(&self, series: &Series) -> Result<Result<Tip, FullBecause>, Error> {
+        let Some(full) = series.fulls.last() else { return Ok(Err(FullBecause::First)) };
+        let manifest = &full.manifest;
+        if manifest.cluster != Hex(self.source.cluster().0) {
+            let (location, cluster) = (self.place.path(""), manifest.cluster.to_string());
+            return Err(Error::OtherCluster { location, cluster });
+        }
+        let Some(mark) = manifest.mark else { return Ok(Err(FullBecause::NoStartingPoint)) };
+        // Going on from before the newest full backup keeps the older ones' increments whole.
+        let earlier = series.chain(mark.chain).into_iter().filter(|it| it.until <= mark.time());
+        Ok(Ok(match series.after(full).pop().or(earlier.max_by_key(|name| name.end())) {
+            Some(last) => Increment::read(self.place, &last).await?.into(),
+            None => {
+                let (catalog, rules, counters) = Default::default();
+                Tip { began_at: manifest.began_at, mark, catalog, rules, counters }
+            }
+        }))
+    }
+
+    async fn take_full(
+        &self,
+        series: &Series,
+        chain: u32,
+        because: FullBecause,
+    ) -> Result<Summary, Error> {
+        self.run.emit(Event::TakingFull(because.to_string()));
+        let number = series.next_number();
+        if number > 0 {
+            self.place.create(&series::announcement(number), Bytes::new()).await?;
+        }
+        take::take_into(&series::store_of(self.place, number), self.source, chain, self.run).await
+    }
+
+    /// Takes a full backup if one `may_be_due` and is, and then tidies the place.
+    async fn upkeep(&self, may_be_due: bool) -> Result<Option<Summary>, Error> {
+        let mut summary = None;
+        if let Some(keep) = self.keep.filter(|_| may_be_due) {
+            let series = Series::list(self.place).await?;
+            let newest = &series.newest(self.place).await?.manifest;
+            if let Some(mark) = newest.mark.filter(|_| newest.began_at + keep < Timestamp::now()) {
+                summary =
+                    Some(self.take_full(&series, mark.chain, FullBecause::OlderThanKeep).await?);
+            }
+        }
+        tidy::tidy(self.place, self.keep, Timestamp::now(), self.run).await.map(|()| summary)
+    }
+
+    async fn report(&self, began_at: Timestamp) {
+        take::report(self.source, began_at, self.run).await;
+    }
+}
