@@ -7,6 +7,7 @@
 mod aliases;
 mod answers;
 mod catalog;
+mod changes;
 mod clicks;
 mod codes;
 mod durability;
@@ -21,6 +22,7 @@ mod rollback;
 pub(crate) mod script;
 mod summary;
 mod topology_ops;
+mod undo;
 mod upgrade;
 mod visits;
 mod writes;
@@ -63,6 +65,8 @@ pub fn check(history: &History) -> Verdict {
         codes::blocks_apart(history),
         aliases::one_winner(&links),
         linearizability::check(&links),
+        undo::linearizable(history),
+        changes::complete(history),
         visits::real(&links),
         visits::fresh(&links),
         visits::no_false_404(&links),

@@ -4,6 +4,7 @@
 //! whatever the faults do to the cluster's clocks.
 
 mod catalog;
+mod changes;
 mod clicks;
 mod display;
 mod race;
@@ -16,6 +17,7 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 pub use self::catalog::{Entry, EntryKind, EntryState, Lookup, Observation, Update};
+pub use self::changes::{ChangesRead, LinkState, SeenChange};
 pub use self::clicks::{Loss, Reading, Subject};
 pub use self::race::{Answer, Attempt, Listing, Race, RaceKind, Request};
 pub use self::rollback::{Rollback, RollbackPhase};
@@ -43,6 +45,11 @@ pub struct History {
     /// What the cluster held once it had healed.
     pub read_back: Vec<Op>,
     pub races: Vec<Race>,
+    /// The calls on the links whose changes are also undone.
+    #[serde(default)]
+    pub undo_ops: Vec<Op>,
+    /// It is `None` in a run that begins with a release without history.
+    pub changes_read: Option<ChangesRead>,
     /// The listings that reached their last page, including the read-back's.
     pub listings: Vec<Listing>,
     /// Keys, domains and rules.
@@ -168,6 +175,7 @@ pub enum Call {
     Claim { code: String, url: String },
     Edit { code: String, change: Change, if_match: Option<u64> },
     Delete { code: String, if_match: Option<u64> },
+    Undo { code: String, to: Option<u64>, if_match: Option<u64> },
     Get { code: String },
     Visit { code: String },
 }
@@ -270,6 +278,7 @@ impl Op {
             Call::Claim { code, .. }
             | Call::Edit { code, .. }
             | Call::Delete { code, .. }
+            | Call::Undo { code, .. }
             | Call::Get { code }
             | Call::Visit { code } => Some(code),
         }
@@ -314,7 +323,9 @@ impl Call {
 
     pub fn if_match(&self) -> Option<u64> {
         match self {
-            Self::Edit { if_match, .. } | Self::Delete { if_match, .. } => *if_match,
+            Self::Edit { if_match, .. }
+            | Self::Delete { if_match, .. }
+            | Self::Undo { if_match, .. } => *if_match,
             _ => None,
         }
     }

@@ -35,7 +35,7 @@ const fn bug(name: &'static str, exposed_by: &'static [Kind]) -> Bug {
     Bug { name, exposed_by, needs_reads: false }
 }
 
-const BUGS: [Bug; 11] = [
+const BUGS: [Bug; 12] = [
     bug("reply-before-fsync", &[Kind::PowerLossAll]),
     bug("grant-before-commit", &[Kind::LeaderWithRouter]),
     bug("read-without-barrier", &[Kind::LeaderWithRouter]),
@@ -46,6 +46,7 @@ const BUGS: [Bug; 11] = [
     bug("clicks-counted-twice", &[Kind::Reset]),
     bug("visit-fails-open", &[Kind::IsolateLeader, Kind::KillMajority]),
     bug("no-skip-after-rollback", &[Kind::RollBackAll]),
+    bug("changes-skip-rest-of-entry", &[Kind::CutRouter]),
     Bug { needs_reads: true, ..bug("join-sent-read", &[Kind::UnevenDelay]) },
 ];
 

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use self::chart::Chart;
 use crate::check::Verdict;
 use crate::history::{
-    Digest, Entry, FaultSpan, Grant, History, Listing, Loss, Op, Race, Reading, RollbackPhase,
-    TopologyOpSpan, Upgrade,
+    ChangesRead, Digest, Entry, FaultSpan, Grant, History, Listing, Loss, Op, Race, Reading,
+    RollbackPhase, TopologyOpSpan, Upgrade,
 };
 
 /// A `Page` is the HTML report. It needs no other file and no script.
@@ -39,6 +39,8 @@ enum Line {
     TopologyOp(TopologyOpSpan),
     Op(Op),
     ReadBack(Op),
+    UndoOp(Op),
+    ChangesRead(ChangesRead),
     #[serde(rename = "contest")]
     Race(Race),
     Listing(Listing),
@@ -64,6 +66,8 @@ pub fn read(folder: &Path) -> io::Result<History> {
             Line::TopologyOp(op) => history.topology_ops.push(op),
             Line::Op(op) => history.ops.push(op),
             Line::ReadBack(op) => history.read_back.push(op),
+            Line::UndoOp(op) => history.undo_ops.push(op),
+            Line::ChangesRead(read) => history.changes_read = Some(read),
             Line::Race(race) => history.races.push(race),
             Line::Listing(listing) => history.listings.push(listing),
             Line::Entry(entry) => history.entries.push(entry),
@@ -90,6 +94,8 @@ fn write_lines(history: &History, file: File) -> io::Result<()> {
         description,
         ops,
         read_back,
+        undo_ops,
+        changes_read,
         races,
         listings,
         entries,
@@ -109,6 +115,8 @@ fn write_lines(history: &History, file: File) -> io::Result<()> {
         .chain(topology_ops.into_iter().map(Line::TopologyOp))
         .chain(ops.into_iter().map(Line::Op))
         .chain(read_back.into_iter().map(Line::ReadBack))
+        .chain(undo_ops.into_iter().map(Line::UndoOp))
+        .chain(changes_read.map(Line::ChangesRead))
         .chain(races.into_iter().map(Line::Race))
         .chain(listings.into_iter().map(Line::Listing))
         .chain(entries.into_iter().map(Line::Entry))

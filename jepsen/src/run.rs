@@ -50,7 +50,7 @@ impl Run {
         let cluster = FaultyCluster::start(&config.terse, &config.shim, settings).await?;
         let folder = new_folder(&config.out, name)?;
         let is_light = settings.dead_after_seconds.is_some();
-        let workload = Workload::start(&cluster, seed, is_light);
+        let workload = Workload::start(&cluster, seed, is_light, !settings.previous_release);
         let history = History { seed, description: settings.to_string(), ..History::default() };
         Ok(Self { cluster, workload, history, in_force: Vec::new(), full_rollback: None, folder })
     }

@@ -34,8 +34,13 @@ pub fn run(config: &RunConfig, args: &Args) -> Result<bool> {
     let old =
         args.from.canonicalize().with_context(|| format!("cannot find {}", args.from.display()))?;
     // Short logs and small blocks make each release send snapshots and grant IDs to the other.
-    let settings =
-        Settings { short_log: true, cacheless_router: true, stop_delay: true, ..Settings::small() };
+    let settings = Settings {
+        short_log: true,
+        cacheless_router: true,
+        stop_delay: true,
+        previous_release: true,
+        ..Settings::small()
+    };
     let finished = Runtime::new()?.block_on(async {
         let old_release = RunConfig { terse: old.clone(), ..config.clone() };
         let name = format!("upgrade-{}", args.seed);

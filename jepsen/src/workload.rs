@@ -9,7 +9,8 @@
 //! acknowledged write is followed at once by a visit through every router.
 //!
 //! Meanwhile [`races`] test `reuse`, idempotency keys and limited visits, [`catalog`] changes keys,
-//! domains and rules, and [`counts`] reads the counts of clicks.
+//! domains and rules, and [`counts`] reads the counts of clicks. [`undo`] races undos with
+//! other writes, and [`changes`] follows all of it.
 //!
 //! To add an operation, give it a [`Call`](crate::history::Call), send it in [`caller`], start it
 //! in [`traffic`], and teach the checkers what it means.
@@ -17,12 +18,14 @@
 mod balancer;
 mod caller;
 mod catalog;
+mod changes;
 mod counts;
 mod hot;
 mod issuer;
 mod races;
 mod read_back;
 mod traffic;
+mod undo;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -46,6 +49,7 @@ use crate::history::{History, Listing, Op, Race, Reading};
 pub struct Workload {
     pub load: Arc<Load>,
     catalog: Arc<Catalog>,
+    consumer: Option<Arc<tokio::sync::Mutex<changes::Consumer>>>,
     running: DropGuard,
 }
 
@@ -61,6 +65,7 @@ pub struct Load {
 #[derive(Default)]
 pub struct Recorded {
     pub ops: Vec<Op>,
+    pub undo_ops: Vec<Op>,
     pub races: Vec<Race>,
     pub listings: Vec<Listing>,
     pub readings: Vec<Reading>,
@@ -69,7 +74,7 @@ pub struct Recorded {
 impl Workload {
     /// Starts the load on a cluster that has no links yet. `is_light` about halves it, for clusters
     /// with tens of ranges, whose heartbeats already use much CPU.
-    pub fn start(cluster: &FaultyCluster, seed: u64, is_light: bool) -> Self {
+    pub fn start(cluster: &FaultyCluster, seed: u64, is_light: bool, has_history: bool) -> Self {
         // Each rate is per router and second.
         let rate = |normal: f64, light: f64| if is_light { light } else { normal };
         let (tasks, stopped, recorded) = Default::default();
@@ -102,7 +107,11 @@ impl Workload {
             });
         }
         let catalog = Catalog::start(&load, rate(1.0, 0.5), &mut seeds);
-        Self { running: load.stopped.clone().drop_guard(), load, catalog }
+        let consumer = has_history.then(|| {
+            undo::start(&load, rate(1.0, 0.5), StdRng::from_rng(&mut seeds));
+            changes::start(&load, StdRng::from_rng(&mut seeds))
+        });
+        Self { running: load.stopped.clone().drop_guard(), load, catalog, consumer }
     }
 
     /// Waits for the calls under way, makes the final reads, and adds all events to `history`. The
@@ -111,24 +120,30 @@ impl Workload {
         self,
         cluster: &mut FaultyCluster,
         history: &mut History,
-    ) -> [Result<()>; 5] {
-        let Self { load, catalog, running } = self;
+    ) -> [Result<()>; 6] {
+        let Self { load, catalog, consumer, running } = self;
         drop(running);
         load.tasks.close();
         load.tasks.wait().await;
-        let Recorded { ops, races, listings, readings } = std::mem::take(&mut *load.recorded());
-        (history.ops, history.races) = (ops, races);
+        let Recorded { ops, undo_ops, races, listings, readings } =
+            std::mem::take(&mut *load.recorded());
+        (history.ops, history.undo_ops, history.races) = (ops, undo_ops, races);
         (history.listings, history.readings) = (listings, readings);
         history.ops.sort_by_key(|op| op.start);
 
         history.read_back = read_back(cluster, &history.ops).await;
         let raced = races::finish(&load.routers, history).await;
         let current = catalog.finish().await;
+        let mut followed = Ok(());
+        if let Some(consumer) = consumer {
+            let read = consumer.lock().await.finish(&load.routers).await;
+            followed = read.map(|read| history.changes_read = Some(read));
+        }
         let flushed = cluster.flush_clicks().await;
         // The routers have restarted, so now they know only what the nodes have stored.
         let stored = catalog.finish().await;
         (history.entries, history.losses) = (catalog.take(), cluster.losses.clone());
-        [raced, current, flushed, stored, counts::finish(&load.routers, history).await]
+        [raced, current, followed, flushed, stored, counts::finish(&load.routers, history).await]
     }
 }
 

@@ -17,7 +17,10 @@ const MIN_SUCCESSES: usize = 20;
 /// Reports one violation for each status that no well-formed call should get.
 pub(super) fn expected(history: &History) -> Vec<Violation> {
     let mut by_status = BTreeMap::<_, Vec<_>>::new();
-    let ops = history.all_ops().chain(history.rollback.iter().flat_map(RollbackPhase::all_ops));
+    let ops = history
+        .all_ops()
+        .chain(&history.undo_ops)
+        .chain(history.rollback.iter().flat_map(RollbackPhase::all_ops));
     let ops = ops.map(|op| (op as &dyn Display, op.outcome.failure()));
     let attempts = history.races.iter().flat_map(|race| &race.attempts);
     let attempts = attempts.map(|attempt| (attempt as &dyn Display, attempt.outcome.failure()));

@@ -117,6 +117,7 @@ fn call(words: &[&str]) -> Call {
         ["delete"] => Call::Delete { code, if_match },
         ["get"] => Call::Get { code },
         ["visit"] => Call::Visit { code },
+        ["undo", ..] => Call::Undo { code, to: None, if_match },
         _ => panic!("{words:?} is not a call"),
     }
 }

@@ -67,7 +67,9 @@ impl CallKind {
         match op.call {
             Call::Visit { .. } => Self::Visit,
             Call::Generate { .. } => Self::GeneratedCreate,
-            Call::Claim { .. } | Call::Edit { .. } | Call::Delete { .. } => Self::OtherChange,
+            Call::Claim { .. } | Call::Edit { .. } | Call::Delete { .. } | Call::Undo { .. } => {
+                Self::OtherChange
+            }
             Call::Get { .. } => Self::ApiRead,
         }
     }

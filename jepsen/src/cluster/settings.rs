@@ -40,6 +40,8 @@ pub struct Settings {
     pub cacheless_router: bool,
     /// Routers go on serving for a while after SIGTERM, as they should behind a load balancer.
     pub stop_delay: bool,
+    /// The cluster begins with the previous release, which keeps no history.
+    pub previous_release: bool,
     pub planted_bug: Option<&'static str>,
     /// If set, a node counts as dead after this long. The nodes then also have zones, and ranges
     /// split early and move slowly.
@@ -85,6 +87,8 @@ impl Settings {
                 (self.lightweight, "--memory", "64MiB"),
                 (self.short_log, "--log-size", "16KiB"),
                 (self.lightweight, "--rollup-every", "3s"),
+                // Clock faults jump 30 days.
+                (!self.previous_release, "--keep-history", "365d"),
             ],
             ServerId::Router(index) => &[
                 (self.lightweight, "--click-flush", "300ms"),

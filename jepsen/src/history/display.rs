@@ -25,6 +25,8 @@ impl fmt::Display for Call {
             Self::Edit { code, change: Change::Disabled(true), .. } => write!(f, "disable {code}"),
             Self::Edit { code, change: Change::Disabled(false), .. } => write!(f, "enable {code}"),
             Self::Delete { code, .. } => write!(f, "delete {code}"),
+            Self::Undo { code, to: None, .. } => write!(f, "undo {code}"),
+            Self::Undo { code, to: Some(to), .. } => write!(f, "undo {code} to v{to}"),
             Self::Get { code } => write!(f, "get {code}"),
             Self::Visit { code } => write!(f, "visit {code}"),
         }?;

@@ -108,6 +108,10 @@ async fn send(http: &Client, call: &Call) -> Result<Outcome, Error> {
             http.delete(code, tag(if_match).as_ref()).await?;
             Outcome::Ok(Reply::Deleted)
         }
+        Call::Undo { code, to, if_match } => {
+            let undone = http.undo(code, *to, tag(if_match).as_ref()).await?;
+            of_tagged(undone.link, &undone.etag)
+        }
         Call::Get { code } => http.get(code).await.map(|got| of_tagged(got.link, &got.etag))?,
         Call::Visit { code } => of_visit(http.visit(code).await?),
     })
@@ -196,7 +200,7 @@ fn of_problem(call: &Call, problem: &Problem) -> Outcome {
     let names_a_link = !call.is_create();
     match problem.status {
         404 if names_a_link => Outcome::Ok(Reply::NotFound { stale: false }),
-        409 if matches!(call, Call::Claim { .. }) => Outcome::Ok(Reply::Taken),
+        409 if matches!(call, Call::Claim { .. } | Call::Undo { .. }) => Outcome::Ok(Reply::Taken),
         410 if names_a_link => Outcome::Ok(Reply::Gone { stale: false }),
         412 if names_a_link => Outcome::Ok(Reply::Outdated),
         status => {

@@ -47,6 +47,7 @@ impl<'a> State<'a> {
                 Change::Disabled(disabled) => Self::Live { version, url, disabled: *disabled },
             }),
             (Call::Delete { .. }, _) => Ok(Self::Deleted { version }),
+            (Call::Undo { .. }, _) => unreachable!("links with undos have a checker of their own"),
             (Call::Get { .. } | Call::Visit { .. }, _) => Ok(self),
         }
     }
