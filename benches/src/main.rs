@@ -10,6 +10,7 @@
 
 mod args;
 mod background;
+mod backup;
 mod baseline;
 mod capacity;
 mod clicks;
@@ -99,6 +100,8 @@ enum Command {
     Scale(scale::ScaleArgs),
     /// Import a large file into a local cluster while visits go on, and check every link
     Import(import::ImportArgs),
+    /// Compare an increment with a full backup, and restore a destroyed cluster that was followed
+    Backup(backup::BackupArgs),
     /// Check that a local cluster counts clicks exactly, and measure what they cost
     #[command(subcommand)]
     Clicks(ClicksCommand),
@@ -142,6 +145,7 @@ async fn run(Args { command, json }: Args) -> Result<()> {
         Grow(args) => print(grow::run(&args).await?, json),
         Scale(args) => print(scale::run(&args).await?, json),
         Import(args) => print(import::run(&args).await?, json),
+        Backup(args) => print(backup::run(&args).await?, json),
         Clicks(Exact(args)) => print(clicks::exact::run(&args).await?, json),
         Clicks(Cost(args)) => print(clicks::cost::run(&args).await?, json),
         Clicks(History(args)) => print(clicks::history::run(&args).await?, json),
