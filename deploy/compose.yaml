@@ -99,6 +99,16 @@ services:
     environment: *settings
     networks: [cluster, outside]
 
+  continuous-backup:
+    <<: *terse
+    profiles: [continuous-backup]
+    command: [backup, "${TERSE_BACKUP_TO:-/backups/cluster-1}", --follow, --keep, "${TERSE_BACKUP_KEEP:-7d}"]
+    environment: *settings
+    # This is a folder of the host, since `down --volumes` would delete a volume along with the nodes'.
+    volumes: ["${TERSE_BACKUP_FOLDER:-/var/backups/terse}:/backups"]
+    networks: [cluster, outside]
+    restart: unless-stopped
+
   router-1: *router
   router-2: *router
 

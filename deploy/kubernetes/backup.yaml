@@ -1,15 +1,12 @@
-# The template of a Job that takes a backup, which gets the Job's name:
-#   kubectl -n terse create job NAME --from=cronjob/terse-backup
-#
-# For a backup every night, set `suspend` to false.
+# Adds what has changed to the backup in LOCATION, every hour. Its pod waits until the Secret
+# terse-backups and the ConfigMap terse-authorities exist.
 apiVersion: batch/v1
 kind: CronJob
 metadata:
   name: terse-backup
   labels: {app.kubernetes.io/name: terse-backup}
 spec:
-  suspend: true
-  schedule: 0 3 * * *
+  schedule: 0 * * * *
   concurrencyPolicy: Forbid
   jobTemplate:
     spec:
@@ -34,7 +31,9 @@ spec:
               image: terse
               args:
                 - backup
-                - $(LOCATION)/$(BACKUP)
+                - $(LOCATION)
+                - --incremental
+                - --keep=7d
                 - --join=terse-node-0.terse-node:7000,terse-node-1.terse-node:7000,terse-node-2.terse-node:7000
               # This provides LOCATION and the AWS_ variables.
               envFrom:
@@ -43,9 +42,6 @@ spec:
                 - name: TERSE_SECRET
                   valueFrom:
                     secretKeyRef: {name: terse, key: secret}
-                - name: BACKUP
-                  valueFrom:
-                    fieldRef: {fieldPath: "metadata.labels['batch.kubernetes.io/job-name']"}
               resources:
                 requests: {cpu: 500m, memory: 1Gi}
                 limits: {memory: 1Gi}

@@ -7,9 +7,9 @@ resources:
   - nodes.yaml
   - routers.yaml
   - network-policy.yaml
+  - backup.yaml
   # Templates of Jobs, which run only on request.
   - init.yaml
-  - backup.yaml
   - restore.yaml
 
 images:

@@ -1,5 +1,4 @@
-# The template of a Job that creates a cluster from a backup, in place of terse-init:
-#   kubectl -n terse create configmap terse-restore --from-literal=backup=NAME
+# The template of a Job that creates a cluster from the backup in LOCATION, in place of terse-init:
 #   kubectl -n terse create job terse-restore --from=cronjob/terse-restore
 apiVersion: batch/v1
 kind: CronJob
@@ -33,7 +32,9 @@ spec:
               image: terse
               args:
                 - restore
-                - $(LOCATION)/$(BACKUP)
+                - $(LOCATION)
+                # For an earlier state than the newest:
+                # - --at=2030-01-31T12:00:00Z
                 - --nodes=terse-node-0.terse-node:7000,terse-node-1.terse-node:7000,terse-node-2.terse-node:7000
               # This provides LOCATION and the AWS_ variables.
               envFrom:
@@ -42,9 +43,6 @@ spec:
                 - name: TERSE_SECRET
                   valueFrom:
                     secretKeyRef: {name: terse, key: secret}
-                - name: BACKUP
-                  valueFrom:
-                    configMapKeyRef: {name: terse-restore, key: backup}
               resources:
                 requests: {cpu: 500m, memory: 1Gi}
                 limits: {memory: 1Gi}

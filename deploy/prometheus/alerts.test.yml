@@ -28,6 +28,12 @@ tests:
       # Drops from before the first scrape do not fire the alert.
       - {series: 'terse_clicks_dropped_total{instance="r1", cause="buffer"}', values: 7x400}
       - {series: 'terse_events_dropped_total{instance="r1", cause="refused"}', values: 7x400}
+      # One receiver is dead, and another router delivers to the others.
+      - {series: 'terse_webhook_attempts_total{instance="r1", outcome="failed"}', values: 0+1x400}
+      - {series: 'terse_webhook_attempts_total{instance="r2", outcome="delivered"}', values: 0+1x400}
+      # A nightly backup, of which one node has not heard.
+      - {series: 'terse_backup_age_seconds{instance="n1"}', values: 72000+60x300 3600+60x100}
+      - {series: 'terse_backup_age_seconds{instance="n2"}', values: 200000+60x400}
       - {series: 'terse_disk_free_bytes{instance="n1"}', values: 50e9x400}
       - {series: 'terse_disk_size_bytes{instance="n1"}', values: 100e9x400}
       - {series: 'terse_log_sync_seconds_bucket{instance="n1", le="0.025"}', values: 0+100x400}
@@ -93,6 +99,40 @@ tests:
       - expr: *firing
         eval_time: 20m
         exp_samples: []
+
+  - name: backups stop and no webhook is delivered, and then both recover
+    interval: 1m
+    input_series:
+      - *router
+      - *leader
+      - {series: 'terse_backup_age_seconds{instance="n1"}', values: 90000+60x150 60x30}
+      - {series: 'terse_webhook_attempts_total{outcome="failed"}', values: 0+1x180}
+      - {series: 'terse_webhook_attempts_total{outcome="delivered"}', values: 5x150 6x30}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 110m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 140m
+        exp_samples:
+          - {labels: '{alertname="TerseBackupOld"}', value: 1}
+          - {labels: '{alertname="TerseWebhooksFailing"}', value: 1}
+      - expr: *firing
+        eval_time: 160m
+        exp_samples: []
+
+  - name: there has never been a backup, and a receiver was down for a short time
+    interval: 1m
+    input_series:
+      - *router
+      - *leader
+      - {series: 'terse_backup_age_seconds{instance="n1"}', values: Inf+0x180}
+      - {series: 'terse_webhook_attempts_total{outcome="failed"}', values: 0+1x10 10x170}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 130m
+        exp_samples:
+          - {labels: '{alertname="TerseBackupOld"}', value: 1}
 
   - name: a slow disk and a full one
     interval: 1m

@@ -59,6 +59,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Router {{ $labels.instance }} has dropped events for {{ $labels.sink }}: {{ $labels.cause }}."
+      - alert: TerseWebhooksFailing
+        # One dead receiver is its owner's concern, so any delivery at all clears this.
+        expr: >-
+          sum(increase(terse_webhook_attempts_total{outcome="failed"}[1h])) > 0
+          unless sum(increase(terse_webhook_attempts_total{outcome="delivered"}[1h])) > 0
+        for: 2h
+        labels: {severity: warning}
+        annotations:
+          summary: Every attempt to deliver a webhook's event has failed for hours.
       - alert: TerseCertificateExpiring
         expr: terse_tls_certificate_expiry_timestamp_seconds - time() < 14 * 86400
         for: 10m
@@ -146,6 +155,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Callers of {{ $labels.instance }} have a wrong secret or cluster."
+      - alert: TerseBackupOld
+        # A node that is cut off has not heard of the latest backup. Before the first, the age is +Inf.
+        expr: min(terse_backup_age_seconds) > 26 * 3600
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The cluster has no backup from the last 26 hours.
 
   # Only the meta group's leader has these figures. `max` and `min` drop its name, so that an
   # election does not start an alert's wait again.

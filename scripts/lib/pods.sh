@@ -5,15 +5,13 @@
 # Prints the arguments of `docker run` for pod $2 of workload $1, one on each line.
 pod_arguments() {
     jq -er --arg workload "$1" --arg pod "$2" --arg image "$TERSE_IMAGE" '
-        # The Secrets and the ConfigMap that the manual has the operator create.
+        # The Secrets that the manual has the operator create.
         ({
             "terse": {"secret": env.TERSE_SECRET, "admin-key": env.TERSE_ADMIN_KEY},
-            "terse-backups": {LOCATION: "/backups"},
-            "terse-restore": {backup: "first"}
+            "terse-backups": {LOCATION: "/backups/cluster-1"}
         } + (map(select(.kind == "ConfigMap") | {(.metadata.name): .data}) | add)) as $maps
         | {
             "metadata.name": $pod,
-            "metadata.labels[\u0027batch.kubernetes.io/job-name\u0027]": $pod,
             "metadata.labels[\u0027topology.kubernetes.io/zone\u0027]": ""
         } as $fields
         | def resolve: .value
@@ -77,8 +75,10 @@ check_kubernetes_jobs() {
     run_job terse-init init
     start_router_pod
     await "a first link" can_write
+    run_job terse-backup full
+    # Only the increment holds this link.
     api POST links '{"url": "https://example.com/kept"}' | jq -er '"\(.short_url) \(.url)"' >"$work/links"
-    run_job terse-backup first
+    run_job terse-backup increment
 
     remove_pods
     start_node_pods
