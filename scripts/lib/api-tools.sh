@@ -1,7 +1,8 @@
-# shellcheck shell=bash disable=SC2154  # scripts/setup sets $cache.
+# shellcheck shell=bash disable=SC2154  # scripts/setup sets $cache and $python_linters.
 # What scripts/api-check runs.
 
 schemathesis_version=4.32.5
+standardwebhooks_version=1.4.2
 
 setup_api_tools() {
     local missing=() venv=$cache/schemathesis
@@ -17,4 +18,7 @@ setup_api_tools() {
         python3 -m venv --clear "$venv"
         "$venv/bin/pip" install --quiet "schemathesis==$schemathesis_version" >&2
     fi
+    # The linters are beside the library, so that mypy sees its types.
+    install_python_packages "$cache/standardwebhooks" \
+        "standardwebhooks==$standardwebhooks_version" "${python_linters[@]}"
 }
