@@ -95,6 +95,25 @@ class Site(http.server.BaseHTTPRequestHandler):
         pass
 
 
+class Receiver(http.server.ThreadingHTTPServer):
+    """Keeps the events that a webhook posts, and answers each with `status`."""
+
+    def __init__(self, host: str) -> None:
+        self.events: list[Any] = []
+        self.status = 204
+        receiver = self
+
+        class Handler(Site):
+            def do_POST(self) -> None:
+                body = self.rfile.read(int(self.headers["Content-Length"]))
+                receiver.events.append(json.loads(body))
+                self.send_response(receiver.status)
+                self.end_headers()
+
+        super().__init__((host, 0), Handler)
+        self.url = f"http://{host}:{self.server_port}/hook"
+
+
 class Sandbox:
     """A folder and a loopback address. Leaving its `with` block ends all its processes."""
 
@@ -163,6 +182,7 @@ class Sandbox:
         """Starts a router that trusts a visit's headers for its address and country."""
         router = self.start(
             *("router", "--join", self.join, "--click-flush", "100ms", "--threads", "1"),
+            *("--webhook-allow", self.host),
             *("--trusted-proxies", "127.0.0.0/8", "--country-header", "X-Country", *flags),
             environment=environment,
         )
@@ -172,6 +192,14 @@ class Sandbox:
     def site(self) -> str:
         """Starts the site that links lead to, and returns its address."""
         server = http.server.ThreadingHTTPServer((self.host, 0), Site)
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        self.stack.callback(server.shutdown)
+        self.serve(server)
         return f"{self.host}:{server.server_port}"
+
+    def receiver(self) -> Receiver:
+        receiver = Receiver(self.host)
+        self.serve(receiver)
+        return receiver
+
+    def serve(self, server: http.server.HTTPServer) -> None:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        self.stack.callback(server.shutdown)

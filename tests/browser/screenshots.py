@@ -39,10 +39,14 @@ PAGES = {
     "no-clicks": "-/links/voucher",
     "edit": "-/links/voucher/edit",
     "delete": "-/links/spring/delete",
+    "history": "-/links/menu/history",
+    "erase": "-/links/menu/erase",
+    "deleted": "-/links?state=deleted",
+    "deleted-history": "-/links/winter/history",
     "domain": "-/domains/go.example",
     "trouble": "-/links/unknown",
     **{name: f"-/{name}" for name in ["overview", "keys", "domains", "rules", "reports"]},
-    **{name: f"-/{name}" for name in ["cluster", "sign-in", "import"]},
+    **{name: f"-/{name}" for name in ["cluster", "sign-in", "import", "changes", "webhooks"]},
     "docs": "-/docs#create_link",
     "visit-404": "unknown",
     "visit-410": "careers",
@@ -87,7 +91,23 @@ def fill(sandbox: Sandbox, urls: list[str]) -> None:
     router.process.wait()
 
 
-def tour(page: Page, router: Server, urls: list[str]) -> Iterator[str]:
+def change(sandbox: Sandbox, router: Server) -> None:
+    """Gives some links a history, of which one webhook is told and another fails to be."""
+
+    def api(method: str, path: str, body: object = None) -> None:
+        router.api(sandbox.admin_key, method, path, body)
+
+    broken = sandbox.receiver()
+    broken.status = 503
+    for receiver in [sandbox.receiver(), broken]:
+        api("POST", "/webhooks", {"url": receiver.url})
+    api("POST", "/links", {"url": "https://shop.example/w", "alias": "winter", "tags": ["old"]})
+    api("POST", "/bulk", {"action": "disable", "tag": "old"})
+    api("DELETE", "/links/winter")
+    api("PATCH", "/links/menu", {"url": "https://shop.example/menu.pdf", "title": "Menu"})
+
+
+def tour(page: Page, router: Server, urls: list[str], hook: str) -> Iterator[str]:
     """Yields the name of each state of the page."""
     for name, path in PAGES.items():
         page.goto(f"{router.url}/{path}")
@@ -108,6 +128,20 @@ def tour(page: Page, router: Server, urls: list[str]) -> Iterator[str]:
     page.get_by_label("Refused rows").wait_for()
     yield "import-preview"
 
+    page.goto(f"{router.url}/-/links/winter/history")
+    page.get_by_role("link", name="undo its whole operation").click()
+    page.get_by_role("button", name="Undo").wait_for()
+    yield "undo-operation"
+    page.get_by_role("button", name="Undo").click()
+    page.get_by_label("Links left alone").wait_for()
+    yield "undone"
+
+    page.goto(f"{router.url}/-/webhooks")
+    page.get_by_label("URL").fill(hook)
+    page.keyboard.press("Enter")
+    page.get_by_label("The new secret").wait_for()
+    yield "webhook-added"
+
 
 def main(folder: Path, urls: list[str]) -> None:
     random.seed(1)
@@ -119,6 +153,7 @@ def main(folder: Path, urls: list[str]) -> None:
         sandbox.cluster(ranges=16)
         fill(sandbox, random.sample(urls, min(len(urls), 200)))
         router = sandbox.router("--base-url", "https://sho.rt")
+        change(sandbox, router)
         page = browser.new_page(user_agent=CHROME, locale="en-GB")
         sign_in(page, router.url, sandbox.admin_key)
 
@@ -129,7 +164,7 @@ def main(folder: Path, urls: list[str]) -> None:
                     page.emulate_media(color_scheme=scheme)
                     page.screenshot(path=folder / f"{name}-{width}-{scheme}.png", full_page=True)
 
-        for name in tour(page, router, urls):
+        for name in tour(page, router, urls, sandbox.receiver().url):
             shoot(name)
 
         page.goto(f"{router.url}/-/cluster")

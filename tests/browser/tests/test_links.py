@@ -154,7 +154,7 @@ def test_disable_enable_and_delete(editor, router, api):
 
     editor.get_by_label(f"Change {code}").click()
     editor.get_by_role("link", name="Delete…").click()
-    expect(editor.get_by_text("cannot be undone")).to_be_visible()
+    expect(editor.get_by_text("can be restored")).to_be_visible()
     assert router.visit(code)[0] == 302
     editor.get_by_role("button", name="Delete").click()
     expect(editor.get_by_text("No links yet")).to_be_visible()

@@ -87,6 +87,45 @@ def test_markup_is_text_on_every_page(page, router, admin, provoked):
     assert_is_text(page)
 
 
+def test_markup_is_text_in_history_changes_and_webhooks(page, sandbox, router, admin, provoked):
+    provoked.add(422)
+    page.set_viewport_size(PHONE)
+    key = admin("POST", "/keys", {"owner": MARKUP[1:], "role": "editor", "name": MARKUP})["key"]
+    sign_in(page, router.url, key)
+
+    def api(*call):
+        return router.api(key, *call)
+
+    # The longest alias, which has nowhere to break.
+    code, url = "w" * 64, f"https://a.example/{MARKUP}?{MARKUP}#{MARKUP}"
+    link = api("POST", "/links", {"url": url, "alias": code, "title": MARKUP, "tags": [MARKUP]})
+    operation = api("POST", "/bulk", {"action": "disable", "tag": MARKUP})["operation"]
+    api("DELETE", f"/links/{code}")
+    webhook = api("POST", "/webhooks", {"url": f"{sandbox.receiver().url}/{MARKUP}?{MARKUP}"})
+
+    for path, shown in [
+        (f"links/{code}/history", MARKUP),
+        (f"links/{code}/erase", code),
+        (f"links?state=deleted&tag={quote(MARKUP, safe='')}", link["url"].partition("//")[2]),
+        (f"changes?span={quote(MARKUP, safe='')}", MARKUP),
+        ("webhooks", MARKUP[1:]),
+        (f"webhooks/{webhook['id']}/delete", webhook["url"]),
+        (f"operations/{operation}/undo", operation),
+    ]:
+        page.goto(f"{router.url}/-/{path}")
+        assert_is_text(page, shown)
+    page.get_by_role("button", name="Undo").click()
+    expect(page.get_by_label("Links left alone")).to_be_visible()
+    assert_is_text(page, code)
+    api("DELETE", f"/webhooks/{webhook['id']}")
+
+    page.goto(f"{router.url}/-/webhooks")
+    page.get_by_label("URL").fill(MARKUP)
+    page.get_by_role("button", name="Add a webhook").click()
+    expect(page.get_by_label("URL")).to_have_attribute("aria-invalid", "true")
+    assert_is_text(page)
+
+
 def test_the_policy_stops_what_would_get_past_escaping(editor, router, api):
     code = api("POST", "/links", {"url": "https://a.example/"})["code"]
     injected = "<script>ran = 1</script><script src='http://a.example/x.js'></script>"
@@ -136,10 +175,13 @@ def test_each_page_and_change_needs_its_role(router, admin, key, api):
     link = api("POST", "/links", {"url": "https://a.example/"})
     admin("POST", "/reports", {"code": link["code"], "reason": "Spam"})
     own, report = f"links/{link['code']}", f"reports/{link['code']}"
-    verbs = ["edit", "disable", "enable", "delete"]
-    for_owner = [("GET", own), ("GET", f"{own}/edit"), ("GET", f"{own}/delete")]
+    verbs = ["edit", "disable", "enable", "delete", "undo", "erase"]
+    for_readers = [("GET", own), ("GET", f"{own}/history")]
+    for_owner = [("GET", f"{own}/{page}") for page in ["edit", "delete", "erase"]]
     for_owner += [("POST", f"{own}/{verb}") for verb in verbs]
-    for_editors = [("POST", ""), ("GET", "import"), ("POST", "import"), *for_owner[1:]]
+    for_editors = [("POST", ""), ("GET", "import"), ("POST", "import"), *for_owner]
+    for path in ["webhooks", f"operations/{'0' * 20}/undo"]:
+        for_editors += [("GET", path), ("POST", path)]
     forms = ["keys", f"keys/{key['id']}/revoke", "domains", "domains/default", "rules"]
     forms += ["domains/default/delete", f"{report}/delete"]
     for_admins = [(method, path) for path in forms for method in ["GET", "POST"]]
@@ -149,18 +191,21 @@ def test_each_page_and_change_needs_its_role(router, admin, key, api):
     viewer = admin("POST", "/keys", {"owner": key["owner"], "role": "viewer"})["key"]
     stranger = admin("POST", "/keys", {"owner": "stranger", "role": "editor"})["key"]
     for headers, calls, status in [
-        ({}, for_owner + for_editors + for_admins + [("GET", "export")], 303),
+        ({}, for_readers + for_editors + for_admins + [("GET", "export"), ("GET", "changes")], 303),
         (cookie_of(router, viewer), for_editors + for_admins, 403),
         (cookie_of(router, key["key"]), for_admins, 403),
-        (cookie_of(router, stranger), for_owner, 404),
+        (cookie_of(router, stranger), for_readers + for_owner, 404),
     ]:
         for method, path in calls:
-            body = "url=https://b.example/" if method == "POST" else None
+            # Were a role not checked, this still could not register a webhook.
+            url = "" if path == "webhooks" else "https://b.example/"
+            body = f"url={url}" if method == "POST" else None
             response, _ = router.request(method, f"/-/{path}", body, headers)
             assert response.status == status, (method, path)
             assert response.getheader("Location", "/-/sign-in").startswith("/-/sign-in")
 
-    for path in ["links", "export", f"links?owner={key['owner']}", f"export?owner={key['owner']}"]:
+    of_owner = f"?owner={key['owner']}"
+    for path in ["links", "export", "changes", f"links{of_owner}", f"export{of_owner}"]:
         _, text = router.request("GET", f"/-/{path}", None, cookie_of(router, stranger))
         assert link["code"] not in text
     assert router.visit("api/v1/me", cookie_of(router, viewer))[0] == 401

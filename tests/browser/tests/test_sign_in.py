@@ -78,7 +78,8 @@ def test_everything_is_under_a_base_path(page, sandbox, key):
     page.get_by_label("Destination URL").fill("https://shop.example/")
     page.keyboard.press("Enter")
     expect(page.locator("#short-url")).to_have_text(re.compile(r"sho\.rt/s/\w{7}"))
-    for name in ["Details", "Edit", "Links", "Overview", "Import", "API"]:
+    of_link = ["Details", "History", "Go to the link", "Edit"]
+    for name in [*of_link, "Links", "Deleted", "Overview", "Import", "Changes", "Webhooks", "API"]:
         page.get_by_role("link", name=name, exact=True).click()
         page.wait_for_load_state()
         assert page.url.startswith(f"{router.url}/-/")
