@@ -176,7 +176,9 @@ impl Service<'_> {
             (Some(_), Permission::Admin) => {
                 Err(ServiceError::Forbidden("this takes an admin's key"))
             }
-            (Some(_), _) => Err(ServiceError::Forbidden("a viewer's key cannot change anything")),
+            (Some(_), _) => Err(ServiceError::Forbidden(
+                "a viewer's key cannot change anything, or see webhooks",
+            )),
         }
     }
 

@@ -59,7 +59,7 @@ fn describe(summary: &Summary) -> String {
     let Summary { backup, cluster, began_at, links, bytes, changes, .. } = summary;
     let later =
         if summary.increments > 0 { format!(", later changes: {changes}") } else { String::new() };
-    let at = summary.at.map(|at| format!("\nIts links are taken as they were at {at}."));
+    let at = summary.at.map(|at| format!("\nIts links are taken as they were at {at:.3}."));
     format!(
         "Backup {backup} holds everything that cluster {cluster} acknowledged before {began_at:.0} \
          (links: {links}{later}, size: {}).{}",

@@ -150,6 +150,7 @@ async fn all_links_of_a_tag_or_an_owner_change_in_steps() -> Result<()> {
         ! error: 1 of 2 links failed
         [exit status: 1]
         $ terse delete --tag many
+        ! Counting: 1000 links so far
         ! This deletes 1201 links: all those of every owner with the tag many.
         ! error: nothing was changed; to go ahead, run it again with --yes
         [exit status: 1]

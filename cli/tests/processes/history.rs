@@ -130,10 +130,10 @@ async fn an_undo_obeys_rules_and_blocks_and_gives_back_no_visit() {
     let link = json!({"url": "https://old.example/", "alias": "ticket", "max_visits": 3});
     ann.post("/links", link).await.expect(201);
     ann.patch("/links/ticket", json!({"url": PAGE})).await.expect(200);
-    ann.visit("ticket").await.unwrap();
+    ann.with_header("user-agent", BROWSER).visit("ticket").await.unwrap();
     ann.delete("/links/ticket").await.expect(204);
     assert_eq!(undo(&ann, "ticket", json!({"to": 1})).await.expect(200)["visits_left"], 2);
-    ann.visit("ticket").await.unwrap();
+    ann.with_header("user-agent", BROWSER).visit("ticket").await.unwrap();
     assert_eq!(undo(&ann, "ticket", json!({"to": 2})).await.expect(200)["visits_left"], 1);
 
     admin.post("/rules", json!({"pattern": "old.example", "action": "block"})).await.expect(200);

@@ -41,13 +41,14 @@ async fn a_lost_step_is_taken_again_from_its_cursor() {
             json!({"changed": 1, "examined": 2, "next": next, "operation": "0123456789abcdef0123"}),
         )
     };
+    let begun = response(200, "", json!({"operation": "0123456789abcdef0123"}));
     let bulk = Bulk { tag: Some("t".into()), ..Bulk::new(BulkAction::Disable) };
     let run = async |client: Client| client.bulk(&bulk).all().await.unwrap();
-    let (steps, requests) = converse(&[&step(Some("1")), "", &step(None)], run).await;
-    assert_eq!((steps.len(), &requests[1]), (2, &requests[2]));
+    let (steps, requests) = converse(&[&begun, &step(Some("1")), "", &step(None)], run).await;
+    assert_eq!((steps.len(), &requests[2]), (2, &requests[3]));
     assert!(
-        requests[2].ends_with(
-            r#"{"action":"disable","tag":"t","cursor":"1","operation":"0123456789abcdef0123"}"#
+        requests[3].ends_with(
+            r#"{"action":"disable","tag":"t","operation":"0123456789abcdef0123","cursor":"1"}"#
         ),
         "{requests:?}"
     );

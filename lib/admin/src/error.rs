@@ -46,7 +46,9 @@ pub enum Error {
     Starting(String),
     #[error("the node at {0} already belongs to a cluster; a restore needs empty nodes")]
     NotEmpty(String),
-    #[error("a backup is half restored on these nodes; run `terse restore` of it again to finish")]
+    #[error(
+        "a backup is half restored on these nodes; run `terse restore` of it again to finish, or empty the nodes if it has grown since or --at gives another time"
+    )]
     Restoring,
     #[error("a recovery is unfinished; run `terse cluster recover` again")]
     Recovering,

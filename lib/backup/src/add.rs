@@ -72,7 +72,7 @@ impl<S: Changelog> Adder<'_, S> {
         tip: &mut Tip,
         even_if_idle: bool,
     ) -> Result<Option<Added>, Error> {
-        let began_at = Timestamp::now().max(tip.began_at + jiff::SignedDuration::from_millis(1));
+        let began_at = now_in_millis().max(tip.began_at + jiff::SignedDuration::from_millis(1));
         let end = self.source.close().await.map_err(Error::Cluster)?;
         if end.era != tip.mark.era || end.time.0 < tip.mark.time() {
             return Ok(None);
@@ -83,7 +83,8 @@ impl<S: Changelog> Adder<'_, S> {
                 return Ok(None);
             };
             let is_last = until == end.time;
-            let cut_at = Timestamp::from_microsecond(until.0.cast_signed()).unwrap_or(began_at);
+            let cut_at =
+                Timestamp::from_millisecond(until.0.cast_signed() / 1000).unwrap_or(began_at);
             let began_at = if is_last { began_at } else { cut_at.clamp(tip.began_at, began_at) };
             let mark = Mark::new(tip.mark.chain, crate::Closed { time: until, ..end });
             if wanted.is_empty() && !even_if_idle && is_last && self.is_unchanged(tip, mark).await?
@@ -148,7 +149,15 @@ impl<S: Changelog> Adder<'_, S> {
         added: &mut Added,
     ) -> Result<Increment, Error> {
         let (chain, after, until) = (mark.chain, tip.mark.time(), mark.time());
-        let name = Name { began_at, chain, level: 0, after, until, run: rand::random() };
+        let name = Name {
+            began_at,
+            chain,
+            level: 0,
+            after,
+            until,
+            written_at: began_at,
+            run: rand::random(),
+        };
         let file_name = name.with("zst");
         let mut writer = UpdateWriter::create(self.place, &file_name).await?;
         let fetches = stream::iter(wanted.chunks(KEYS_AT_ONCE)).map(|part| self.fetch(part));
@@ -212,6 +221,11 @@ impl<S: Changelog> Adder<'_, S> {
     }
 }
 
+/// Names hold times to the millisecond.
+fn now_in_millis() -> Timestamp {
+    terse_model::WallTime::from(Timestamp::now()).timestamp()
+}
+
 /// Reads one log up to `until`, or up to an earlier time if it has too many keys. Returns the keys
 /// and that time, or `None` at a gap.
 async fn read_log<T, F: Future<Output = Result<Result<ChangesPage<T>, Gap>, Cause>>>(
@@ -228,8 +242,9 @@ async fn read_log<T, F: Future<Output = Result<Result<ChangesPage<T>, Gap>, Caus
         if !has_more {
             return Ok(Some((changes, until)));
         }
-        if changes.len() >= MAX_KEYS && place.time.0 > after.0 + 1 {
-            return Ok(Some((changes, HybridTime(place.time.0 - 1))));
+        let last_whole = changes.iter().map(|it| it.place.time).rfind(|time| *time < place.time);
+        if let Some(time) = last_whole.filter(|_| changes.len() >= MAX_KEYS) {
+            return Ok(Some((changes, time)));
         }
     }
 }

@@ -8,7 +8,7 @@ use terse_protocol::{BackedUpCatalog, Item};
 use terse_wire::codec;
 
 use crate::document::Hex;
-use crate::increment::{Increment, file::UpdateMerger};
+use crate::increment::{Increment, file::UpdateMerger, name::Name};
 use crate::manifest::Part;
 use crate::replay::replay;
 use crate::run::Progress;
@@ -29,7 +29,7 @@ pub struct Backup<'a> {
     pub(crate) newest_at: Timestamp,
     /// The rules by position, if they have changed since the full backup.
     rules: Option<Vec<Item>>,
-    /// The links that were erased in later chains, by position.
+    /// The links whose erasure only other files show, by position.
     erasures: Vec<Update>,
 }
 
@@ -42,26 +42,38 @@ impl<'a> Backup<'a> {
     ) -> Result<Self, Error> {
         let mut series = Series::list(place).await?;
         let newest = series.newest(place).await?;
-        let read = async |full: &Full| {
-            let names = series.all_after(place, full)?;
+        let read = async |names: Vec<Name>| {
             run.each(names, async |_, name| Increment::read(place, &name).await).await
         };
-        let (mut increments, newest_at) = (read(newest).await?, series.complete_until(newest));
-        let mut catalog = read_catalog(place, newest, increments.last()).await?;
+        let (cut_off, whole_until) = (series.cut_off(newest), series.complete_until(newest));
+        if let Some(first) = cut_off.first() {
+            let gap = place.damaged(&first.document(), Corruption::AfterGap(whole_until));
+            at.ok_or(gap)?;
+            run.warn(
+                "an increment is missing, so links that were erased in it will be back".into(),
+            );
+        }
+        let last = cut_off.last().copied().or(series.after(newest).pop());
+        let newest_at = last.map_or(whole_until, |last| last.began_at.max(whole_until));
+        let last = read(Vec::from_iter(last)).await?.pop();
+        let mut catalog = read_catalog(place, newest, last.as_ref()).await?;
         let index = at.map_or(Ok(series.fulls.len() - 1), |at| choose(&series, at))?;
+        let increments = read(series.after(&series.fulls[index])).await?;
 
-        let (mut erasures, mut chain) =
-            (Vec::new(), series.fulls[index].manifest.mark.map(|it| it.chain));
+        // Erasures count even if they are in none of those files.
+        let mut erasures = read_erasures(place, None, &read(cut_off).await?, run).await?;
+        let mut covering = &series.fulls[index];
         for later in &series.fulls[index + 1..] {
-            let own = later.manifest.mark.map(|mark| mark.chain);
-            if std::mem::replace(&mut chain, own) != own || own.is_none() {
-                erasures.extend(read_erasures(place, later, &read(later).await?, run).await?);
+            let chain = |full: &Full| full.manifest.mark.map(|mark| mark.chain);
+            if chain(later) != chain(covering)
+                || series.complete_until(covering) < later.manifest.finished_at
+            {
+                let increments = read(series.after(later)).await?;
+                erasures.extend(read_erasures(place, Some(later), &increments, run).await?);
+                covering = later;
             }
         }
         erasures.sort_by_key(Update::position);
-        if index + 1 < series.fulls.len() {
-            increments = read(&series.fulls[index]).await?;
-        }
         let rules = match increments.last().and_then(|last| last.rules.as_ref()) {
             Some(file) => Some(rules::read(place, file).await?),
             None => None,
@@ -216,10 +228,10 @@ fn take_back(catalog: &mut BackedUpCatalog, at: WallTime) {
     removals.iter().for_each(|removal| Arc::make_mut(&mut catalog.registry).apply_change(removal));
 }
 
-/// Returns the erasures in a full backup and in its increments.
+/// Returns the erasures in a full backup and in some increments.
 async fn read_erasures(
     place: &Store,
-    full: &Full,
+    full: Option<&Full>,
     increments: &[Increment],
     run: &Run<'_>,
 ) -> Result<Vec<Update>, Error> {
@@ -235,8 +247,10 @@ async fn read_erasures(
         erasures.borrow_mut().extend(items.into_iter().filter_map(erasure));
         Ok(())
     };
-    let read = async |_, part| part::read(&full.store, part, Progress::SILENT, &collect).await;
-    run.each(&full.manifest.parts, read).await?;
+    if let Some(Full { store, manifest, .. }) = full {
+        let read = async |_, part| part::read(store, part, Progress::SILENT, &collect).await;
+        run.each(&manifest.parts, read).await?;
+    }
     for increment in increments {
         let is_erasure =
             |it: &Update| matches!(it, Update::Version(_, record) if record.is_erased());

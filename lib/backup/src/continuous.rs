@@ -8,9 +8,10 @@ use terse_runtime::Backoff;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::add::{Added, Adder, Tip};
-use crate::document::Hex;
+use crate::document::{self, Hex};
 use crate::increment::Increment;
 use crate::series::{self, Series};
+use crate::unfinished::{UNFINISHED, Unfinished};
 use crate::{Changelog, Error, Event, Run, Store, Summary, take, tidy};
 
 /// A continuous backup begins an increment this often. With the time that one takes, this bounds
@@ -30,6 +31,7 @@ pub enum FullBecause {
     HistoryEnded,
     NoStartingPoint,
     OlderThanKeep,
+    ClusterFull,
 }
 
 impl fmt::Display for FullBecause {
@@ -39,6 +41,7 @@ impl fmt::Display for FullBecause {
             Self::HistoryEnded => "the cluster's history no longer reaches the last backup",
             Self::NoStartingPoint => "the last backup was taken while the cluster kept no history",
             Self::OlderThanKeep => "the last full backup is older than --keep",
+            Self::ClusterFull => "the cluster takes no writes, which an increment needs",
         })
     }
 }
@@ -64,10 +67,13 @@ impl<S: Changelog> Continuous<'_, S> {
     /// Adds an increment, or a full backup if that is needed, and tidies the place.
     pub async fn extend(&self) -> Result<Extended, Error> {
         let (mut extended, _) = self.catch_up().await?;
-        if let Some(summary) = self.upkeep(extended.full.is_none()).await? {
+        if extended.full.is_none()
+            && let Some(summary) = self.take_full_if_due().await?
+        {
             extended.began_at = summary.began_at;
             extended.full = Some((FullBecause::OlderThanKeep, summary));
         }
+        self.tidy().await?;
         Ok(extended)
     }
 
@@ -76,12 +82,18 @@ impl<S: Changelog> Continuous<'_, S> {
         let (_, mut tip) = self.catch_up().await?;
         self.run.emit(Event::Following);
         loop {
-            if let Some(tip) = tip {
-                tokio::select! {
+            match tip {
+                // A full backup may take hours, in which increments and merges go on.
+                Some(tip) => tokio::select! {
                     () = self.add_until_gap(tip) => {}
-                    () = self.run_upkeep() => {}
+                    () = self.repeat(async || self.take_full_if_due().await.map(drop)) => {}
+                    () = self.repeat(async || self.tidy().await) => {}
+                },
+                None => {
+                    _ = self.retry(async || self.source.close().await.map_err(Error::Cluster)).await
                 }
             }
+            self.warn_of(self.tidy().await);
             (_, tip) = self.retry(async || self.catch_up().await).await;
         }
     }
@@ -94,6 +106,9 @@ impl<S: Changelog> Continuous<'_, S> {
                 return;
             }
             if is_due {
+                if !self.retry(async || self.reaches(&tip).await).await {
+                    return self.run.warn("files of the backup have disappeared".to_owned());
+                }
                 self.report(tip.began_at).await;
                 reported_at = began;
             }
@@ -101,14 +116,22 @@ impl<S: Changelog> Continuous<'_, S> {
         }
     }
 
-    /// A full backup may take hours, in which increments go on. It never returns.
-    async fn run_upkeep(&self) {
+    /// Whether the place still holds a full backup and all increments up to `tip`.
+    async fn reaches(&self, tip: &Tip) -> Result<bool, Error> {
+        let stored = self.tip(&Series::list(self.place).await?).await?;
+        Ok(stored.is_ok_and(|it| it.mark.chain == tip.mark.chain && it.began_at >= tip.began_at))
+    }
+
+    /// It never returns.
+    async fn repeat(&self, work: impl AsyncFn() -> Result<(), Error>) {
         loop {
             sleep(UPKEEP_EVERY).await;
-            if let Err(error) = self.upkeep(true).await {
-                self.run.warn(format!("{error}; trying again"));
-            }
+            self.warn_of(work().await);
         }
+    }
+
+    fn warn_of(&self, outcome: Result<(), Error>) {
+        outcome.unwrap_or_else(|error| self.run.warn(format!("{error}; trying again")));
     }
 
     async fn retry<T>(&self, mut attempt: impl AsyncFnMut() -> Result<T, Error>) -> T {
@@ -132,18 +155,20 @@ impl<S: Changelog> Continuous<'_, S> {
         let series = Series::list(self.place).await?;
         let because = match self.tip(&series).await? {
             Err(because) => because,
-            Ok(mut tip) => match self.adder().add(&mut tip, true).await? {
-                None => FullBecause::HistoryEnded,
-                increment => {
+            Ok(mut tip) => match self.adder().add(&mut tip, true).await {
+                Ok(None) => FullBecause::HistoryEnded,
+                Ok(increment) => {
                     self.report(tip.began_at).await;
-                    return Ok((
-                        Extended { began_at: tip.began_at, increment, full: None },
-                        Some(tip),
-                    ));
+                    let extended = Extended { began_at: tip.began_at, increment, full: None };
+                    return Ok((extended, Some(tip)));
                 }
+                Err(Error::Cluster(_)) if matches!(self.source.begin().await, Ok((_, None))) => {
+                    FullBecause::ClusterFull
+                }
+                Err(error) => return Err(error),
             },
         };
-        let summary = self.take_full(&series, series.next_number(), because).await?;
+        let summary = self.take_full(&series, series.next_chain(), because).await?;
         let tip = self.tip(&Series::list(self.place).await?).await?.ok();
         let (began_at, full) = (summary.began_at, Some((because, summary)));
         Ok((Extended { began_at, increment: None, full }, tip))
@@ -160,13 +185,17 @@ impl<S: Changelog> Continuous<'_, S> {
         let Some(mark) = manifest.mark else { return Ok(Err(FullBecause::NoStartingPoint)) };
         // Going on from before the newest full backup keeps the older ones' increments whole.
         let earlier = series.chain(mark.chain).into_iter().filter(|it| it.until <= mark.time());
-        Ok(Ok(match series.after(full).pop().or(earlier.max_by_key(|name| name.end())) {
-            Some(last) => Increment::read(self.place, &last).await?.into(),
-            None => {
-                let (catalog, rules, counters) = Default::default();
-                Tip { began_at: manifest.began_at, mark, catalog, rules, counters }
+        let whole = series.after(full).into_iter().take_while(|name| series.has(&name.with("zst")));
+        let candidates = earlier.max_by_key(|name| name.end()).into_iter().chain(whole);
+        // Going on from before an increment that has lost a file takes its changes again.
+        for name in Vec::from_iter(candidates).iter().rev() {
+            let increment = Increment::read(self.place, name).await?;
+            if increment.files().all(|file| series.has(&file.name)) {
+                return Ok(Ok(increment.into()));
             }
-        }))
+        }
+        let (catalog, rules, counters) = Default::default();
+        Ok(Ok(Tip { began_at: manifest.began_at, mark, catalog, rules, counters }))
     }
 
     async fn take_full(
@@ -176,25 +205,31 @@ impl<S: Changelog> Continuous<'_, S> {
         because: FullBecause,
     ) -> Result<Summary, Error> {
         self.run.emit(Event::TakingFull(because.to_string()));
-        let number = series.next_number();
+        let mut number = series.next_number();
+        let begun =
+            document::read::<Unfinished>(&series::store_of(self.place, number), UNFINISHED).await?;
+        // One that was begun in another chain may have parts from before a rollback.
+        number += u32::from(begun.and_then(|it| it.mark).is_some_and(|it| it.chain != chain));
         if number > 0 {
             self.place.create(&series::announcement(number), Bytes::new()).await?;
         }
         take::take_into(&series::store_of(self.place, number), self.source, chain, self.run).await
     }
 
-    /// Takes a full backup if one `may_be_due` and is, and then tidies the place.
-    async fn upkeep(&self, may_be_due: bool) -> Result<Option<Summary>, Error> {
-        let mut summary = None;
-        if let Some(keep) = self.keep.filter(|_| may_be_due) {
-            let series = Series::list(self.place).await?;
-            let newest = &series.newest(self.place).await?.manifest;
-            if let Some(mark) = newest.mark.filter(|_| newest.began_at + keep < Timestamp::now()) {
-                summary =
-                    Some(self.take_full(&series, mark.chain, FullBecause::OlderThanKeep).await?);
+    async fn take_full_if_due(&self) -> Result<Option<Summary>, Error> {
+        let Some(keep) = self.keep else { return Ok(None) };
+        let series = Series::list(self.place).await?;
+        let newest = &series.newest(self.place).await?.manifest;
+        match newest.mark.filter(|_| newest.began_at + keep < Timestamp::now()) {
+            Some(mark) => {
+                self.take_full(&series, mark.chain, FullBecause::OlderThanKeep).await.map(Some)
             }
+            None => Ok(None),
         }
-        tidy::tidy(self.place, self.keep, Timestamp::now(), self.run).await.map(|()| summary)
+    }
+
+    async fn tidy(&self) -> Result<(), Error> {
+        tidy::tidy(self.place, self.keep, Timestamp::now(), self.run).await
     }
 
     async fn report(&self, began_at: Timestamp) {

@@ -41,7 +41,7 @@ pub enum Error {
     NoBackup(String),
     #[error("the backup is unfinished, so {0} is missing; run `terse backup` again to finish it")]
     Unfinished(String),
-    #[error("the backup is damaged: {file} {corruption}")]
+    #[error("the backup is damaged: {file} {corruption}{}", remedy(file))]
     Damaged { file: String, corruption: Corruption },
     #[error("{file} has format {format}, and this release reads up to {FORMAT}; use a newer Terse")]
     Newer { file: String, format: u64 },
@@ -60,6 +60,11 @@ pub enum Error {
          leave out --skip-ids to finish it, or empty the nodes and restore again"
     )]
     SkippedFewer(u64),
+}
+
+fn remedy(file: &str) -> &'static str {
+    let is_increment = file.rsplit('/').nth(1) == Some("increments");
+    if is_increment { "; see \"A damaged increment\" in docs/operations/backup.md" } else { "" }
 }
 
 /// A `Corruption` says what is wrong with a file. Each message follows the file's name.
@@ -87,8 +92,8 @@ pub enum Corruption {
     Count { found: u64, expected: u64 },
     #[error("has parts that do not cover the ring")]
     Gap,
-    #[error("follows an increment that is missing")]
-    AfterGap,
+    #[error("follows an increment that is missing, so --at must be {0:.3} or earlier")]
+    AfterGap(jiff::Timestamp),
     #[error("names a file outside the backup: {0}")]
     Outside(String),
 }

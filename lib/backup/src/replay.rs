@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 
 use terse_model::{Key, Position, Version, WallTime};
 use terse_protocol::{
-    AuxBody, AuxId, AuxRecord, Item, MAX_PAST_VERSIONS, PastVersion, Record,
+    Attribution, Author, AuxBody, AuxId, AuxRecord, Body, Item, MAX_PAST_VERSIONS, PastVersion,
+    Record, Verb,
     clicks::{Day, Incarnation, Rollup, Subject},
 };
 
@@ -134,7 +135,9 @@ fn kept_versions(mut versions: Vec<Record>, at: Option<WallTime>) -> Vec<Record>
     versions.drain(..versions.iter().rposition(Record::is_erased).unwrap_or(0));
     let current = match versions.iter().rposition(|record| is_made_by(record, at)) {
         Some(current) => current,
-        None if versions[0].version == Version::FIRST => return Vec::new(),
+        None if versions[0].version == Version::FIRST => {
+            return Vec::from_iter(reservation(&versions[0], &versions[versions.len() - 1]));
+        }
         // The link was erased later, or its history does not reach back. Its code must stay taken.
         None => 0,
     };
@@ -145,4 +148,14 @@ fn kept_versions(mut versions: Vec<Record>, at: Option<WallTime>) -> Vec<Record>
     let oldest = current.version.0.saturating_sub(MAX_PAST_VERSIONS);
     versions.retain(|record| record.version.0 >= oldest);
     versions
+}
+
+/// Returns the tombstone that keeps a chosen code for its owner, though its link was made too late
+/// to be restored. As after the undo of an import, a plain import brings the link back.
+fn reservation(first: &Record, last: &Record) -> Option<Record> {
+    let (at, author) = (first.attribution().at, Author::default());
+    let body = last.link().map_or(last.body.clone(), |link| Body::tombstone(link, at));
+    let mut tombstone = Record { body, ..last.clone() };
+    tombstone.attribute(Attribution { verb: Verb::Undo, at, author }, Some(last));
+    first.origin.is_chosen().then_some(tombstone)
 }

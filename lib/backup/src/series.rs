@@ -12,7 +12,7 @@ use crate::increment::INCREMENTS;
 use crate::increment::name::{self, Name};
 use crate::manifest::{MANIFEST, Manifest};
 use crate::unfinished::UNFINISHED;
-use crate::{Corruption, Error, Store};
+use crate::{Error, Store};
 
 const FULLS: &str = "fulls";
 
@@ -78,7 +78,9 @@ impl Series {
     /// Returns the number under which to take the next full backup, or to go on with it.
     pub(crate) fn next_number(&self) -> u32 {
         let last = *self.numbers.last().expect("0 is always among them");
-        if self.fulls.last().is_some_and(|full| full.number == last) { last + 1 } else { last }
+        // Increments at the top of the place have outlived the first full backup.
+        let is_lost = last == 0 && !self.files.is_empty();
+        last + u32::from(is_lost || self.fulls.last().is_some_and(|full| full.number == last))
     }
 
     /// Returns the increments of a chain, sorted by where they begin.
@@ -95,16 +97,24 @@ impl Series {
         name::cover(&self.chain(mark.chain), (mark.time(), full.manifest.began_at))
     }
 
-    /// As [`Self::after`], but fails if a missing increment cuts off later ones.
-    pub(crate) fn all_after(&self, place: &Store, full: &Full) -> Result<Vec<Name>, Error> {
-        let (names, Some(mark)) = (self.after(full), full.manifest.mark) else {
-            return Ok(Vec::new());
-        };
-        let end = names.last().map_or(mark.time(), |last| last.until);
-        match self.chain(mark.chain).into_iter().find(|name| name.until > end) {
-            Some(cut_off) => Err(place.damaged(&cut_off.document(), Corruption::AfterGap)),
-            None => Ok(names),
-        }
+    /// Returns the later increments that a missing one has cut off from a full backup, in order.
+    pub(crate) fn cut_off(&self, full: &Full) -> Vec<Name> {
+        let Some(mark) = full.manifest.mark else { return Vec::new() };
+        let end = self.after(full).last().map_or(mark.time(), |last| last.until);
+        let mut names =
+            Vec::from_iter(self.chain(mark.chain).into_iter().filter(|it| it.until > end));
+        names.sort_by_key(Name::end);
+        names
+    }
+
+    pub(crate) fn has(&self, file: &str) -> bool {
+        self.files.iter().any(|(_, name)| name == file)
+    }
+
+    /// Returns a number that no chain has.
+    pub(crate) fn next_chain(&self) -> u32 {
+        let of_fulls = self.fulls.iter().filter_map(|full| Some(full.manifest.mark?.chain));
+        of_fulls.chain(self.files.iter().map(|(name, _)| name.chain)).max().map_or(0, |it| it + 1)
     }
 
     /// Returns the time before which a full backup and its increments hold every change.

@@ -44,7 +44,7 @@ pub(crate) async fn tidy(
         };
         for group in needed.chunk_by(belong_together).flat_map(|it| it.chunks(MAX_MERGED)) {
             if group.len() > 1 && period(group[0].began_at) < period(now) {
-                let merged = merge(place, group, level, run).await?;
+                let merged = merge(place, group, level, now, run).await?;
                 series.files.extend(["json", "zst"].map(|it| (merged, merged.with(it))));
             }
         }
@@ -60,11 +60,18 @@ fn needed(series: &Series) -> Vec<Name> {
     needed
 }
 
-async fn merge(place: &Store, names: &[Name], level: usize, run: &Run<'_>) -> Result<Name, Error> {
+async fn merge(
+    place: &Store,
+    names: &[Name],
+    level: usize,
+    now: Timestamp,
+    run: &Run<'_>,
+) -> Result<Name, Error> {
     let mut increments =
         run.each(names, async |_, name| Increment::read(place, name).await).await?;
     let after = names.iter().map(|name| name.after).min().expect("there are several");
-    let name = Name { level, after, run: rand::random(), ..names[names.len() - 1] };
+    let name =
+        Name { level, after, written_at: now, run: rand::random(), ..names[names.len() - 1] };
     let file_name = name.with("zst");
     let mut writer = UpdateWriter::create(place, &file_name).await?;
     let mut merger =
@@ -117,11 +124,11 @@ async fn remove_unneeded(
     let mut kept = HashSet::<_>::from_iter(needed.iter().map(Name::document));
     kept.extend(increments.iter().flat_map(Increment::files).map(|file| file.name.clone()));
     let is_due = |name: &Name| {
-        let merged_within = LEVEL_SPANS[(name.level + 1).min(LEVEL_SPANS.len() - 1)];
         let is_before_all = name.began_at < oldest.manifest.began_at;
         // An increment after a gap is not needed, but is not replaced either.
-        let is_covered = needed.iter().any(|it| it.chain == name.chain && it.until >= name.until);
-        is_before_all || (is_covered && name.began_at + merged_within + GRACE < now)
+        let replacement = needed.iter().find(|it| it.chain == name.chain && it.end() >= name.end());
+        is_before_all
+            || replacement.is_some_and(|it| it.written_at.max(name.written_at) + GRACE < now)
     };
     let doomed = series.files.iter().filter(|(name, file)| !kept.contains(file) && is_due(name));
     let (documents, others): (Vec<_>, Vec<_>) =

@@ -55,7 +55,8 @@ impl Update {
     fn supersedes(&self, earlier: &Self) -> bool {
         match (self, earlier) {
             (Self::Version(key, new), Self::Version(same, old)) => {
-                key == same && new.version == old.version && new.changed_by == old.changed_by
+                let identity = |it: &Record| (it.version, it.created_by, it.changed_by);
+                key == same && identity(new) == identity(old)
             }
             (Self::AuxRecord(id, _), Self::AuxRecord(same, _)) => id == same,
             (Self::Rollups(subject, first, _), Self::Rollups(same, later, _)) => {

@@ -225,7 +225,8 @@ impl Action {
             }
             (Self::Undo(Undo { expected, body, revived_by, visits_used }), Some(found)) => {
                 // Visits may have been used since the router read the record.
-                let used_now = if found.revived_by == revived_by { found.visits_used } else { 0 };
+                let is_same = found.revived_by == revived_by || found.leads_where(&body);
+                let used_now = if is_same { found.visits_used } else { 0 };
                 let visits_used = visits_used.max(used_now);
                 match (Self::Replace { expected, body }).effect(request, Some(found)) {
                     Effect::Store(new) => Effect::Store(Record { revived_by, visits_used, ..new }),

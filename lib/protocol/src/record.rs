@@ -56,6 +56,12 @@ impl Record {
         }
     }
 
+    /// Whether both are links to one destination. An import that brings back a deleted link makes a
+    /// new one, whose visits must still count against the old one's limit.
+    pub fn leads_where(&self, other: &Body) -> bool {
+        matches!((&self.body, other), (Body::Link(a), Body::Link(b)) if a.destination == b.destination)
+    }
+
     /// Returns how many visits remain, or `None` unless it is a link with a limit.
     pub fn visits_left(&self) -> Option<u64> {
         Some(self.link()?.options.max_visits?.saturating_sub(self.visits_used))

@@ -58,6 +58,21 @@ fn trimmed(state: &impl StateRead, log: Log, range: Position) -> Result<Trimmed,
     Ok(state.get(&log.key(range))?.unwrap_or_default())
 }
 
+/// Whether the range has an entry at `time` in either log, or may have trimmed one.
+fn knows(state: &impl StateRead, range: Position, time: HybridTime) -> Result<bool, Error> {
+    for log in [Log::Links, Log::Touched] {
+        let mut is_known = time <= trimmed(state, log, range)?.place.time;
+        state.scan(keys::timed_span(&log.key(range), time, time), |_, _| {
+            is_known = true;
+            Ok(ControlFlow::Break(()))
+        })?;
+        if is_known {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 /// Returns an entry's wall time, and the operations that point to it.
 fn summarize(log: Log, value: &[u8]) -> Result<(WallTime, BTreeSet<OperationId>), Error> {
     Ok(match log {
@@ -132,7 +147,8 @@ impl<S: StateRead> Reader<'_, S> {
         let Self { state, log, interval, closed } = *self;
         let (range, entries) = (interval.first, log.key(interval.first));
         let trimmed = trimmed(state, log, range)?;
-        let mut page = LogPage { interval, changes: Vec::new(), reached: after, closed, trimmed };
+        let (changes, knows_start) = (Vec::new(), knows(state, range, after.time)?);
+        let mut page = LogPage { interval, changes, reached: after, closed, trimmed, knows_start };
         if limit == 0 || after.time > closed {
             return Ok(page);
         }

@@ -16,7 +16,7 @@ use tokio::{sync::Notify, time::sleep};
 
 use super::events::{Event, EventAddress, write_line};
 
-/// The memory of all queues together. Each has an equal share, within these bounds.
+/// The memory of all queues together. Those that hold clicks have equal shares, within these bounds.
 const TOTAL_BYTES: usize = 64 << 20;
 const MIN_QUEUE_BYTES: usize = 2 * CHUNK_BYTES;
 const MAX_QUEUE_BYTES: usize = 16 << 20;
@@ -26,7 +26,7 @@ const MAX_QUEUE_BYTES: usize = 16 << 20;
 const CHUNK_BYTES: usize = 32 << 10;
 const BATCH_BYTES: usize = 512 << 10;
 
-/// A batch that is not full waits this long for more clicks.
+/// A batch of less than a chunk waits this long for more clicks.
 const LINGER: Duration = Duration::from_secs(1);
 
 /// A click that has waited this long is dropped. It bounds how long an erased link's clicks stay.
@@ -65,6 +65,15 @@ impl ClickQueue {
         self.filled.notify_one();
     }
 
+    /// Drops the newest clicks that exceed the queue's share, which shrinks as others fill.
+    fn shrink(&self, max_bytes: usize) {
+        let (chunks, bytes) = &mut *self.chunks.lock();
+        while let Some(chunk) = chunks.pop_back_if(|_| *bytes > max_bytes) {
+            *bytes -= chunk.lines.len();
+            count("dropped", chunk.clicks);
+        }
+    }
+
     pub async fn next_batch(&self) -> ClickBatch {
         loop {
             let bytes = self.chunks.lock().1;
@@ -72,7 +81,7 @@ impl ClickQueue {
                 self.filled.notified().await;
                 continue;
             }
-            if bytes < BATCH_BYTES {
+            if bytes < CHUNK_BYTES {
                 sleep(LINGER).await;
             }
             let (chunks, bytes) = &mut *self.chunks.lock();
@@ -145,13 +154,16 @@ impl ClickQueues {
     /// Returns a writer for the webhooks of `registry` that want clicks, if there are any.
     pub(super) fn writer(&self, registry: &Registry) -> Option<ClickWriter> {
         let mut queues = self.0.lock();
-        queues.retain(|id, _| registry.webhook(*id).is_some());
+        // A queue that has a sender may be newer than `registry`.
+        queues.retain(|id, queue| registry.webhook(*id).is_some() || Arc::strong_count(queue) > 1);
         let mut groups = HashMap::<_, Group>::new();
         for webhook in registry.webhooks().filter(|webhook| webhook.wants(EventKind::Clicked)) {
             let queue = queues.entry(webhook.id).or_default().clone();
             groups.entry(webhook.owner).or_default().queues.push(queue);
         }
-        let max_bytes = (TOTAL_BYTES / queues.len().max(1)).clamp(MIN_QUEUE_BYTES, MAX_QUEUE_BYTES);
+        let in_use = queues.values().filter(|queue| queue.chunks.lock().1 > 0).count();
+        let max_bytes = (TOTAL_BYTES / (in_use + 1)).clamp(MIN_QUEUE_BYTES, MAX_QUEUE_BYTES);
+        queues.values().for_each(|queue| queue.shrink(max_bytes));
         (!groups.is_empty()).then(|| ClickWriter { groups, max_bytes, line: Vec::new() })
     }
 }

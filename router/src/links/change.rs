@@ -3,7 +3,9 @@
 use futures_util::future::join_all;
 use terse_api::{BulkAction, LinkPatch, MAX_BATCH};
 use terse_model::{Destination, Key, Link, Role, Version};
-use terse_protocol::{Action, Actor, Author, Body, Cursor, Query, Record, Selection};
+use terse_protocol::{
+    Action, Actor, Author, AuxId, AuxKind, Body, Cursor, Query, Record, Selection,
+};
 
 use super::{Caller, Links, ServiceError, StoredLink, operation::Operation};
 use crate::{clock, cluster::UnavailableReason};
@@ -86,6 +88,15 @@ impl Links {
             }
             if !is_allowed(precondition, current.version) {
                 return Err(operation.confirm(&key, ServiceError::Outdated).await);
+            }
+            // The history and the reports are what an admin judges abuse by.
+            let report = AuxId::of_link(AuxKind::Report, &key);
+            if caller.role != Role::Admin
+                && (current.is_blocked() || self.client.read_aux(report).await?.is_some())
+            {
+                return Err(ServiceError::Forbidden(
+                    "only an admin may erase a link that is blocked or has open reports",
+                ));
             }
             operation.check_time()?;
             let (expected, body) = (current.version, Body::erasure(&current, clock::wall()));

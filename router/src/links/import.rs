@@ -3,8 +3,8 @@
 
 use futures_util::future::join_all;
 use terse_api::{ImportOptions, ImportOutcome, PortableLink};
-use terse_model::{Key, Link, OwnerId, Shape};
-use terse_protocol::{Action, Body, Claim, Former, Record, Verb};
+use terse_model::{Key, Link, OwnerId, Shape, Version};
+use terse_protocol::{Action, Body, Claim, Former, Record, Verb, VersionId};
 
 use super::{
     Caller, Links, ServiceError, chosen::ChosenCode, claim, create::PasswordBudget,
@@ -14,7 +14,8 @@ use crate::time_slice::TimeSlice;
 
 const TAKEN: &str = "code: is taken";
 const DELETED: &str = "code: its link has been deleted here; overwrite to bring it back";
-const ERASED: &str = "code: its link has been erased here, and cannot come back";
+const ERASED: &str = "code: its link has been erased here, which no import undoes";
+const CHANGED_AND_DELETED: &str = "code: its link was changed here after this row was made, and then deleted; undo the delete, or force to bring back the row";
 const CHANGED: &str =
     "code: its link has been changed here since this row was made; force to replace it anyway";
 
@@ -75,16 +76,20 @@ impl Import<'_> {
         operation.check_neighbours(self.caller, item.link.owner, item.domain, chosen).await?;
         let (key, origin) = (Key { domain: item.domain, code: chosen.code.clone() }, chosen.origin);
         // Most codes are free, so a real run writes without having looked.
-        let mut found =
-            if self.options.dry_run { operation.read(&key).await?.map(Box::new) } else { None };
+        let must_look = self.options.dry_run || item.lacks_password;
+        let mut found = if must_look { operation.read(&key).await?.map(Box::new) } else { None };
         let outcome = loop {
             operation.check_time()?;
             let over = found.as_ref().map(|record| record.version);
             let used_before = found.as_deref().filter(|it| item.brings_back(it));
             let visits_used = item.visits_used.max(used_before.map_or(0, |it| it.visits_used));
+            let deleted = used_before.filter(|it| it.attribution().verb != Verb::Undo).cloned();
             let Some((link, outcome)) = self.decide(item, found)? else {
                 break ImportOutcome::Unchanged;
             };
+            if let Some(tombstone) = deleted.filter(|_| !self.options.force) {
+                self.check_last_version(item, &key, &tombstone).await?;
+            }
             if self.options.dry_run {
                 break outcome;
             }
@@ -103,8 +108,7 @@ impl Import<'_> {
         item: &ImportItem,
         found: Option<Box<Record>>,
     ) -> Result<Option<(Link, ImportOutcome)>, ServiceError> {
-        let new = || Ok(Some((item.as_new()?, ImportOutcome::Created)));
-        let Some(record) = found else { return new() };
+        let Some(record) = found else { return Ok(Some((item.as_new()?, ImportOutcome::Created))) };
         let conflict = match &record.body {
             _ if !self.caller.may_see(record.owner()) => TAKEN,
             Body::Tombstone { former: Former::Erased, .. } => ERASED,
@@ -112,7 +116,11 @@ impl Import<'_> {
                 "code: was generated here and deleted, and comes back only with its last destination"
             }
             Body::Tombstone { .. } if !self.caller.may_replace(&record) => TAKEN,
-            Body::Tombstone { .. } if self.may_bring_back(&record) => return new(),
+            Body::Tombstone { .. } if self.may_bring_back(&record) => {
+                let mut link = item.as_new()?;
+                link.options.blocked |= record.is_blocked() && !self.options.force;
+                return Ok(Some((link, ImportOutcome::Created)));
+            }
             Body::Tombstone { .. } => DELETED,
             Body::Link(link) if self.options.overwrite => {
                 match item.applied_to(self.caller, link, record.visits_used)? {
@@ -124,6 +132,22 @@ impl Import<'_> {
             Body::Link(_) => "code: exists with another destination; overwrite to replace that",
         };
         Err(ServiceError::conflict(conflict))
+    }
+
+    /// Refuses to bring back a deleted link without the edits that it got after the item was made.
+    async fn check_last_version(
+        &self,
+        item: &ImportItem,
+        key: &Key,
+        tombstone: &Record,
+    ) -> Result<(), ServiceError> {
+        let id = VersionId { key: key.clone(), version: Version(tombstone.version.0 - 1) };
+        let last = self.operation.links.client.versions(&[id]).await?.pop().flatten();
+        let Some(link) = last.as_ref().and_then(Record::link) else { return Ok(()) };
+        if item.is_older_than(link) && item.applied_to(self.caller, link, u64::MAX)?.is_some() {
+            return Err(ServiceError::conflict(CHANGED_AND_DELETED));
+        }
+        Ok(())
     }
 
     /// A link that somebody deleted comes back only on request, unlike one whose import was undone.

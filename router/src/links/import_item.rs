@@ -28,7 +28,7 @@ pub(super) struct ImportItem {
     /// Whether it describes a whole link, as a row of an export does.
     is_whole: bool,
     /// Whether its link has a password that it does not give.
-    lacks_password: bool,
+    pub lacks_password: bool,
 }
 
 impl ImportItem {

@@ -105,7 +105,7 @@ impl Links {
             return Err(ServiceError::Forbidden("only an admin may bring back a blocked link"));
         }
         let would_unblock = current.is_blocked() && !link.options.blocked;
-        link.options.blocked = current.is_blocked() || (is_admin && link.options.blocked);
+        link.options.blocked |= current.is_blocked();
         if would_unblock && current.link().is_some_and(|present| is_alike(present, &link)) {
             return Err(ServiceError::Forbidden(
                 "an undo cannot lift a block; an admin may unblock",
@@ -122,9 +122,8 @@ impl Links {
             self.destination(Caller { is_restoring: true, ..caller }, "url", url.as_str())?;
         }
         link.updated_at = Some(clock::wall().max(current.attribution().at));
-        let of_link = records.iter().filter(|it| it.revived_by == wanted.revived_by);
-        let visits_used = of_link.map(|it| it.visits_used).fold(wanted.visits_used, u64::max);
         let (expected, revived_by) = (current.version, wanted.revived_by);
+        let visits_used = visits_used(records, wanted);
         Ok(Undo { expected, body: Body::Link(link), revived_by, visits_used })
     }
 
@@ -222,12 +221,18 @@ impl Operation<'_> {
                 (Some(wanted), _) => {
                     self.links.undo_to(caller, &id.key, std::slice::from_ref(&current), wanted)?
                 }
-                (None, link) => Undo {
-                    expected: current.version,
-                    body: Body::tombstone(link.expect("it would be unchanged"), clock::wall()),
-                    revived_by: current.revived_by,
-                    visits_used: 0,
-                },
+                (None, link) => {
+                    let link = link.expect("it would be unchanged");
+                    let mut body = Body::tombstone(link, clock::wall());
+                    // The operation has replaced a tombstone, whose code keeps its owner and block.
+                    if let (Body::Tombstone { owner, blocked, .. }, Some(old)) =
+                        (&mut body, &before)
+                    {
+                        (*owner, *blocked) = (old.owner(), *blocked || old.is_blocked());
+                    }
+                    let (expected, revived_by) = (current.version, current.revived_by);
+                    Undo { expected, body, revived_by, visits_used: 0 }
+                }
             };
             if self.undo(caller, &id.key, &current, undo).await? {
                 return Ok(Undone::Yes);
@@ -274,6 +279,19 @@ fn wanted_version(records: &[Record], to: Option<Version>) -> Result<&Record, Se
         None => format!("version {version} is no longer kept"),
     };
     Err(ServiceError::Conflict(conflict))
+}
+
+/// Returns the visits used of `wanted`'s link, and of later links that an import has made from it.
+fn visits_used(records: &[Record], wanted: &Record) -> u64 {
+    let mut same_link = vec![wanted];
+    for record in records.iter().rev().filter(|it| it.version > wanted.version) {
+        let continues =
+            |it: &&Record| it.revived_by == record.revived_by || it.leads_where(&record.body);
+        if same_link.iter().any(continues) {
+            same_link.push(record);
+        }
+    }
+    same_link.iter().map(|it| it.visits_used).fold(0, u64::max)
 }
 
 /// Whether two links differ in nothing but the time of their last edit.

@@ -152,7 +152,7 @@ impl Service<'_> {
         if start.is_some() && query.since.is_some() {
             return Err(FieldError::new("since", "cannot be given with a cursor").into());
         }
-        let since = query.since.map(|time| Place::end_of(HybridTime::before(time.into())));
+        let since = query.since.map(|time| Place::end_of_any(HybridTime::before(time.into())));
         let (mut after, mut restarts) = (start.map(|it| it.place).or(since).unwrap_or_default(), 0);
         let size = PageSize { changes: limit, bytes: PAGE_BYTES };
         let Changes { changes, next, has_more } = loop {
@@ -170,7 +170,7 @@ impl Service<'_> {
                 }
                 Err(Gap::RolledBack(_)) => {
                     return Err(ServiceError::Gone(
-                        "cursor: is ahead of the cluster, which was rolled back; export the links again",
+                        "cursor: follows changes that the cluster has lost, as it was rolled back; export the links again",
                     ));
                 }
             }

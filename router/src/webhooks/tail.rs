@@ -11,6 +11,9 @@ use crate::links::Links;
 
 const POLL_EVERY: Duration = Duration::from_millis(250);
 
+/// A poll asks every range, and may write to each, so a large cluster is polled less often.
+const POLL_PER_RANGE: Duration = Duration::from_millis(2);
+
 /// A page holds only keys, so it can be large.
 const PAGE_CHANGES: usize = 10_000;
 
@@ -61,7 +64,8 @@ impl Tail {
                 }
                 _ => {}
             }
-            task::idle(sleep(POLL_EVERY)).await;
+            let ranges = links.cluster().ranges.all().len() as u32;
+            task::idle(sleep(POLL_EVERY.max(POLL_PER_RANGE * ranges))).await;
         }
     }
 

@@ -53,7 +53,7 @@ def test_a_deleted_link_comes_back_with_its_clicks(editor, router, api):
 
     editor.get_by_role("link", name="Links", exact=True).click()
     editor.get_by_role("link", name="Deleted").click()
-    editor.get_by_label(f"History of {code}").click()
+    editor.get_by_label(f"Restore {code}").click()
     expect(editor.get_by_text("This link is deleted.")).to_be_visible()
     button(editor, "Restore version 1").click()
     expect(editor.get_by_text("The link is as it was.")).to_be_visible()

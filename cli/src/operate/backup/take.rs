@@ -78,7 +78,7 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
     let text = match (&full, increment.unwrap_or_default()) {
         (Some((_, summary)), _) => format!("{}\nIt is a full one, in {dest}.", describe(summary)),
         (None, Added { changes, bytes }) => format!(
-            "Added {} ({}) to {dest}, which now holds everything acknowledged before {began_at:.0}.",
+            "Added {} ({}) to {dest}, which now holds every change to a link before {began_at:.0}.",
             count(changes, "change"),
             size::show(bytes)
         ),

@@ -20,12 +20,12 @@ pub struct Args {
     #[arg(value_name = "LINK", conflicts_with_all = ["tag", "owner"])]
     links: Vec<LinkName>,
 
-    /// All links with this tag, also deleted ones. For an admin that is everybody's, unless --owner
+    /// All links with this tag, also deleted ones whose history is kept. For an admin that is everybody's, unless --owner
     /// is given too
     #[arg(long)]
     tag: Option<String>,
 
-    /// All links of this owner, also deleted ones
+    /// All links of this owner, also deleted ones whose history is kept
     #[arg(long)]
     owner: Option<String>,
 

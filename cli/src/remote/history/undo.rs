@@ -74,5 +74,9 @@ async fn undo_operation(router: &RouterClient, id: OperationId, output: Output) 
     );
     let json =
         json!({"undone": undone, "unchanged": unchanged, "skipped": skipped, "operation": own});
-    output.result(&json, text)
+    output.result(&json, text)?;
+    if let Some(own) = own.filter(|_| undone > 0) {
+        output::info(format_args!("To undo this, run: terse undo --operation {own}"));
+    }
+    Ok(())
 }

@@ -90,6 +90,11 @@ async fn confirm(router: &RouterClient, bulk: &Bulk) -> Result<()> {
     };
     let tag = bulk.tag.as_ref().map(|tag| format!(" with the tag {tag}")).unwrap_or_default();
     let domain = bulk.domain.as_ref().map(|host| format!(" on {host}")).unwrap_or_default();
+    // A cluster that has not been upgraded keeps no history, and its routers may be unable to count.
+    if router.read(router.client.begin_operation()).await?.is_none() {
+        output::info(format_args!("This deletes all links of {owner}{tag}{domain}, for good."));
+        return output::confirm();
+    }
     let links = count(count_links(router, bulk).await?, "link");
     output::info(format_args!("This deletes {links}: all those of {owner}{tag}{domain}."));
     output::confirm()

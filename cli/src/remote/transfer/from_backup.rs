@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use terse_api::{DEFAULT_DOMAIN, Describer, PortableLink};
-use terse_backup::{Backup, Error, Location, Run};
+use terse_backup::{Backup, Error, Event, Location, Run};
 use terse_client::LinkQuery;
 use terse_model::{BaseUrl, Code, DomainId, HostName, Interval, Key, OwnerName, Registry, Tag};
 use terse_protocol::clicks::{Incarnation, Rollup, Subject};
@@ -52,7 +52,12 @@ impl BackupArgs {
         query: &LinkQuery,
         take: impl FnMut(&[PortableLink]) -> Result<()>,
     ) -> Result<()> {
-        let (store, run) = (backup_store::open(source)?, Run::new(PARALLEL, None, &|_| ()));
+        let warn = |event| {
+            if let Event::Warning(text) = event {
+                output::warn(text);
+            }
+        };
+        let (store, run) = (backup_store::open(source)?, Run::new(PARALLEL, None, &warn));
         let backup = Backup::open(&store, self.at, &run).await?;
         let registry = &*backup.catalog.registry;
         let (selection, describer) =
@@ -66,7 +71,7 @@ impl BackupArgs {
                 for item in together {
                     let Item::Record(key, record) = item else { continue };
                     if wanted.is_some() && is_wanted(key) {
-                        found.replace(Some(record.clone()));
+                        found.replace(Some((key.clone(), record.clone())));
                     }
                     if record.link().is_some_and(|it| is_wanted(key) && selection.matches(key, it))
                     {
@@ -84,14 +89,20 @@ impl BackupArgs {
                 backup.read(Interval::at(key.position()), &run, &export).await?;
             }
         }
-        match found.take() {
-            None => bail!("the backup has no link with this code"),
-            Some(record) if record.is_erased() => bail!("that link was erased"),
-            Some(record) if record.link().is_none() => {
+        let is_later =
+            |record: &Record| self.at.is_some_and(|at| record.attribution().at > at.into());
+        let Some((key, record)) = found.take() else {
+            bail!("the backup has no link with this code")
+        };
+        match record.link() {
+            None if record.is_erased() => bail!("that link was erased"),
+            None if is_later(&record) => bail!("that link was created after the time of --at"),
+            None => {
                 let deleted_at = output::time(record.attribution().at.timestamp());
                 bail!("that link was deleted at {deleted_at}; give --at with an earlier time")
             }
-            Some(_) => Ok(()),
+            Some(link) if selection.matches(&key, link) => Ok(()),
+            Some(_) => bail!("that link has another owner or lacks the tag"),
         }
     }
 }

@@ -59,7 +59,7 @@ async fn increments_hold_everything_that_a_full_backup_would() {
         .expect(201);
     admin.post("/rules", json!({"pattern": "old.example", "action": "block"})).await.expect(200);
     click(&admin, "ticket", 1).await;
-    done(&cluster, &backup(&cluster, &dest)).await;
+    let first_full = done(&cluster, &backup(&cluster, &dest)).await.0;
     assert!(age().await.is_finite());
 
     let add = backup(&cluster, &dest).args(["--incremental"]);
@@ -104,9 +104,20 @@ async fn increments_hold_everything_that_a_full_backup_would() {
     admin.post(&format!("/links/{}/undo", links[1].code), Value::Null).await.expect(200);
     assert_eq!(admin.visit(&links[1].code).await.as_deref(), Ok(&*links[1].url));
 
-    let middle = files(&dest.join("increments"), ".json").into_iter().min().unwrap();
-    fs::remove_file(middle).unwrap();
+    let first = files(&dest.join("increments"), ".json").into_iter().min().unwrap();
+    fs::remove_file(first).unwrap();
     assert_refused(&cluster, &check(&dest), 1, "follows an increment that is missing").await;
+    let began_at = text(&first_full["began_at"]);
+    let before_gap =
+        async |code| export(&cluster, source, &["--at", &began_at, "--code", code]).await;
+    assert_eq!(before_gap(&links[1].code).await.unwrap()[0]["url"], links[1].url);
+    assert!(before_gap(&links[10].code).await.unwrap_err().contains("was erased"));
+    done(&cluster, &add).await;
+    done(&cluster, &check(&dest)).await;
+
+    let last = files(&dest.join("increments"), ".zst").into_iter().max().unwrap();
+    fs::remove_file(last).unwrap();
+    assert_refused(&cluster, &check(&dest), 1, "A damaged increment").await;
     done(&cluster, &add).await;
     done(&cluster, &check(&dest)).await;
 }
@@ -223,4 +234,35 @@ async fn a_full_backup_is_taken_when_the_history_has_ended_and_old_ones_are_remo
     let other = Cluster::start(one_node()).await.unwrap();
     assert_refused(&other, &backup(&other, &dest).args(["--incremental"]), 1, "another cluster")
         .await;
+}
+
+#[tokio::test]
+async fn a_rollback_ends_cursors_and_chains_even_after_later_writes() {
+    let mut cluster = TestCluster::start(one_node()).await;
+    let (dest, copy) =
+        (cluster.sandbox.folder().join("backup"), cluster.sandbox.folder().join("copy"));
+    let (admin, data) = (admin(&cluster, &cluster.spec.admin_key), cluster.data(0));
+    let add = backup(&cluster, &dest).args(["--incremental"]);
+    let create = async |alias: &str| {
+        let attempt = async || {
+            let answer = admin.post("/links", json!({"url": PAGE, "alias": alias})).await;
+            (answer.status != 503).then_some(()).context("it is unavailable")
+        };
+        until("a create", attempt).await.unwrap();
+    };
+    create("kept").await;
+    cluster.nodes[0].process.kill().unwrap();
+    copy_folder(&cluster.sandbox, &data, &copy).await;
+    cluster.nodes[0].process.restart().unwrap();
+    create("lost").await;
+    let cursor = text(&admin.get("/changes").await.expect(200)["next"]);
+    done(&cluster, &add).await;
+
+    cluster.nodes[0].process.kill().unwrap();
+    fs::remove_dir_all(&data).unwrap();
+    fs::rename(&copy, &data).unwrap();
+    cluster.nodes[0].process.restart().unwrap();
+    create("later").await;
+    admin.get(&format!("/changes?cursor={cursor}")).await.assert_problem(410, "rolled back");
+    assert_eq!(done(&cluster, &add).await.0["full_because"], "history_ended");
 }

@@ -34,6 +34,7 @@ async fn a_mistake_is_found_and_undone_from_the_command_line() {
         $ terse shorten https://a.example/3 --alias flyer >/dev/null 2>&1; sh undo.sh
         Put back 1 link; 0 needed nothing, 1 left alone
         ! warning: left https://sho.example/flyer: it was changed after the operation
+        ! To undo this, run: terse undo --operation …
         $ terse edit menu --title Lunch >/dev/null; cut -d, -f1-5,8,9,11,20 all.csv | grep -v flyer >few.csv
         $ terse import few.csv --overwrite --force 2>/dev/null
         1 row: 0 created, 1 there already, 0 overwritten, 0 rejected

@@ -49,3 +49,36 @@ async fn an_exported_row_gives_exactly_its_link_but_reverts_a_later_edit_only_by
     );
     ann.post("/import?force=true", json!({"links": []})).await.assert_problem(422, "force: ");
 }
+
+#[tokio::test]
+async fn an_import_over_a_deleted_link_loses_no_edit_no_block_and_no_used_visit() {
+    let cluster = TestCluster::start(small()).await;
+    let [admin, _] = Caller::admins(&cluster);
+    let ann = admin.enrol("ann", "editor").await;
+    let old = json!({"code": "once", "url": PAGE, "max_visits": 1, "created_at": "2020-01-01T00:00:00.5Z"});
+    assert_eq!(import(&ann, "", &old).await, "created");
+    let row = export(&ann).await;
+    let delete = async || _ = ann.delete("/links/once").await.expect(204);
+
+    delete().await;
+    assert_eq!(import(&ann, "overwrite=true", &row).await, "created");
+    ann.with_header("user-agent", BROWSER).visit("once").await.unwrap();
+    assert_eq!(undo(&ann, "once", json!({"to": 1})).await.expect(200)["visits_left"], 0);
+
+    ann.patch("/links/once", json!({"password": "open sesame"})).await.expect(200);
+    delete().await;
+    assert!(text(&import(&ann, "overwrite=true", &row).await).contains("undo the delete"));
+    assert_eq!(import(&ann, "overwrite=true&force=true", &row).await, "created");
+
+    admin.patch("/links/once", json!({"blocked": true})).await.expect(200);
+    let mut row = export(&admin).await;
+    row["blocked"] = json!(false);
+    delete().await;
+    ann.delete("/links/once?erase=true").await.assert_problem(403, "only an admin");
+    assert_eq!(import(&admin, "overwrite=true", &row).await, "created");
+    assert_eq!(export(&admin).await["blocked"], true);
+
+    // An admin has unblocked it only with another destination.
+    admin.patch("/links/once", json!({"blocked": false, "url": OTHER_PAGE})).await.expect(200);
+    assert_eq!(undo(&ann, "once", json!({})).await.expect(200)["blocked"], true);
+}

@@ -44,8 +44,9 @@ async fn bad_rows_are_set_aside_corrected_and_imported() -> Result<()> {
         line,cause,Bitlink,Long URL,Created,Team
         3,code: exists with another destination; overwrite to replace that,bit.ly/taken,example.com/theirs,,y
         4,"url: has the scheme …",bit.ly/c,ftp://example.com,,z
-        $ sed -i s,ftp://,, import.rejects.csv; terse import import.rejects.csv 2>&1 | tail -2; terse get taken | grep Leads
+        $ sed -i s,ftp://,, import.rejects.csv; terse import import.rejects.csv 2>&1 | tail -3; terse get taken | grep Leads
         2 rows: 1 created, 0 there already, 0 overwritten, 1 rejected
+        To undo this, run: terse undo --operation …
         error: 1 row rejected; correct and import import.rejects-2.csv with the same flags
         Leads to   https://example.com/mine
         $ terse import import.rejects-2.csv --overwrite 2> log; terse get taken | grep Leads

@@ -79,7 +79,7 @@ impl Describer<'_> {
         };
         Webhook {
             id: webhook.id.to_string(),
-            url: webhook.url.clone(),
+            url: without_password(&webhook.url),
             events: webhook.events.iter().map(|kind| Event::from(*kind)).collect(),
             owner: webhook.owner.map(|owner| owner_name(self.registry, owner)),
             created_at: webhook.created_at.timestamp(),
@@ -110,3 +110,10 @@ convert_enum!(EventKind, Event: Created, Updated, Deleted, Clicked);
 convert_enum!(
     Verb, LinkAction: Create, Edit, Disable, Enable, Block, Unblock, Delete, Erase, Import, Overwrite, Undo
 );
+
+/// Hides a URL's password, since all editors of an owner can list its webhooks.
+fn without_password(text: &str) -> String {
+    let Ok(mut url) = url::Url::parse(text) else { return text.to_owned() };
+    url.set_password(url.password().map(|_| "hidden")).ok();
+    url.into()
+}

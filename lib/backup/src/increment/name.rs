@@ -18,15 +18,18 @@ pub(crate) struct Name {
     /// It covers the times of the changelog after `after` and up to `until`. They may be equal.
     pub after: u64,
     pub until: u64,
+    /// The time of the merge, if it is one.
+    pub written_at: Timestamp,
     /// It is random, so that no file is ever overwritten.
     pub run: u32,
 }
 
 impl Name {
     pub(crate) fn with(&self, extension: &str) -> String {
-        let Self { began_at, chain, level, after, until, run } = self;
-        let millis = began_at.as_millisecond();
-        format!("increments/{millis}-{chain}-{level}-{after:x}-{until:x}-{run:08x}.{extension}")
+        let Self { began_at, chain, level, after, until, written_at, run } = self;
+        let [began, written] = [began_at, written_at].map(|time| time.as_millisecond());
+        let span = format!("{after:x}-{until:x}");
+        format!("increments/{began}-{chain}-{level}-{span}-{written}-{run:08x}.{extension}")
     }
 
     pub(crate) fn document(&self) -> String {
@@ -36,11 +39,14 @@ impl Name {
     /// Returns the name and the extension of a file that [`Self::with`] has named.
     pub(crate) fn parse(file: &str) -> Option<(Self, &str)> {
         let (stem, extension) = file.split_once('/')?.1.split_once('.')?;
-        let [millis, chain, level, after, until, run] = *Vec::from_iter(stem.split('-')) else {
+        let [began, chain, level, after, until, written, run] = *Vec::from_iter(stem.split('-'))
+        else {
             return None;
         };
+        let time = |millis: &str| Timestamp::from_millisecond(millis.parse().ok()?).ok();
         let name = Self {
-            began_at: Timestamp::from_millisecond(millis.parse().ok()?).ok()?,
+            began_at: time(began)?,
+            written_at: time(written)?,
             chain: chain.parse().ok()?,
             level: level.parse().ok().filter(|level| *level < LEVEL_SPANS.len())?,
             after: u64::from_str_radix(after, 16).ok()?,
@@ -78,16 +84,16 @@ mod tests {
 
     fn name(after: u64, until: u64, second: i64) -> Name {
         let began_at = Timestamp::from_second(second).unwrap();
-        Name { began_at, chain: 2, level: 0, after, until, run: 7 }
+        Name { began_at, chain: 2, level: 0, after, until, written_at: began_at, run: 7 }
     }
 
     #[test]
     fn a_name_is_read_back_and_other_files_are_not_taken_for_ours() {
         let own = name(0x1f, 0x2e, 3);
-        assert_eq!(own.document(), "increments/3000-2-0-1f-2e-00000007.json");
+        assert_eq!(own.document(), "increments/3000-2-0-1f-2e-3000-00000007.json");
         assert_eq!(Name::parse(&own.with("zst")), Some((own, "zst")));
         assert_eq!(Name::parse("increments/notes.txt"), None);
-        assert_eq!(Name::parse("increments/3000-2-9-1f-2e-00000007.json"), None);
+        assert_eq!(Name::parse("increments/3000-2-9-1f-2e-3000-00000007.json"), None);
     }
 
     #[test]

@@ -48,7 +48,15 @@ async fn site_with_edits(start: Timestamp, times: &[Timestamp]) -> Site {
 
     let mut catalog = None;
     for (after, &began_at) in (0..).zip(times) {
-        let name = Name { began_at, chain: 0, level: 0, after, until: after + 1, run: 1 };
+        let name = Name {
+            began_at,
+            chain: 0,
+            level: 0,
+            after,
+            until: after + 1,
+            written_at: began_at,
+            run: 1,
+        };
         let file_name = name.with("zst");
         let mut writer = UpdateWriter::create(&site.store, &file_name).await.unwrap();
         let edit = version(after + 1, after.into(), began_at);
@@ -109,8 +117,9 @@ async fn merging_leaves_few_increments_and_every_moment_can_still_be_restored() 
     let last = times[times.len() - 1];
     for (now, levels, documents) in [
         // The merged ones stay for a while, for a restore that is reading them.
-        (last, &[3, 2, 1, 0, 0][..], 10 - 3 + 6),
-        (last + SignedDuration::from_hours(72), &[3, 3], 2),
+        (last, &[3, 2, 1, 0, 0][..], 10 + 5),
+        (last + SignedDuration::from_hours(72), &[3, 3], 12),
+        (last + SignedDuration::from_hours(79), &[3, 3], 2),
     ] {
         site.run(async |run| crate::tidy::tidy(&site.store, None, now, run).await).await.unwrap();
         let series = Series::list(&site.store).await.unwrap();
@@ -134,5 +143,6 @@ fn a_version_that_is_written_again_after_a_rollback_replaces_those_that_were_los
     assert_eq!(current(&replayed(None)), Some(&again));
     assert_eq!(replayed(None).len(), 2);
     assert_eq!(current(&replayed(Some(at(3)))), Some(&versions[0]));
-    assert_eq!(replayed(Some(at(0))), []);
+    let reserved = replayed(Some(at(0)));
+    assert_eq!((reserved.len(), current(&reserved).unwrap().link()), (1, None));
 }

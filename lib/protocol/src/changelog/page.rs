@@ -42,4 +42,6 @@ pub struct LogPage<T> {
     pub reached: Place,
     pub closed: HybridTime,
     pub trimmed: Trimmed,
+    /// Whether the range has an entry at the time of the query's place, or may have trimmed one.
+    pub knows_start: bool,
 }

@@ -42,8 +42,8 @@ impl<T> ChangesPage<T> {
 pub enum Gap {
     /// Some have been trimmed. All after this place were still there.
     Trimmed(Place),
-    /// No range has reached the place, so the cluster has lost changes that the reader has seen.
-    /// Its changelog ends at this place.
+    /// No range knows the place, so the cluster has lost changes that the reader has seen. The
+    /// changes that it has made since follow this place.
     RolledBack(Place),
 }
 
@@ -65,6 +65,8 @@ pub struct LogReader<T> {
     changes: Vec<Logged<T>>,
     /// The latest of the trimmed entries that were wanted.
     missed: Option<Place>,
+    /// Whether a range has confirmed that `after` is a place in this changelog.
+    is_known: bool,
     rounds: u32,
 }
 
@@ -79,7 +81,8 @@ impl<T> LogReader<T> {
         };
         let streams = starts.iter().enumerate().map(stream).collect();
         let (not_before, changes) = (WallTime(i64::MIN), Vec::new());
-        Self { after, limit, until: None, not_before, streams, changes, missed: None, rounds: 0 }
+        let (until, missed, is_known) = (None, None, !after.implies_entry());
+        Self { after, limit, until, not_before, streams, changes, missed, is_known, rounds: 0 }
     }
 
     /// Reads no further than a time that an earlier reader has closed.
@@ -127,12 +130,14 @@ impl<T> LogReader<T> {
     }
 
     pub fn add(&mut self, page: LogPage<T>) {
-        let LogPage { interval, changes, reached, closed, trimmed: Trimmed { place, at } } = page;
+        let LogPage { interval, changes, reached, closed, trimmed, knows_start } = page;
+        let Trimmed { place, at } = trimmed;
         let stream = self.streams.iter_mut().find(|it| it.interval.first == interval.first);
         let stream = stream.expect("a reply comes from the range that was asked");
         if self.limit > 0 && place > stream.reached && at >= self.not_before {
             self.missed = self.missed.max(Some(place));
         }
+        self.is_known |= knows_start && stream.reached == self.after;
         // The range has split. Its child may have written anything after the range's last reply.
         let child = (interval.last < stream.interval.last).then(|| Stream {
             interval: Interval { first: Position(interval.last.0 + 1), ..stream.interval },
@@ -151,6 +156,9 @@ impl<T> LogReader<T> {
         }
         if self.after.time > self.latest() {
             return Err(Gap::RolledBack(Place::end_of(self.latest())));
+        }
+        if !self.is_known {
+            return Err(Gap::RolledBack(Place::end_of_any(self.after.time)));
         }
         let reached = self.streams.iter().map(|stream| stream.reached);
         let next = reached.fold(self.needed(until), Place::min).max(self.after);

@@ -67,6 +67,17 @@ impl Place {
     pub fn end_of(time: HybridTime) -> Self {
         Self { time, range: Position(u64::MAX), index: u32::MAX }
     }
+
+    /// As [`Self::end_of`], for a time at which no entry need have been written.
+    pub fn end_of_any(time: HybridTime) -> Self {
+        Self { index: u32::MAX - 1, ..Self::end_of(time) }
+    }
+
+    /// Whether some range has written an entry at its time. A clock only ever takes the time of an
+    /// entry, so that holds for each place that a reader reaches, unless the cluster is rolled back.
+    pub fn implies_entry(self) -> bool {
+        self.time > HybridTime::START && self != Self::end_of_any(self.time)
+    }
 }
 
 /// `Closed` is a point that all ranges have closed, from which a backup can go on later.

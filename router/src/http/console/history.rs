@@ -13,8 +13,8 @@ use crate::{
     service::{Action, Paging, ServiceError},
 };
 
-const AFTER_ERASE: &str = "Its destination, its history and its clicks are removed for good. \
-    This cannot be undone, and the link cannot be imported again.";
+const AFTER_ERASE: &str = "The link stops working, and its destination, its history and its clicks \
+    are removed for good. This cannot be undone, and the link cannot be imported again.";
 
 const AFTER_UNDO: &str = "Each link that this bulk change or import changed becomes what it was \
     before, and those that it created are deleted. Links that were changed since are left alone.";
@@ -100,7 +100,8 @@ pub(super) async fn erase_page(call: SignedInRequest<'_>, code: &str) -> Answer 
     call.service.authorize(Action::EraseLink)?;
     let _permit = call.memory().for_history(&call.service).await?;
     call.service.read_history(call.address(code), &Paging { limit: Some(1), cursor: None }).await?;
-    call.confirm("Erase", code, AFTER_ERASE, &path_of(&call, code, "/history"))
+    let name = call.query().owned("domain").map_or(code.into(), |host| format!("{host}/{code}"));
+    call.confirm("Erase", &name, AFTER_ERASE, &path_of(&call, code, "/history"))
 }
 
 pub(super) async fn erase(call: SignedInRequest<'_>, code: &str) -> Answer {

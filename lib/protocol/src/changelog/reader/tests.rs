@@ -64,7 +64,10 @@ impl Ring {
             _ if changes.len() < limit => Place::end_of(closed).max(query.after),
             last => last.map_or(query.after, |last| last.place),
         };
-        LogPage { interval: range.interval, changes, reached, closed, trimmed: range.trimmed }
+        let (interval, trimmed, start) = (range.interval, range.trimmed, query.after.time);
+        let knows_start =
+            start <= trimmed.place.time || range.log.iter().any(|it| it.place.time == start);
+        LogPage { interval, changes, reached, closed, trimmed, knows_start }
     }
 
     fn read(&mut self, after: Place, limit: usize) -> Result<ChangesPage<Change>, Gap> {
@@ -123,4 +126,16 @@ fn a_cursor_before_trimmed_entries_or_after_all_clocks_is_refused() {
     assert_eq!(ring.read(Place::default(), 10), Err(Gap::Trimmed(place)));
     assert!(ring.read(place, 10).is_ok());
     assert!(matches!(ring.read(Place::end_of(HybridTime(1 << 60)), 10), Err(Gap::RolledBack(_))));
+}
+
+#[test]
+fn a_cursor_from_before_a_rollback_is_refused_after_the_clocks_have_passed_it() {
+    let mut ring = Ring::new(2);
+    (0..50).for_each(|_| ring.step());
+    let cursor = ring.read(Place::default(), 10).unwrap().next;
+    assert!(ring.read(cursor, 10).is_ok());
+    ring.ranges.iter_mut().for_each(|it| it.log.retain(|it| it.place.time != cursor.time));
+    let Err(Gap::RolledBack(later)) = ring.read(cursor, 10) else { panic!("it was accepted") };
+    assert_eq!(later.time, cursor.time);
+    assert!(!ring.read(later, 10).unwrap().changes.is_empty());
 }
