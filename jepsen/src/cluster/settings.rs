@@ -7,11 +7,11 @@ use terse_testkit::Launch;
 
 use super::ServerId;
 
-/// The workload writes about 1 KB per second, so ranges split throughout a run but stay under 100.
-pub const SMALL_RANGE_BYTES: u64 = 12 << 10;
+/// The workload writes about 3 KB per second, so ranges split throughout a run but stay under 100.
+pub const SMALL_RANGE_BYTES: u64 = 36 << 10;
 
 /// In bytes per second. A range then moves slowly enough for a fault to happen during the move.
-const SLOW_MOVE_RATE: u64 = 16 << 10;
+const SLOW_MOVE_RATE: u64 = 48 << 10;
 
 /// In seconds. The longer faults outlast the first value, and so cause rebuilds.
 const DEAD_AFTER: [u64; 2] = [5, 10];

@@ -16,7 +16,9 @@ use crate::history::{ChangesRead, LinkState, SeenChange};
 
 /// Small pages end within the entries of the changelog.
 const PAGE_CHANGES: std::ops::Range<usize> = 1..40;
-const PAUSE: Duration = Duration::from_millis(100);
+
+/// Each read of new changes writes to every range, of which a run may have dozens.
+const PAUSE: Duration = Duration::from_millis(500);
 
 /// A `Consumer` holds its cursor, and all that it has read.
 #[derive(Default)]
