@@ -20,8 +20,8 @@ use crate::{
     copy::{Export, TIMEOUT},
 };
 
-/// Each call has a connection of its own.
-const CALLS_AT_ONCE: usize = 32;
+/// Replies share one queue for each node, and one that does not fit is asked for again.
+const CALLS_AT_ONCE: usize = 16;
 
 /// The first cluster version that has a changelog.
 const CHANGELOG: Format = Format(2);

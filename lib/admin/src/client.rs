@@ -1,4 +1,4 @@
-//! Calls to a cluster from outside its Raft groups, each on a connection of its own.
+//! Calls to a cluster from outside its Raft groups. Most have a connection of their own.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -19,11 +19,14 @@ use terse_protocol::{
     message::RpcError,
     report::NodeReport,
 };
-use terse_wire::{CallOnceError, Channel, ClusterId, Credentials, ExpectedPeer, call_once};
+use terse_wire::{
+    CallOnceError, Channel, ClusterId, Credentials, ExpectedPeer, call_once, connect,
+};
 use tokio::time::{Instant, sleep};
 
 use crate::{
     Error,
+    connections::Connections,
     request::{Hello, Request},
 };
 
@@ -53,6 +56,8 @@ pub struct AdminClient {
     pub cluster: ClusterId,
     seeds: Vec<String>,
     catalog: Mutex<Arc<Catalog>>,
+    /// These serve reads of the history, of which one increment makes hundreds.
+    connections: Connections,
 }
 
 /// The reason why each node that sent no report did not.
@@ -91,7 +96,8 @@ impl AdminClient {
         seeds: &[String],
         catalog: Catalog,
     ) -> Self {
-        Self { credentials, cluster, seeds: seeds.to_vec(), catalog: Arc::new(catalog).into() }
+        let (seeds, catalog) = (seeds.to_vec(), Arc::new(catalog).into());
+        Self { credentials, cluster, seeds, catalog, connections: Connections::default() }
     }
 
     /// Connects to the cluster of the first of `seeds` that belongs to one.
@@ -149,7 +155,20 @@ impl AdminClient {
         let timeout = if matches!(call, Call::Compact) { COMPACTION_TIMEOUT } else { CALL_TIMEOUT };
         let (address, request) = (self.address(node), Request::Call(call));
         let target = ExpectedPeer::Node(self.cluster, node.0);
-        call_once(&self.credentials, &address, target, Channel::Admin, &request, timeout).await
+        if !matches!(request, Request::Call(Call::History(_))) {
+            return call_once(
+                &self.credentials,
+                &address,
+                target,
+                Channel::Admin,
+                &request,
+                timeout,
+            )
+            .await;
+        }
+        let open =
+            async { Ok(connect(&self.credentials, &address, target, Channel::Admin).await?.0) };
+        Ok(self.connections.get(node, open).await?.call(&request, timeout).await?)
     }
 
     /// As [`Self::call`], for a caller that cannot go on without this node.

@@ -7,6 +7,7 @@
 mod changes;
 mod client;
 mod clock;
+mod connections;
 mod copy;
 mod error;
 mod init;
