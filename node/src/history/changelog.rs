@@ -153,6 +153,8 @@ impl<S: StateRead> Reader<'_, S> {
             return Ok(page);
         }
         page.reached = Place::end_of(closed);
+        let skips_rest = planted::is_on("changes-skip-rest-of-entry");
+        let after = if skips_rest { Place { index: u32::MAX, ..after } } else { after };
         let prefix = operation.map_or(entries.clone(), |id| keys::operation(range, id));
         let (first, mut bytes) = (after.time.max(trimmed.place.time), 0);
         state.scan(keys::timed_span(&prefix, first.min(closed), closed), |key, value| {
@@ -168,8 +170,7 @@ impl<S: StateRead> Reader<'_, S> {
                 if place > after && wanted(&change) {
                     page.changes.push(Logged { place, at, change });
                     if page.changes.len() == limit as usize {
-                        let skips_rest = planted::is_on("changes-skip-rest-of-entry");
-                        page.reached = if skips_rest { end } else { place };
+                        page.reached = place;
                         return Ok(ControlFlow::Break(()));
                     }
                 }
