@@ -76,7 +76,7 @@ def test_erasing_asks_first_and_leaves_no_destination(editor, router, api):
 
     for path, shown in [
         ("links?state=deleted", "No deleted links"),
-        (f"links/{code}/history", "cannot come back"),
+        (f"links/{code}/history", "cannot be undone"),
         ("changes", code),
     ]:
         editor.goto(f"{router.url}/-/{path}")
