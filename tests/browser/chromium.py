@@ -1,4 +1,4 @@
-"""The system's Chromium, which can reach a sandbox and nothing else."""
+"""The system's Chromium, which can reach a sandbox and 127.0.0.1, and nothing else."""
 
 import shutil
 
@@ -16,7 +16,9 @@ def launch(playwright: Playwright, sandbox: Sandbox) -> Browser:
     if not program:
         raise FileNotFoundError("chromium is missing: run `scripts/setup browser`")
     rules = f"MAP *.example {sandbox.site()}, MAP *.test {sandbox.host}, MAP * ~NOTFOUND"
-    flags = ["--no-proxy-server", f"--host-resolver-rules={rules}, EXCLUDE {sandbox.host}"]
+    # `terse login` waits for the browser on 127.0.0.1.
+    direct = f"EXCLUDE {sandbox.host}, EXCLUDE {sandbox.second_host}, EXCLUDE 127.0.0.1"
+    flags = ["--no-proxy-server", f"--host-resolver-rules={rules}, {direct}"]
     return playwright.chromium.launch(executable_path=program, args=flags)
 
 

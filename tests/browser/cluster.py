@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import http.server
+import ipaddress
 import json
 import os
 import random
@@ -120,6 +121,8 @@ class Sandbox:
     def __init__(self, host: str | None = None) -> None:
         # All of 127/8 is loopback on Linux, so no other run wants these ports.
         self.host = host or "127." + ".".join(str(random.randint(1, 254)) for _ in range(3))
+        # For a server that a browser must take for another site.
+        self.second_host = str(ipaddress.ip_address(self.host) + 256)
         self.stack = contextlib.ExitStack()
         self.folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory(prefix="terse-")))
         self.admin_key = "terse_" + secrets.token_hex(24)

@@ -13,6 +13,7 @@ from playwright.sync_api import Page, sync_playwright
 
 from chromium import DESKTOP, PHONE, launch, sign_in
 from cluster import CHROME, FIREFOX, IPHONE, TERSE, Sandbox, Server, until
+from provider import Provider, log_in, sign_on
 
 DAY = 24 * 3600
 
@@ -44,6 +45,12 @@ PAGES = {
     "deleted": "-/links?state=deleted",
     "deleted-history": "-/links/winter/history",
     "domain": "-/domains/go.example",
+    "owner": "-/owners/marketing",
+    "transfer": "-/links/spring/transfer",
+    "transfer-all": "-/owners/marketing/transfer",
+    "owner-keys": "-/keys?of=marketing",
+    **{name: f"-/{name}" for name in ["owners", "audit"]},
+    "no-sessions": "-/sessions",
     "trouble": "-/links/unknown",
     **{name: f"-/{name}" for name in ["overview", "keys", "domains", "rules", "reports"]},
     **{name: f"-/{name}" for name in ["cluster", "sign-in", "import", "changes", "webhooks"]},
@@ -83,8 +90,13 @@ def fill(sandbox: Sandbox, urls: list[str]) -> None:
             if host := random.choice(REFERRERS):
                 headers["Referer"] = f"https://{host}/"
             router.visit(random.choice(["spring"] * 4 + ["menu"]), headers)
+    groups = {"marketing": "editor", "marketing-leads": "manager", "staff": "viewer"}
+    post("/owners", {"name": "marketing", "groups": groups, "max_links": 5000})
+    post("/owners", {"name": "support", "groups": {"staff": "viewer", "help-desk": "editor"}})
     post("/keys", {"owner": "marketing", "role": "editor", "name": "Newsletter tool"})
     post("/domains", {"host": "go.example", "home_url": "https://shop.example/", "length": 5})
+    limits = {"expires_in": "90d", "domains": ["go.example"]}
+    post("/keys", {"owner": "marketing", "role": "viewer", "name": "Agency"} | limits)
     post("/reports", {"code": "phish", "reason": "It asks for the password of my bank."})
     post("/rules", {"pattern": "bad.example", "action": "block"})
     router.process.terminate()
@@ -143,6 +155,49 @@ def tour(page: Page, router: Server, urls: list[str], hook: str) -> Iterator[str
     yield "webhook-added"
 
 
+def tour_as_people(page: Page, sandbox: Sandbox) -> Iterator[str]:
+    """Yields the states of single sign-on, and leaves the page signed in with the admin's key."""
+    provider = Provider(sandbox)
+    provider.add_user("visitor")
+    provider.add_user("alexandra.lindqvist", "marketing-leads", "help-desk")
+    console = provider.router().url
+
+    page.context.clear_cookies()
+    page.goto(f"{console}/-/sign-in")
+    yield "sign-in-sso"
+    sign_on(page, f"{console}/-/", "visitor")
+    yield "no-team"
+
+    page.context.clear_cookies()
+    page.goto(f"{console}/-/oidc/start?challenge={'0' * 64}")
+    log_in(page, "alexandra.lindqvist")
+    page.locator("#sign-in-code").wait_for()
+    yield "sign-in-code"
+
+    page.context.clear_cookies()
+    sign_on(page, f"{console}/-/", "alexandra.lindqvist")
+    page.get_by_label("Destination URL").fill("https://shop.example/autumn")
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="Details").click()
+    page.get_by_text("Created by").wait_for()
+    yield "persons-link"
+    page.get_by_label("Switch team").click()
+    yield "switcher"
+    for name, path in [("team", "owners"), ("team-keys", "keys")]:
+        page.goto(f"{console}/-/{path}")
+        yield name
+
+    page.context.clear_cookies()
+    sign_in(page, console, sandbox.admin_key)
+    page.goto(f"{console}/-/sessions?person=alexandra.lindqvist@corp.example")
+    yield "sessions"
+    page.goto(f"{console}/-/owners/marketing/transfer")
+    page.get_by_label("New owner").fill("support")
+    page.keyboard.press("Enter")
+    page.get_by_text("The transfer is done").wait_for()
+    yield "transferred"
+
+
 def main(folder: Path, urls: list[str]) -> None:
     random.seed(1)
     with (
@@ -165,6 +220,8 @@ def main(folder: Path, urls: list[str]) -> None:
                     page.screenshot(path=folder / f"{name}-{width}-{scheme}.png", full_page=True)
 
         for name in tour(page, router, urls, sandbox.receiver().url):
+            shoot(name)
+        for name in tour_as_people(page, sandbox):
             shoot(name)
 
         page.goto(f"{router.url}/-/cluster")

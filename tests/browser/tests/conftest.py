@@ -41,12 +41,20 @@ def page(browser, sandbox, provoked):
     """A page that fails its test on any error or warning, dialog, or request to a third host."""
     complaints = []
 
+    # The pages of the identity provider are not ours to judge.
+    def is_the_providers(url):
+        return urlsplit(url).hostname == sandbox.second_host
+
     def on_message(message):
+        if is_the_providers(message.location["url"]):
+            return
         status = re.match(r"Failed to load resource: .* status of (\d+)", message.text)
         if message.type in ("error", "warning") and not (status and int(status[1]) in provoked):
             complaints.append(f"{message.text} ({message.location['url']})")
 
     def on_request(request):
+        if is_the_providers(request.frame.url):
+            return
         host = urlsplit(request.url).hostname or sandbox.host
         if not (host == sandbox.host or host.endswith(".test") or request.is_navigation_request()):
             complaints.append(f"asked for {request.url}")
@@ -73,6 +81,18 @@ def admin(sandbox, router):
 def key(admin):
     """An API key with the editor role, for a new owner."""
     return admin("POST", "/keys", {"owner": next(owners), "role": "editor"})
+
+
+@pytest.fixture
+def new_team(admin):
+    """Adds an owner, in which the groups `NAME-viewers` and so on have roles. Returns its name."""
+
+    def add(**settings):
+        name = next(owners)
+        groups = {f"{name}-{role}s": role for role in ["viewer", "editor", "manager"]}
+        return admin("POST", "/owners", {"name": name, "groups": groups} | settings)["name"]
+
+    return add
 
 
 @pytest.fixture
