@@ -9,7 +9,10 @@ use terse_client::BulkAction;
 use crate::operate::{backup, capacity, cluster, init};
 use crate::output::{self, Output};
 use crate::remote::client::RouterArgs;
-use crate::remote::{domains, history, keys, links, reports, rules, stats, transfer, webhooks};
+use crate::remote::{
+    audit, domains, history, keys, links, login, owners, reports, rules, sessions, stats, transfer,
+    webhooks,
+};
 use crate::serve::{dev, node, router};
 
 const VERSION: &str = match terse_wire::planted::BUILT {
@@ -68,11 +71,13 @@ pub enum Command {
     Enable(links::bulk::Args),
     /// Delete links, or all those of a tag or an owner; this can be undone for a time
     Delete(links::bulk::Args),
+    /// Give links to another owner, or all those of a tag or an owner
+    Transfer(links::bulk::TransferArgs),
     /// Show a link's versions, with who changed it and when
     History(history::versions::Args),
     /// Undo changes to a link, bring back a deleted one, or undo a bulk change or an import
     Undo(history::undo::Args),
-    /// Remove links for good, with their history and their clicks
+    /// Remove links for good, with their history and their clicks; deleted ones too
     Erase(history::erase::Args),
     /// Print the changes to all links, oldest first
     Changes(history::changes::Args),
@@ -85,8 +90,22 @@ pub enum Command {
     /// Create, list and revoke API keys
     #[command(subcommand)]
     Keys(keys::Command),
-    /// Show the owner and role of the API key in use
+    /// Add, list and change owners: their quotas, their groups, and whether they are disabled
+    #[command(subcommand)]
+    Owners(owners::Command),
+    /// Sign in through the identity provider, for use in the place of an API key
+    Login(login::Args),
+    /// End the session of `terse login`
+    Logout(RouterArgs),
+    /// Act as another of your owners, after `terse login`
+    Switch(login::SwitchArgs),
+    /// Show the owner and role of the API key or session in use
     Whoami(RouterArgs),
+    /// List and end people's sessions
+    #[command(subcommand)]
+    Sessions(sessions::Command),
+    /// List the changes to keys, owners, domains and rules, newest first
+    Audit(audit::Args),
     /// Add and change short domains
     #[command(subcommand)]
     Domains(domains::Command),
@@ -124,6 +143,7 @@ impl Command {
             Command::Disable(args) => links::bulk::run(BulkAction::Disable, args, output).await,
             Command::Enable(args) => links::bulk::run(BulkAction::Enable, args, output).await,
             Command::Delete(args) => links::bulk::run(BulkAction::Delete, args, output).await,
+            Command::Transfer(args) => links::bulk::transfer(args, output).await,
             Command::History(args) => history::versions::run(args, output).await,
             Command::Undo(args) => history::undo::run(args, output).await,
             Command::Erase(args) => history::erase::run(args, output).await,
@@ -132,7 +152,13 @@ impl Command {
             Command::Import(args) => transfer::import::run(args, output).await,
             Command::Export(args) => transfer::export::run(args, output).await,
             Command::Keys(command) => keys::run(command, output).await,
-            Command::Whoami(router) => keys::whoami(router, output).await,
+            Command::Owners(command) => owners::run(command, output).await,
+            Command::Login(args) => login::login(args, output).await,
+            Command::Logout(router) => login::logout(router, output).await,
+            Command::Switch(args) => login::switch(args, output).await,
+            Command::Whoami(router) => login::whoami(router, output).await,
+            Command::Sessions(command) => sessions::run(command, output).await,
+            Command::Audit(args) => audit::run(args, output).await,
             Command::Domains(command) => domains::run(command, output).await,
             Command::Rules(command) => rules::run(command, output).await,
             Command::Reports(command) => reports::run(command, output).await,

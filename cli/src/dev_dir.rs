@@ -4,20 +4,21 @@
 //! dev.lock    locked while a `terse dev` runs here
 //! dev.toml    the format and the number of nodes
 //! admin-key   readable by its owner alone
+//! secret      the same; with it, browsers stay signed in over a restart
 //! node-1/ …   each an ordinary node's data folder
 //! ```
 
-mod files;
 mod last_run;
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use terse_wire::Secret;
 
-pub use self::files::home;
 pub use self::last_run::LastRun;
 use crate::admin_key::AdminKey;
+use crate::private_files as files;
 
 /// The most nodes that `terse dev` runs. Each opens its own stores and threads.
 pub const MAX_NODES: u8 = 9;
@@ -28,6 +29,7 @@ const FORMAT: i64 = 1;
 const LOCK_FILE: &str = "dev.lock";
 const MANIFEST_FILE: &str = "dev.toml";
 const KEY_FILE: &str = "admin-key";
+const SECRET_FILE: &str = "secret";
 
 /// The data folder of a `terse dev`, locked for this process.
 pub struct DevDir {
@@ -67,6 +69,17 @@ impl DevDir {
     /// Returns each node's data folder.
     pub fn nodes(&self) -> impl Iterator<Item = PathBuf> {
         (1..=self.nodes).map(|number| self.path.join(format!("node-{number}")))
+    }
+
+    /// Returns the folder's secret. One that is missing or damaged is replaced.
+    pub fn secret(&self) -> Result<Secret> {
+        let path = self.path.join(SECRET_FILE);
+        if let Some(secret) = files::read(&path)?.and_then(|text| text.trim().parse().ok()) {
+            return Ok(secret);
+        }
+        let text = hex::encode(rand::random::<[u8; 32]>());
+        files::write(&path, &format!("{text}\n"))?;
+        Ok(text.parse()?)
     }
 
     pub fn key_file(&self) -> PathBuf {

@@ -4,7 +4,8 @@
 //!
 //! 1. `error`: the usage error.
 //! 2. `settings`: merges flags, `TERSE_*` variables and the `--config` file.
-//! 3. `output`, `logging`, `signals` and `open_files`: results, the log, stopping, and a limit.
+//! 3. `output`, `logging`, `signals`, `open_files` and `private_files`: results, the log, stopping,
+//!    a limit, and the user's own files.
 //! 4. `admin_key` and `dev_dir`: a new cluster's first API key, and the files of `terse dev`.
 //! 5. The commands, in groups that do not use each other: `serve` runs nodes and routers, `operate`
 //!    administers nodes with the cluster's secret, and `remote` calls a router with an API key.
@@ -21,6 +22,7 @@ mod logging;
 mod open_files;
 mod operate;
 mod output;
+mod private_files;
 mod remote;
 mod serve;
 mod settings;

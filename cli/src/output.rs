@@ -163,6 +163,11 @@ pub fn or_unknown(value: Option<impl Display>) -> String {
     value.map_or_else(|| "?".to_owned(), |value| value.to_string())
 }
 
+/// Formats a value, or `-` if it is not set.
+pub fn or_dash(value: Option<impl Display>) -> String {
+    value.map_or_else(|| "-".to_owned(), |value| value.to_string())
+}
+
 /// Formats a time in UTC, to the second.
 pub fn time(time: jiff::Timestamp) -> String {
     format!("{time:.0}")

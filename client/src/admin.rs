@@ -2,16 +2,16 @@
 
 use reqwest::{Method, StatusCode};
 use serde_json::json;
-use terse_api::{DomainPage, KeyPage, ReportPage, Resolution, RulePage};
+use terse_api::{DomainPage, KeyPage, Removed, ReportPage, Resolution, RulePage};
 
 use crate::retry::Repeat;
 use crate::{
-    Client, Domain, DomainPatch, Error, IssuedKey, Key, LinkRef, Me, NewDomain, NewKey, NewReport,
-    Pages, Report, Rule, RulesSet, Verdict,
+    Client, Domain, DomainPatch, Error, IssuedKey, Key, KeyQuery, LinkRef, Me, NewDomain, NewKey,
+    NewReport, Pages, Report, Rule, RulesSet, Verdict,
 };
 
 impl Client {
-    /// Returns the owner, role and ID of this client's API key.
+    /// Returns the owner and the role of this client's API key or session.
     pub async fn me(&self) -> Result<Me, Error> {
         self.send(self.api(Method::GET, &["me"])?, Repeat::Read).await?.json()
     }
@@ -28,11 +28,22 @@ impl Client {
         self.send(request, Repeat::IfNothingChanged).await?.json()
     }
 
-    /// Lists all keys, newest first.
+    /// Lists all keys, or for a manager those of its owner, newest first.
     pub fn keys(&self) -> Pages<Key> {
-        Pages::of(self, "keys", |response| {
+        self.keys_where(&KeyQuery::default())
+    }
+
+    /// Lists the keys that `query` selects, newest first.
+    pub fn keys_where(&self, query: &KeyQuery) -> Pages<Key> {
+        Pages::of_query(self, &["keys"], query, |response| {
             response.json().map(|KeyPage { keys, next, .. }| (keys, next))
         })
+    }
+
+    /// Revokes all keys of an owner, and returns their number.
+    pub async fn revoke_keys_of(&self, owner: &str) -> Result<u64, Error> {
+        let request = self.api(Method::DELETE, &["keys"])?.query(&[("owner", owner)]);
+        Ok(self.send(request, Repeat::IfNothingChanged).await?.json::<Removed>()?.removed)
     }
 
     /// Revokes a key. When this returns, no router accepts it.

@@ -1,6 +1,7 @@
 //! Calls on the past: a link's history, undo, erasing, and the changes to all links.
 
 use reqwest::{Method, StatusCode};
+use serde_json::json;
 use terse_api::{Operation, Undo, VersionPage};
 
 use crate::retry::Repeat;
@@ -12,7 +13,8 @@ use crate::{
 impl Client {
     /// Lists a link's versions, from the current one back. The link may have been deleted.
     pub fn history<'a>(&self, link: impl Into<LinkRef<'a>>) -> Pages<LinkVersion> {
-        Pages::of_link(self, link.into(), "history", |response| {
+        let LinkRef { code, domain } = link.into();
+        Pages::of_query(self, &["links", code, "history"], &json!({"domain": domain}), |response| {
             response.json().map(|VersionPage { versions, next, .. }| (versions, next))
         })
     }

@@ -47,6 +47,7 @@ mod links;
 mod pages;
 mod response;
 mod retry;
+mod teams;
 #[cfg(test)]
 mod tests;
 mod transfer;
@@ -63,11 +64,13 @@ pub use pages::Pages;
 pub use response::{Created, ETag, Versioned, Visit};
 pub use retry::Retry;
 pub use terse_api::{
-    Actor, BatchResult, Bulk, BulkAction, BulkStep, Change, ChangePage, ChangeQuery,
-    DEFAULT_DOMAIN, Domain, DomainPatch, Event, Group, ImportOptions, ImportOutcome, ImportResult,
-    Imported, IssuedKey, IssuedWebhook, Key, Link, LinkAction, LinkPatch, LinkQuery, LinkState,
-    LinkVersion, MAX_BATCH, MAX_PAGE, MAX_PASSWORDS, MAX_RULES, Me, NewDomain, NewKey, NewLink,
-    NewReport, NewWebhook, OperationId, Period, Point, PortableLink, Problem, Report, Reuse, Role,
-    Rule, RuleAction, RulesSet, Share, Skipped, Stats, StatsQuery, Target, TimeOrDate, TopLink,
-    UndoStep, Verdict, Webhook, WebhookState,
+    Actor, AuditEvent, AuditKind, AuditQuery, BatchResult, Bulk, BulkAction, BulkStep, Change,
+    ChangePage, ChangeQuery, DEFAULT_DOMAIN, Domain, DomainPatch, Event, FieldChange, Group,
+    ImportOptions, ImportOutcome, ImportResult, Imported, IssuedKey, IssuedSession, IssuedWebhook,
+    Key, KeyQuery, Link, LinkAction, LinkPatch, LinkQuery, LinkState, LinkVersion, MAX_BATCH,
+    MAX_PAGE, MAX_PASSWORDS, MAX_RULES, Me, NewDomain, NewKey, NewLink, NewOwner, NewReport,
+    NewSession, NewWebhook, OperationId, Owner, OwnerPatch, OwnerQuery, Period, Point,
+    PortableLink, Problem, Report, Reuse, Role, Rule, RuleAction, RulesSet, Session, SessionQuery,
+    Share, Skipped, Stats, StatsQuery, Target, Team, TimeOrDate, TopLink, UndoStep, Verdict,
+    Webhook, WebhookState,
 };

@@ -67,12 +67,12 @@ impl Client {
     /// Lists the links that `query` selects, newest first. Its `limit` is the size of a page, and
     /// its `cursor` is where to begin.
     pub fn links(&self, query: &LinkQuery) -> Pages<Link> {
-        Pages::of_query(self, "links", query, |response| {
+        Pages::of_query(self, &["links"], query, |response| {
             response.json().map(|LinkPage { links, next, .. }| (links, next))
         })
     }
 
-    /// Disables, enables or deletes all links of a tag or an owner. Each item is one step, which is
+    /// Disables, enables, deletes or transfers all links of a tag or an owner. Each item is one step, which is
     /// taken when it is asked for; [`Pages::all`] takes them all.
     ///
     /// A step whose response is lost is repeated, and then counts only what was left to do. All

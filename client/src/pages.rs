@@ -3,11 +3,13 @@
 use std::collections::VecDeque;
 
 use reqwest::Method;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
 use terse_api::UndoOperation;
 
 use crate::response::Response;
 use crate::retry::Repeat;
-use crate::{Bulk, BulkStep, Client, Error, LinkQuery, LinkRef, MAX_PAGE, OperationId, UndoStep};
+use crate::{Bulk, BulkStep, Client, Error, MAX_PAGE, OperationId, UndoStep};
 
 /// Reads a page's items, and the cursor of the next.
 type Reader<T> = fn(&Response) -> Result<(Vec<T>, Option<String>), Error>;
@@ -30,7 +32,8 @@ pub struct Pages<T> {
 /// A `Source` is the request that fetches each page.
 #[derive(Debug)]
 enum Source {
-    List(Vec<String>, LinkQuery),
+    /// A path, and the query without its `limit` and `cursor`.
+    List(Vec<String>, Map<String, Value>),
     Steps(Bulk),
     Undo(OperationId),
 }
@@ -52,29 +55,23 @@ impl Pages<UndoStep> {
 }
 
 impl<T> Pages<T> {
-    pub(crate) fn of_link(
-        client: &Client,
-        link: LinkRef<'_>,
-        list: &str,
-        read: Reader<T>,
-    ) -> Pages<T> {
-        let query = LinkQuery { domain: link.domain.map(String::from), ..LinkQuery::default() };
-        let path = ["links", link.code, list].map(String::from).into();
-        Pages::new(client, Source::List(path, query), read)
-    }
-
     pub(crate) fn of(client: &Client, route: &'static str, read: Reader<T>) -> Pages<T> {
-        Pages::of_query(client, route, &LinkQuery::default(), read)
+        Pages::of_query(client, &[route], &Map::new(), read)
     }
 
+    /// The `limit` of `query` is the size of a page, and its `cursor` is where to begin.
     pub(crate) fn of_query(
         client: &Client,
-        route: &'static str,
-        query: &LinkQuery,
+        path: &[&str],
+        query: &impl Serialize,
         read: Reader<T>,
     ) -> Pages<T> {
-        let pages = Pages::new(client, Source::List(vec![route.into()], query.clone()), read);
-        pages.resume(query.cursor.clone()).page_size(query.limit.unwrap_or(MAX_PAGE))
+        let Value::Object(mut query) = json!(query) else { unreachable!("a query is a struct") };
+        let limit = query.remove("limit").and_then(|it| it.as_u64()?.try_into().ok());
+        let cursor = query.remove("cursor").and_then(|it| it.as_str().map(String::from));
+        query.retain(|_, value| !value.is_null());
+        let source = Source::List(path.iter().map(ToString::to_string).collect(), query);
+        Pages::new(client, source, read).resume(cursor).page_size(limit.unwrap_or(MAX_PAGE))
     }
 
     fn new(client: &Client, source: Source, read: Reader<T>) -> Pages<T> {
@@ -140,8 +137,10 @@ impl<T> Pages<T> {
         match &mut self.source {
             Source::List(path, query) => {
                 let path = Vec::from_iter(path.iter().map(String::as_str));
-                let query = LinkQuery { limit: Some(self.page_size), cursor, ..query.clone() };
-                client.send(client.api(Method::GET, &path)?.query(&query), Repeat::Read).await
+                let request = client.api(Method::GET, &path)?.query(query);
+                let request =
+                    request.query(&[("limit", self.page_size)]).query(&[("cursor", cursor)]);
+                client.send(request, Repeat::Read).await
             }
             Source::Undo(operation) => {
                 let request =

@@ -51,7 +51,7 @@ impl Client {
     /// Like [`links`](Client::links), but with every stored field. Only an admin gets password
     /// hashes.
     pub fn export(&self, query: &LinkQuery) -> Pages<PortableLink> {
-        Pages::of_query(self, "export", query, |response| {
+        Pages::of_query(self, &["export"], query, |response| {
             response.json().map(|ExportPage { links, next, .. }| (links, next))
         })
     }

@@ -2,10 +2,11 @@
 //! `golden.txt` never change; new forms get new lines.
 
 mod history;
+mod teams;
 
 use serde::{Serialize, de::DeserializeOwned};
 use terse_admin::request::{self, BootstrapPlan, Hello};
-use terse_model::*;
+use terse_model::{registry::upgrade::InlineChange, *};
 use terse_protocol::{
     admin::{Call, GroupOp, Page},
     edit::{Edit, EditError},
@@ -29,6 +30,18 @@ fn line<T: Serialize + DeserializeOwned>(name: &str, value: T) -> String {
     format!("{name} {}\n", hex::encode(bytes))
 }
 
+/// Returns a line as it is on a connection between releases of format 2.
+fn line_in_format_2<T: Serialize + DeserializeOwned>(name: &str, value: T) -> String {
+    let encode = |value: &T| {
+        let mut bytes = Vec::new();
+        codec::encode_as(Format(2), value, &mut bytes).unwrap();
+        hex::encode(bytes)
+    };
+    let text = encode(&value);
+    assert_eq!(encode(&codec::decode(&hex::decode(&text).unwrap()).unwrap()), text, "{name}");
+    format!("{name} {text}\n")
+}
+
 fn url() -> Destination {
     Destination::parse("https://example.com/", &DestinationRules::default()).unwrap()
 }
@@ -37,7 +50,7 @@ fn amendments() -> [RegistryCommand; 4] {
     let (owner, name) = (OwnerName::parse("o").unwrap(), Some("n".to_owned()));
     let (length, lifetime) = (Some(Length::DEFAULT), Some(std::time::Duration::from_secs(29)));
     let (home, fallback, case) = (Some(url()), Some(url()), CaseRule::Exact);
-    let settings = DomainSettings { home, fallback, length, lifetime, case };
+    let settings = DomainSettings { home, fallback, length, lifetime, case, owners: None };
     let domain = || Box::new(Registry::default().default_domain().clone());
     [
         RegistryCommand::AddKey {
@@ -46,6 +59,7 @@ fn amendments() -> [RegistryCommand; 4] {
             role: Role::Viewer,
             name,
             now: WallTime(3),
+            limits: KeyLimits::default(),
         },
         RegistryCommand::AddDomain { host: HostName::parse("a.b").unwrap(), settings },
         RegistryCommand::RevokeKey(KeyId(30)),
@@ -113,6 +127,7 @@ fn platform(key: &Key, record: &Record) -> Vec<String> {
         tag: Tag::parse("g").ok(),
         domain: Some(key.domain),
         words: Words::parse("w").unwrap(),
+        among: None,
     };
     let cursor = Cursor(vec![38]);
     let gather = |query| Request::List {
@@ -126,8 +141,12 @@ fn platform(key: &Key, record: &Record) -> Vec<String> {
     let requests = [
         gather(Query::Links(selection)),
         gather(Query::AuxRecords(AuxKind::Scan)),
-        Request::ChangeRegistry { request: stamp, command: RegistryCommand::RevokeKey(KeyId(30)) },
-        Request::SetRules(vec![rule.clone().into()]),
+        Request::ChangeRegistry {
+            request: stamp,
+            command: RegistryCommand::RevokeKey(KeyId(30)),
+            by: None,
+        },
+        Request::SetRules(vec![rule.clone().into()], None),
         Request::Rules { after: after.clone(), limit: 40, from: ReadFrom::Leader },
     ];
     let gathered = ListPart {
@@ -139,10 +158,13 @@ fn platform(key: &Key, record: &Record) -> Vec<String> {
     let (mut registry, mut changes) =
         (Registry::default(), vec![Change::RuleChanged(rule.clone().into())]);
     for (command, request) in amendments().into_iter().take(2).zip(1..) {
-        let registry_changes = registry.apply_command(RequestId(request), command).unwrap();
-        changes.extend(registry_changes.into_iter().map(Change::RegistryChanged));
+        let update =
+            registry.apply_command(RequestId(request), command, Format::FIRST).unwrap().unwrap();
+        changes.extend(
+            update.changes.iter().filter_map(InlineChange::of).map(Change::InlineRegistryChanged),
+        );
     }
-    changes.push(Change::RegistryChanged(RegistryChange::Revoked(KeyHash([2; 32]))));
+    changes.push(Change::InlineRegistryChanged(InlineChange::Revoked(KeyHash([2; 32]))));
     let entries = [index::of_record(key, record), index::of_aux(ids[0], &aux_records[0])].concat();
     let stored = ids.map(keys::aux).into_iter().chain([keys::rule(&rule.pattern)]);
     let hex = |keys: Vec<Vec<u8>>| keys.iter().map(hex::encode).collect::<Vec<_>>().join(" ");
@@ -167,7 +189,7 @@ fn platform(key: &Key, record: &Record) -> Vec<String> {
         line("compact", Call::Compact),
         line("advance", Edit::Advance { length: Length::DEFAULT, next: terse_model::Id(300) }),
         line("rule-calls", [Call::Rules(after), Call::SetRules(vec![rule.clone().into()])]),
-        line("set-rules", meta::Command::SetRules(vec![rule.clone().into()])),
+        line("set-rules", meta::Command::SetRules(vec![rule.clone().into()], None)),
         line(
             "rule-replies",
             (RulePage { rules: vec![rule], total: 41 }, RuleCounts { changed: 42, total: 43 }),
@@ -183,7 +205,7 @@ fn plan() -> BootstrapPlan {
     backed_up.counters.advance(Length::DEFAULT, Id(1000));
     amendments().into_iter().take(2).zip(1..).for_each(|(command, request)| {
         std::sync::Arc::make_mut(&mut backed_up.registry)
-            .apply_command(RequestId(request), command)
+            .apply_command(RequestId(request), command, Format::FIRST)
             .unwrap();
     });
     directory.version = Format::FIRST;
@@ -219,6 +241,7 @@ fn placement() -> [String; 8] {
         Edit::ChangeRegistry {
             request: RequestId(29),
             command: RegistryCommand::RevokeKey(KeyId(30)),
+            by: None,
         },
         Edit::EndRestore,
         Edit::BeginRecovery { lost: vec![node] },
@@ -235,7 +258,7 @@ fn placement() -> [String; 8] {
         Call::Page { range: group, interval },
         Call::Load { range: group, items: Vec::new() },
         Call::ForceNewRange { range: group, last: interval.last },
-        Call::ForceNewMeta(catalog.into()),
+        Call::ForceNewMeta(catalog.into(), Vec::new()),
     ];
     let group = ReplicaReport {
         group,
@@ -410,7 +433,7 @@ fn imports() -> Vec<String> {
     link.options.imported_clicks = 53;
     let import =
         Action::Import { origin: Origin::Imported, over: Some(Version(54)), link, visits_used: 55 };
-    vec![line("import", (import, RegistryCommand::AddOwner(OwnerName::ADMIN)))]
+    vec![line("import", (import, RegistryCommand::ImportOwner(OwnerName::ADMIN)))]
 }
 
 fn status() -> Vec<String> {
@@ -456,18 +479,9 @@ fn status() -> Vec<String> {
     vec![line("status", (Request::Status, status))]
 }
 
-/// What format 2 has added. Each line is in that format, as on a connection between its releases.
+/// What format 2 has added.
 fn format_2() -> Vec<String> {
-    fn line<T: Serialize + DeserializeOwned>(name: &str, value: T) -> String {
-        let encode = |value: &T| {
-            let mut bytes = Vec::new();
-            codec::encode_as(Format(2), value, &mut bytes).unwrap();
-            hex::encode(bytes)
-        };
-        let text = encode(&value);
-        assert_eq!(encode(&codec::decode(&hex::decode(&text).unwrap()).unwrap()), text, "{name}");
-        format!("{name} {text}\n")
-    }
+    use line_in_format_2 as line;
     let (length, block) = (Length::DEFAULT, Block { start: Id(56), end: Id(57) });
     let start = ColdStart { saved_at: WallTime(58), now: WallTime(59), seed: 60 };
     let lost = LostChanges { granted: vec![(length, block)], revoked: vec![KeyHash([2; 32])] };
@@ -495,6 +509,7 @@ fn format_2() -> Vec<String> {
         diverged: [NodeId(65)].into(),
         snapshot_progress: 66,
         avoided: [NodeId(67)].into(),
+        registry: catalog.backed_up.registry.revision(),
     };
     let key = Key::on_default_domain(Code::parse("c").unwrap());
     let batch_claim = BatchClaim {
@@ -612,6 +627,8 @@ fn formats_are_unchanged() {
                 bytes: 4,
                 inbox_bytes: 5,
                 clock: Default::default(),
+                counted_to: Default::default(),
+                counted_in_era: 0,
             },
         ),
         line(
@@ -625,7 +642,12 @@ fn formats_are_unchanged() {
         ),
         line(
             "meta-summary",
-            meta::Summary { last_change: index, rules: 5, last_rule_change: Index(0) },
+            meta::Summary {
+                last_change: index,
+                rules: 5,
+                last_rule_change: Index(0),
+                audit_entries: 0,
+            },
         ),
         line("grant", meta::Command::Grant { length, size: 23 }),
         line(
@@ -686,6 +708,7 @@ fn formats_are_unchanged() {
         status(),
         format_2(),
         history::lines(),
+        teams::lines(),
     ]
     .concat()
     .concat();

@@ -7,5 +7,6 @@ pub(crate) mod ids;
 pub(crate) mod index;
 mod key_parts;
 pub(crate) mod keys;
+pub(crate) mod registry;
 
 pub(crate) use data_dir::{DataDir, FormatFile, Identity};

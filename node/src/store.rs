@@ -222,6 +222,7 @@ impl Store {
                 diverged: self.storage.rollbacks.diverged().into_iter().map(NodeId).collect(),
                 snapshot_progress: self.host.snapshot_progress(),
                 avoided: self.avoided.lock().clone(),
+                registry: self.local_catalog.get().backed_up.registry.revision(),
             },
         }
     }

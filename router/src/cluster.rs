@@ -15,9 +15,12 @@ mod filters;
 mod group;
 mod id_blocks;
 mod leases;
+mod link_usage;
 mod lost_changes;
 mod node_table;
 mod range_table;
+mod registry_copy;
+mod registry_loader;
 mod rollback;
 mod rule_cache;
 
@@ -37,22 +40,26 @@ pub(crate) use connections::{Answered, NodeConnections, Unavailable, Unavailable
 pub(crate) use current::CurrentCluster;
 pub(crate) use discovery::{find, run_discovery, run_split_discovery};
 pub(crate) use filters::run_filter_loader;
+use futures_util::future::{OptionFuture, join};
 pub(crate) use group::Group;
 use id_blocks::IdBlocks;
 pub(crate) use id_blocks::NoId;
 pub(crate) use leases::{release_leases, run_lease_renewal};
-use lost_changes::MetaSnapshot;
+use link_usage::LinkUsage;
+pub(crate) use link_usage::{LinkPermit, Usage};
 pub(crate) use lost_changes::reinstate_lost_changes;
 pub(crate) use node_table::KnownNode;
 use node_table::NodeTable;
 use parking_lot::Mutex;
 use range_table::RangeTable;
+use registry_copy::RegistryCopy;
+pub(crate) use registry_loader::run_registry_loader;
 use rollback::RollbackDetector;
 use rule_cache::RuleCache;
 pub(crate) use rule_cache::run_rule_loader;
 use terse_model::{
     Alphabet, Cipher, CipherKey, Format, GroupId, Key, Length, MonotonicTime, NodeId, Position,
-    Registry, RegistryChange, RouterId, WallTime,
+    Registry, RouterId, registry::Revision,
 };
 use terse_protocol::{
     Block, Catalog, Directory, GroupRecord, IdSet, LostChanges,
@@ -79,8 +86,9 @@ pub(crate) struct Cluster {
     pub ranges: RangeTable,
     pub nodes: NodeTable,
     /// The last known registry. [`Self::has_fresh_catalog`] says whether it is up to date.
-    pub registry: ArcSwap<Registry>,
+    pub registry: RegistryCopy,
     pub rule_cache: RuleCache,
+    pub link_usage: LinkUsage,
     pub rollbacks: Arc<RollbackDetector>,
     /// The lost changes that the meta group has not confirmed yet, the oldest first.
     pub lost_changes: watch::Sender<Vec<LostChanges>>,
@@ -90,14 +98,15 @@ pub(crate) struct Cluster {
     meta_feed: Mutex<MetaFeed>,
 }
 
+type Grants = [Arc<IdSet>; Length::ALL.len()];
+
 /// What is needed to tell whether a restart of the meta group's feed has gone back in time.
 #[derive(Default)]
 struct MetaFeed {
     /// The era, or count of recoveries, at the feed's last restart.
     era: Option<u32>,
-    registry_as_of: WallTime,
-    /// What the previous `Cluster` knew. The first restart of the feed consumes it.
-    inherited: Option<MetaSnapshot>,
+    /// The grants that the previous `Cluster` knew of. The first restart of the feed consumes them.
+    inherited: Option<Grants>,
 }
 
 impl Cluster {
@@ -120,7 +129,8 @@ impl Cluster {
             granted: Default::default(),
             version: Format::FIRST.0.into(),
             meta_feed: Mutex::default(),
-            registry: catalog.backed_up.registry.into(),
+            registry: RegistryCopy::new(catalog.backed_up.registry),
+            link_usage: LinkUsage::default(),
             rule_cache: RuleCache::default(),
         };
         cluster.nodes.merge(&catalog.directory);
@@ -129,15 +139,29 @@ impl Cluster {
 
     /// Makes this `Cluster` check the meta group's state against what `former` knew of it.
     pub fn inherit(&self, former: &Self) {
-        let mut feed = former.meta_feed.lock();
-        let as_of = feed.registry_as_of;
-        self.meta_feed.lock().inherited =
-            feed.inherited.take().or(Some(former.meta_snapshot(as_of)));
+        let inherited = former.meta_feed.lock().inherited.take();
+        self.meta_feed.lock().inherited = inherited.or(Some(former.grants()));
+        self.registry.inherit(&former.registry);
     }
 
-    fn meta_snapshot(&self, registry_as_of: WallTime) -> MetaSnapshot {
-        let granted = self.granted.each_ref().map(|set| set.load_full());
-        MetaSnapshot { granted, registry: self.registry.load_full(), registry_as_of }
+    fn grants(&self) -> Grants {
+        self.granted.each_ref().map(|set| set.load_full())
+    }
+
+    /// Whether the meta group can take back what it has lost, which format 1 cannot express.
+    fn can_reinstate(&self) -> bool {
+        self.version() > Format::FIRST
+    }
+
+    fn reinstate(&self, lost: LostChanges) {
+        if lost != LostChanges::default() {
+            self.lost_changes.send_modify(|queue| queue.push(lost));
+        }
+    }
+
+    fn install_registry(&self, registry: Registry) {
+        let revoked = self.registry.install(registry, self.can_reinstate());
+        self.reinstate(LostChanges { revoked, ..LostChanges::default() });
     }
 
     /// Returns the meta group, followed by the ranges.
@@ -166,15 +190,19 @@ impl Cluster {
 
     /// Whether the registry and the rules hold every acknowledged change. Ask before reading them.
     pub fn has_fresh_catalog(&self, now: MonotonicTime) -> bool {
-        self.meta.is_leased(now) && self.rule_cache.is_complete()
+        self.meta.is_leased(now) && self.registry.is_complete() && self.rule_cache.is_complete()
     }
 
-    /// Waits for the meta group's lease and then for the rules. Returns whether both are current.
+    /// Waits for the meta group's lease, and then for the registry and the rules. Returns whether
+    /// all are current.
     pub async fn wait_until_current(&self, max_wait: Duration) -> bool {
         self.meta.wait_for_lease(max_wait).await;
-        let loaded = self.rule_cache.loaded.notified();
-        if self.meta.is_leased(clock::now()) && !self.rule_cache.is_complete() {
-            tokio::time::timeout(max_wait, loaded).await.ok();
+        let (registry, rules) =
+            (self.registry.loaded.notified(), self.rule_cache.loaded.notified());
+        let registry = OptionFuture::from((!self.registry.is_complete()).then_some(registry));
+        let rules = OptionFuture::from((!self.rule_cache.is_complete()).then_some(rules));
+        if self.meta.is_leased(clock::now()) {
+            tokio::time::timeout(max_wait, join(registry, rules)).await.ok();
         }
         self.has_fresh_catalog(clock::now())
     }
@@ -250,12 +278,8 @@ impl FeedConsumer for Cluster {
                 self.version.store(directory.version.0, Relaxed);
                 self.merge(directory);
             }
-            Change::RegistryChanged(change) => {
-                let mut registry = Registry::clone(&self.registry.load());
-                registry.apply_change(change);
-                self.registry.store(registry.into());
-                self.meta_feed.lock().registry_as_of = clock::wall();
-            }
+            Change::InlineRegistryChanged(change) => self.registry.change_inline(change),
+            Change::RegistryUpdated(update) => self.registry.update(update),
             Change::RuleChanged(change) => self.rule_cache.change(change),
         }
     }
@@ -264,28 +288,25 @@ impl FeedConsumer for Cluster {
         let mut feed = self.meta_feed.lock();
         let era = directory.epoch.era;
         let was_recovered = feed.era.replace(era).is_some_and(|before| before < era);
-        // A recovery never reuses a key's ID, so the time of the registry does not matter.
-        let known =
-            feed.inherited.take().or(was_recovered.then(|| self.meta_snapshot(WallTime(i64::MAX))));
-        let lost = known.map(|known| known.missing_from(&backed_up)).unwrap_or_default();
-        if lost != LostChanges::default() && directory.version > Format::FIRST {
-            for &(length, block) in &lost.granted {
-                backed_up.counters.mark_granted(length, block);
-            }
-            for &hash in &lost.revoked {
-                Arc::make_mut(&mut backed_up.registry).apply_change(&RegistryChange::Revoked(hash));
-            }
-            self.lost_changes.send_modify(|queue| queue.push(lost));
+        self.version.store(directory.version.0, Relaxed);
+        let known = feed.inherited.take().or(was_recovered.then(|| self.grants()));
+        if let Some(known) = known.filter(|_| self.can_reinstate()) {
+            let granted = lost_changes::lost_grants(&known, &backed_up.counters);
+            granted
+                .iter()
+                .for_each(|&(length, block)| backed_up.counters.mark_granted(length, block));
+            self.reinstate(LostChanges { granted, ..LostChanges::default() });
         }
-        feed.registry_as_of = clock::wall();
         for (length, known) in Length::ALL.into_iter().zip(&self.granted) {
             let mut granted = backed_up.counters.granted(length).clone();
             known.load().blocks().iter().for_each(|block| granted.insert(*block));
             known.store(granted.into());
         }
-        self.version.store(directory.version.0, Relaxed);
         self.merge(&directory);
-        self.registry.store(backed_up.registry);
+        self.registry.restart(was_recovered, self.meta.last_fresh());
+        if backed_up.registry.revision() != Revision::ABSENT {
+            self.install_registry(Arc::unwrap_or_clone(backed_up.registry));
+        }
         self.rule_cache.restart();
     }
 }

@@ -3,12 +3,17 @@
 mod address_policy;
 mod network;
 mod ports;
+mod sealer;
+mod single_sign_on;
 mod tls;
 
 pub(crate) use address_policy::{AddressPolicy, PrivateAddress};
 pub use network::{Network, NetworkError};
 pub(crate) use ports::{Port, Ports};
 use reqwest::{Client, ClientBuilder, Url, redirect::Policy};
+pub(crate) use sealer::Sealer;
+pub(crate) use single_sign_on::is_protected;
+pub use single_sign_on::{Issuer, IssuerError, SingleSignOn};
 use terse_model::BaseUrl;
 pub use tls::{Tls, TlsError};
 
@@ -26,6 +31,8 @@ pub(crate) struct Settings {
     /// Whether new destinations are queued for the scanner.
     pub scan: bool,
     pub webhook_policy: AddressPolicy,
+    /// Its keys derive from the cluster's secret, which no backup or data folder holds.
+    pub sealer: Sealer,
 }
 
 /// Starts to build a client for `url`. It uses no proxy and follows no redirect.

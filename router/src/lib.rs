@@ -13,13 +13,13 @@
 //!
 //! Each module uses only those listed before it:
 //!
-//! 1. `clock`, `time_slice` and `config`: time, settings, ports and TLS.
+//! 1. `clock`, `time_slice`, `fair_share` and `config`: time, shared budgets, settings and TLS.
 //! 2. `telemetry`: metrics and logs.
 //! 3. `request`: the client's address and software, and its rate limits.
 //! 4. `cluster`: leases, the cache, ID blocks, and calls to nodes.
 //! 5. `links`: lookups, creates, edits and imports.
 //! 6. `clicks`: the pipeline that counts clicks.
-//! 7. `delivery` and `webhooks`: requests to other servers.
+//! 7. `delivery`, `webhooks` and `oidc`: requests to other servers.
 //! 8. `service`: authentication, permissions and the audit log.
 //! 9. `http`: visits, the API and the console.
 //! 10. `runtime`: builds all of the above, and starts the threads.
@@ -29,8 +29,10 @@ mod clock;
 mod cluster;
 mod config;
 mod delivery;
+mod fair_share;
 mod http;
 mod links;
+mod oidc;
 mod request;
 mod runtime;
 mod service;
@@ -39,7 +41,7 @@ mod time_slice;
 mod webhooks;
 
 pub use clicks::{ClickHouse, ClickHouseError, Counting, EventAddress, EventFiles, EventSinks};
-pub use config::{Network, NetworkError, Tls, TlsError};
+pub use config::{Issuer, IssuerError, Network, NetworkError, SingleSignOn, Tls, TlsError};
 pub use http::{Pages, PagesError};
 pub use request::{
     Countries, ForwardingHeader, GeoIp, GeoIpError, Proxies, Rate, RateError, Rates,

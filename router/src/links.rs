@@ -4,6 +4,7 @@
 //! [`lookup`] is the read path of a visit. A create is checked by [`validate`], may store a
 //! [`claim`] or a [`batch_claim`] if it must be idempotent, and is written by [`create`].
 
+mod admission;
 mod batch_claim;
 mod change;
 mod changes;
@@ -26,16 +27,17 @@ mod warm;
 
 use std::{sync::Arc, time::Duration};
 
-pub(crate) use change::{Step, VisitUsed};
+pub(crate) use change::{BulkChange, Step, VisitUsed};
 pub(crate) use changes::{Changes, PageSize};
 pub(crate) use create::Created;
 pub(crate) use error::ServiceError;
 pub(crate) use import::ImportedItem;
 pub(crate) use lookup::LEASE_TIMEOUT;
+pub(crate) use options::MAX_COUNT;
 use parking_lot::Mutex;
 pub(crate) use password::Passwords;
-use terse_model::{BaseUrl, Format, Key, Link, Origin, OwnerId, Role, Version};
-use terse_protocol::{Author, Body, Record, clicks::Incarnation};
+use terse_model::{BaseUrl, DomainId, Format, Key, Link, Origin, OwnerId, Role, Version};
+use terse_protocol::{Actor, Author, Authors, Body, Record, clicks::Incarnation};
 pub(crate) use undo::{UndoPage, Undone};
 pub(crate) use warm::warm_cache;
 
@@ -43,6 +45,10 @@ use crate::{
     clock,
     cluster::{Cluster, ClusterClient, LocalCache, OPERATION_TIMEOUT},
 };
+
+/// The reads that batches and imports may have in progress. It is a quarter of one node's queue, so
+/// that they cannot shut out visits and other owners' calls.
+const MAX_BATCH_READS: usize = 1024;
 
 /// One thread's access to the links of one [`Cluster`]. Each submodule adds its operations.
 pub(crate) struct Links {
@@ -52,6 +58,7 @@ pub(crate) struct Links {
     /// How long after a lease has lapsed its range's links are still served, marked stale.
     pub stale_for: Duration,
     pub passwords: Arc<Passwords>,
+    batch_reads: tokio::sync::Semaphore,
 }
 
 /// The caller of an operation, and the settings that decide which destinations it may use.
@@ -59,6 +66,8 @@ pub(crate) struct Links {
 pub(crate) struct Caller<'a> {
     pub owner: OwnerId,
     pub role: Role,
+    /// The only domains whose links it reaches.
+    pub domains: Option<&'a [DomainId]>,
     /// What the history of a link records of the caller's changes.
     pub author: Author,
     /// The default domain's URL.
@@ -79,9 +88,26 @@ pub(crate) struct StoredLink {
     pub origin: Origin,
     pub visits_used: u64,
     pub incarnation: Incarnation,
+    pub authors: Authors,
 }
 
 impl Caller<'_> {
+    pub fn reaches(&self, domain: DomainId) -> bool {
+        self.domains.is_none_or(|domains| domains.contains(&domain))
+    }
+
+    pub fn check_domain(&self, domain: DomainId) -> Result<DomainId, ServiceError> {
+        let error = ServiceError::Forbidden(
+            "domain: must name one of those that the key is limited to, as /me and `terse whoami` list them",
+        );
+        self.reaches(domain).then_some(domain).ok_or(error)
+    }
+
+    /// Returns what a version that it writes now records of it.
+    fn actor(&self, links: &Links) -> Actor {
+        if links.keeps_history() { self.author.actor } else { Actor::Unknown }
+    }
+
     fn may_see(&self, owner: OwnerId) -> bool {
         self.role == Role::Admin || self.owner == owner
     }
@@ -105,10 +131,10 @@ impl Caller<'_> {
 impl StoredLink {
     fn of(key: Key, record: Option<Record>) -> Result<Self, ServiceError> {
         let record = record.ok_or(ServiceError::NO_LINK)?;
-        let incarnation = Incarnation::of(&record);
+        let (incarnation, authors) = (Incarnation::of(&record), Authors::of(&record));
         match record {
             Record { body: Body::Link(link), version, origin, visits_used, .. } => {
-                Ok(Self { key, version, link, origin, visits_used, incarnation })
+                Ok(Self { key, version, link, origin, visits_used, incarnation, authors })
             }
             Record { body: Body::Tombstone { .. }, .. } => Err(ServiceError::Deleted),
         }
@@ -130,7 +156,8 @@ impl Links {
 
     pub fn new(cluster: Arc<Cluster>, stale_for: Duration, passwords: Arc<Passwords>) -> Self {
         let client = ClusterClient::new(cluster);
-        Self { client, local_cache: Mutex::default(), stale_for, passwords }
+        let batch_reads = tokio::sync::Semaphore::new(MAX_BATCH_READS);
+        Self { client, local_cache: Mutex::default(), stale_for, passwords, batch_reads }
     }
 
     /// Returns a `Links` for background work, which accepts no stale answer and checks no password.

@@ -24,12 +24,13 @@ use tokio_util::{
 
 use crate::{
     clicks::{ClickBuffers, ClickPipeline, ClickQueues, Counting, Events},
-    config::{AddressPolicy, Network, Port, Ports, Settings, Tls},
+    config::{AddressPolicy, Network, Port, Ports, Sealer, Settings, SingleSignOn, Tls},
     http::{self, Balancer, MemoryBudget, Pages, Worker},
     links::{Links, Passwords},
+    oidc::Provider,
     request::{Countries, Limits, Proxies, Rates},
     runtime::control::Control,
-    service::{Scanner, ServiceState},
+    service::{Scanner, ServiceState, SharedState},
     telemetry::{
         JsonLog, LogTarget,
         request_log::{self, RequestLog},
@@ -53,6 +54,7 @@ pub struct Config {
     /// The default domain's URL. Without it, short URLs are made from each request's `Host`.
     pub base_url: Option<BaseUrl>,
     pub guards: Guards,
+    pub single_sign_on: Option<SingleSignOn>,
     pub pages: Pages,
     pub countries: Countries,
     pub threads: NonZeroUsize,
@@ -129,6 +131,7 @@ impl Router {
             allow_private: config.allow_private,
             scan: config.scanner.is_some(),
             webhook_policy: AddressPolicy::PublicAnd(config.webhook_allow),
+            sealer: Sealer::new(config.secret.derive("sealed values 1")),
         });
         let probe = Probe {
             cluster: Arc::default(),
@@ -150,10 +153,12 @@ impl Router {
         // An error below also stops the threads that have started.
         let stop_guard = stop.clone().drop_guard();
         let passwords = Arc::<Passwords>::default();
+        let provider =
+            config.single_sign_on.map(Provider::new).transpose().map_err(io::Error::other)?;
+        let shared = Arc::new(SharedState::new(settings.clone(), probe.limits.clone(), provider));
         let balancers = Balancer::for_workers(threads.get());
         for (number, (listeners, balancer)) in listeners.into_iter().zip(balancers).enumerate() {
-            let service =
-                ServiceState::new(settings.clone(), probe.limits.clone(), audit_log.clone());
+            let service = ServiceState::new(shared.clone(), audit_log.clone());
             let worker = Arc::new(Worker {
                 number,
                 settings: settings.clone(),

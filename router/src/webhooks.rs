@@ -94,7 +94,8 @@ async fn dispatch(links: &Links, deliverers: &Deliverers, base_url: &BaseUrl) {
     }
 }
 
-/// Runs `work` for each webhook that is `wanted`, for as long as it exists. It never returns.
+/// Runs `work` for each webhook that is `wanted`, while it exists and its owner is enabled. It
+/// never returns.
 async fn for_each_webhook<F: Future<Output = ()>>(
     links: &Links,
     wanted: impl Fn(&Webhook) -> bool,
@@ -111,9 +112,9 @@ async fn for_each_webhook<F: Future<Output = ()>>(
         if seen.replace(registry.clone()).is_some_and(|seen| Arc::ptr_eq(&seen, &registry)) {
             continue;
         }
-        let deleted = handles.extract_if(.., |id, _| registry.webhook(*id).is_none());
+        let deleted = handles.extract_if(.., |id, _| !registry.is_receiving(*id));
         deleted.for_each(|(_, handle)| handle.abort());
-        for webhook in registry.webhooks().filter(|webhook| wanted(webhook)) {
+        for webhook in registry.webhooks().filter(|it| wanted(it) && registry.is_receiving(it.id)) {
             handles.entry(webhook.id).or_insert_with(|| {
                 let (handle, registration) = AbortHandle::new_pair();
                 running.push(Abortable::new(work(webhook.clone()), registration));

@@ -3,10 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{DevDir, files, key_in};
+use super::{DevDir, key_in};
 use crate::admin_key::AdminKey;
+use crate::private_files;
 
 const FILE: &str = "last-dev.json";
 
@@ -15,22 +17,20 @@ const FILE: &str = "last-dev.json";
 pub struct LastRun {
     pub url: String,
     data: PathBuf,
+    pub started_at: Option<Timestamp>,
 }
 
 impl LastRun {
     pub fn record(url: &str, folder: &DevDir) -> Result<()> {
-        let home = files::home().context("neither HOME nor XDG_DATA_HOME is set")?;
-        files::make_folder(&home)?;
-        let run = LastRun { url: url.to_owned(), data: folder.path.clone() };
-        files::write(&home.join(FILE), &serde_json::to_string(&run)?)
+        let home = private_files::data_home().context("neither HOME nor XDG_DATA_HOME is set")?;
+        let started_at = Some(Timestamp::now());
+        let run = LastRun { url: url.to_owned(), data: folder.path.clone(), started_at };
+        private_files::write_json(&home.join(FILE), &run)
     }
 
     pub fn find() -> Result<Option<LastRun>> {
-        let Some(path) = files::home().map(|home| home.join(FILE)) else { return Ok(None) };
-        let parse = |text: String| {
-            serde_json::from_str(&text).with_context(|| format!("{} is damaged", path.display()))
-        };
-        files::read(&path)?.map(parse).transpose()
+        let Some(home) = private_files::data_home() else { return Ok(None) };
+        private_files::read_json(&home.join(FILE))
     }
 
     /// Returns the run's admin key, but only if `url` is the run's own.

@@ -10,22 +10,24 @@ use terse_client::{Client, Error, Pages, Retry};
 use terse_table::Columns;
 
 use crate::dev_dir::LastRun;
-use crate::error::{UsageError, usage};
+use crate::error::usage;
 use crate::output::{self, MAX_COLUMN_WIDTH, Output};
+use crate::remote::saved_sessions::SavedSessions;
 use crate::settings::read_bounded;
 
 /// The size limit of `--ca-cert`, which is several times a system's whole bundle.
 const MAX_AUTHORITIES_BYTES: u64 = 4 << 20;
 
 /// The flags that locate a router and authenticate to it.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Router")]
 pub struct RouterArgs {
-    /// The router's URL [default: that of the last `terse dev`]
+    /// The router's URL [default: that of the last `terse login` or `terse dev`]
     #[arg(long, env = "TERSE_URL", value_name = "URL")]
     router: Option<String>,
 
-    /// The API key. Prefer the variable: other users can read flags [default: that of `terse dev`]
+    /// The API key. Prefer the variable: other users can read flags [default: the session of
+    /// `terse login`, or the key of `terse dev`]
     #[arg(long, env = "TERSE_KEY", hide_env_values = true)]
     key: Option<String>,
 
@@ -58,30 +60,51 @@ pub struct RouterClient {
 
 impl RouterArgs {
     pub fn open(self) -> Result<RouterClient> {
-        let dev = if self.router.is_some() && self.key.is_some() { None } else { LastRun::find()? };
-        let url = self.url(dev.as_ref())?;
-        let key = match (&self.key, dev) {
-            (Some(key), _) => Some(key.trim().to_owned()),
-            (None, Some(dev)) => dev.key_for(&url)?.map(|key| key.as_str().to_owned()),
-            (None, None) => None,
+        let url = self.url()?;
+        let key = match &self.key {
+            Some(key) => Some(key.trim().to_owned()),
+            None => saved_key(&url)?,
         };
-        let key = key.ok_or_else(|| usage!("set TERSE_KEY to an API key for {url}"))?;
+        let key = key
+            .ok_or_else(|| usage!("set TERSE_KEY to an API key for {url}, or run `terse login`"))?;
         self.connect(url, Some(key))
     }
 
     /// Connects without a key, even if one is set.
     pub fn open_anonymous(self) -> Result<RouterClient> {
-        let dev = if self.router.is_some() { None } else { LastRun::find()? };
-        self.connect(self.url(dev.as_ref())?, None)
+        self.connect(self.url()?, None)
     }
 
-    fn url(&self, dev: Option<&LastRun>) -> Result<String, UsageError> {
-        self.router.clone().or_else(|| Some(dev?.url.clone())).ok_or_else(|| {
+    /// Names the router, if `url` is given.
+    pub fn at(self, url: Option<String>) -> RouterArgs {
+        RouterArgs { router: url.or(self.router), ..self }
+    }
+
+    pub fn has_key(&self) -> bool {
+        self.key.is_some()
+    }
+
+    /// Returns the router that is named, or else that of the last `terse login`.
+    pub fn url_of_session(&self) -> Result<String> {
+        let last = SavedSessions::read()?.latest().map(|(url, _)| url.to_owned());
+        Ok(self.router.clone().or(last).ok_or_else(|| usage!("you are not signed in"))?)
+    }
+
+    /// A key that is given is never sent to the router of a `terse login`, which may not be its own.
+    fn url(&self) -> Result<String> {
+        if let Some(url) = &self.router {
+            return Ok(url.clone());
+        }
+        let saved = if self.has_key() { SavedSessions::default() } else { SavedSessions::read()? };
+        let login = saved.latest().map(|(url, at)| (Some(at), url.to_owned()));
+        let dev = LastRun::find()?.map(|dev| (dev.started_at, dev.url));
+        let (_, url) = login.max(dev).ok_or_else(|| {
             usage!("no router is known; set TERSE_URL and TERSE_KEY, or run `terse dev`")
-        })
+        })?;
+        Ok(url)
     }
 
-    fn connect(&self, url: String, key: Option<String>) -> Result<RouterClient> {
+    pub fn connect(&self, url: String, key: Option<String>) -> Result<RouterClient> {
         let mut builder = Client::builder(&url);
         if let Some(key) = key {
             builder = builder.key(key);
@@ -101,6 +124,14 @@ impl RouterArgs {
             if self.no_retry { Retry::NEVER } else { Retry::default().observe(explain_wait) };
         Ok(RouterClient { client: client.with_retry(retry), url, retries: !self.no_retry })
     }
+}
+
+fn saved_key(url: &str) -> Result<Option<String>> {
+    if let Some(token) = SavedSessions::read()?.token_for(url) {
+        return Ok(Some(token.to_owned()));
+    }
+    let key = LastRun::find()?.map(|dev| dev.key_for(url)).transpose()?;
+    Ok(key.flatten().map(|key| key.as_str().to_owned()))
 }
 
 /// Tells the user of a rate limit, which can otherwise mean a minute with no output.

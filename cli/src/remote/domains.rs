@@ -8,7 +8,7 @@ use terse_api::{format_seconds, parse_duration};
 use terse_client::{Domain, DomainPatch, NewDomain};
 
 use crate::error::usage;
-use crate::output::{Output, fields};
+use crate::output::{Output, fields, or_dash};
 use crate::remote::client::RouterArgs;
 use crate::remote::flags::{change, length, switch};
 
@@ -58,6 +58,10 @@ struct Settings {
     /// Match its codes in any case, and generate single-case codes. It must have no links yet
     #[arg(long)]
     ignore_case: bool,
+
+    /// Only these owners, and admins, may create links on it. May be repeated
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    owners: Option<Vec<String>>,
 }
 
 #[derive(clap::Args)]
@@ -104,6 +108,10 @@ pub struct EditArgs {
     #[arg(long, conflicts_with = "ignore_case")]
     no_ignore_case: bool,
 
+    /// Let every owner create links on it
+    #[arg(long, conflicts_with = "owners")]
+    no_owners: bool,
+
     #[command(flatten)]
     router: RouterArgs,
 }
@@ -111,13 +119,15 @@ pub struct EditArgs {
 pub async fn run(command: Command, output: Output) -> Result<()> {
     match command {
         Command::Add(AddArgs { host, settings, router }) => {
-            let Settings { home_url, fallback_url, length, expires_in, ignore_case } = settings;
+            let Settings { home_url, fallback_url, length, expires_in, ignore_case, owners } =
+                settings;
             let new = NewDomain {
                 home_url,
                 fallback_url,
                 length,
                 expires_in,
                 ignore_case: ignore_case.then_some(true),
+                owners,
                 ..NewDomain::new(host)
             };
             let router = router.open()?;
@@ -125,7 +135,8 @@ pub async fn run(command: Command, output: Output) -> Result<()> {
         }
         Command::List(router) => {
             let router = router.open()?;
-            let header = ["HOST", "BASE URL", "LENGTH", "EXPIRY", "HOME", "FALLBACK", "CASE"];
+            let header =
+                ["HOST", "BASE URL", "LENGTH", "EXPIRY", "HOME", "FALLBACK", "CASE", "OWNERS"];
             router.list(router.client.domains(), None, (header, cells), output).await
         }
         Command::Get(HostArgs { host, router }) => {
@@ -142,7 +153,8 @@ pub async fn run(command: Command, output: Output) -> Result<()> {
 }
 
 async fn edit(args: EditArgs, output: Output) -> Result<()> {
-    let Settings { home_url, fallback_url, length, expires_in, ignore_case } = args.settings;
+    let Settings { home_url, fallback_url, length, expires_in, ignore_case, owners } =
+        args.settings;
     let patch = DomainPatch {
         host: args.rename,
         home_url: change(home_url, args.no_home_url),
@@ -150,6 +162,7 @@ async fn edit(args: EditArgs, output: Output) -> Result<()> {
         length: change(length, args.no_length),
         expires_in: change(expires_in, args.no_expiry),
         ignore_case: switch(ignore_case, args.no_ignore_case),
+        owners: change(owners, args.no_owners),
         ..DomainPatch::default()
     };
     if patch == DomainPatch::default() {
@@ -160,15 +173,20 @@ async fn edit(args: EditArgs, output: Output) -> Result<()> {
 }
 
 fn show(domain: &Domain, output: Output) -> Result<()> {
-    let names = ["Host", "Base URL", "Length", "Expiry", "Home", "Fallback", "Case"];
+    let names = ["Host", "Base URL", "Length", "Expiry", "Home", "Fallback", "Case", "Owners"];
     output.result(domain, fields(names.into_iter().zip(cells(domain))))
 }
 
-fn cells(domain: &Domain) -> [String; 7] {
+fn cells(domain: &Domain) -> [String; 8] {
     let Domain { host, base_url, home_url, fallback_url, length, expires_in, .. } = domain.clone();
     let optional =
         [length.map(|it| it.to_string()), expires_in.map(format_seconds), home_url, fallback_url];
-    let [length, expiry, home, fallback] = optional.map(|cell| cell.unwrap_or_else(|| "-".into()));
+    let [length, expiry, home, fallback] = optional.map(or_dash);
     let case = if domain.ignore_case { "ignored" } else { "exact" };
-    [host, base_url, length, expiry, home, fallback, case.to_owned()]
+    let owners = match domain.owners.as_deref() {
+        None => "(all)".to_owned(),
+        Some([]) => "(reserved)".to_owned(),
+        Some(owners) => owners.join(","),
+    };
+    [host, base_url, length, expiry, home, fallback, case.to_owned(), owners]
 }

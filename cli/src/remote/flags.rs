@@ -4,6 +4,7 @@ use std::{error::Error, str::FromStr};
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use jiff::Timestamp;
 use terse_model::Length;
 
 /// Returns the change that a pair of flags such as `--disable` and `--enable` asks for.
@@ -27,4 +28,9 @@ where
     T: FromStr<Err: Into<Box<dyn Error + Send + Sync>>> + Clone + Send + Sync + 'static,
 {
     PossibleValuesParser::new(words).try_map(|word| word.parse::<T>())
+}
+
+/// Parses a time that has its offset.
+pub fn time(text: &str) -> Result<Timestamp, &'static str> {
+    text.parse().map_err(|_| "write a date, a time and its offset, as in 2030-01-31T12:00:00Z")
 }

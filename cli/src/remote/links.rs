@@ -6,6 +6,7 @@ pub mod list;
 mod name;
 mod options;
 pub mod qr;
+mod selection;
 pub mod shorten;
 mod show;
 mod target;
@@ -13,6 +14,7 @@ mod target;
 use anyhow::Result;
 
 pub use self::name::{LinkArg, LinkName};
+pub use self::selection::Selection;
 pub use self::show::state;
 use crate::output::Output;
 use crate::remote::client::RouterArgs;

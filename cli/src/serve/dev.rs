@@ -1,7 +1,7 @@
 //! `terse dev`: the same nodes and router as in a cluster, in one process.
 //!
-//! Every start does the same: it starts the nodes on new ports with a new secret, runs `init`,
-//! which is idempotent, and starts the router. So an interrupted start needs no special recovery.
+//! Every start does the same: it starts the nodes on new ports, runs `init`, which is
+//! idempotent, and starts the router. So an interrupted start needs no special recovery.
 
 mod banner;
 mod cluster;
@@ -17,9 +17,10 @@ use super::listener::listen;
 use super::monitor::Probe;
 use super::process::ProcessArgs;
 use crate::admin_key::AdminKeyArg;
-use crate::dev_dir::{DevDir, LastRun, MAX_NODES, home};
+use crate::dev_dir::{DevDir, LastRun, MAX_NODES};
 use crate::error::usage;
 use crate::output::{self, Output};
+use crate::private_files::data_home;
 use crate::serve::node::StorageArgs;
 use crate::serve::router::{self, ServingArgs};
 use crate::settings::Address;
@@ -52,7 +53,7 @@ pub struct Args {
 pub async fn run(args: Args, output: Output) -> Result<()> {
     let given_key = args.admin_key.get()?;
     let data =
-        args.data.clone().or_else(|| Some(home()?.join("dev"))).ok_or_else(|| {
+        args.data.clone().or_else(|| Some(data_home()?.join("dev"))).ok_or_else(|| {
             usage!("--data is needed, since neither HOME nor XDG_DATA_HOME is set")
         })?;
     let folder = DevDir::open(&data, args.nodes)?;
@@ -60,7 +61,7 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
     let listener = listen("router", &args.listen)?;
     let url = local_url(listener.local_addr()?, args.serving.base_url.as_ref());
 
-    let (mut cluster, threads) = (DevCluster::new(), args.process.threads());
+    let (mut cluster, threads) = (DevCluster::new(&folder), args.process.threads());
     let outcome = async {
         // A signal does not cancel this, since a node that is starting must be stopped properly.
         cluster.start_nodes(&folder, &args.storage, threads).await?;

@@ -2,6 +2,7 @@
 
 mod clicks;
 mod guards;
+mod single_sign_on;
 
 use std::net::TcpListener;
 use std::num::NonZeroUsize;
@@ -20,6 +21,7 @@ use terse_wire::Secret;
 
 use self::clicks::ClickArgs;
 use self::guards::GuardArgs;
+use self::single_sign_on::SignOnArgs;
 use super::listener::listen;
 use super::monitor::Probe;
 use super::process::ProcessArgs;
@@ -125,6 +127,8 @@ pub struct ServingArgs {
     #[command(flatten)]
     guards: GuardArgs,
     #[command(flatten)]
+    sign_on: SignOnArgs,
+    #[command(flatten)]
     clicks: ClickArgs,
 }
 
@@ -179,6 +183,7 @@ impl ServingArgs {
             secret,
             base_url: self.base_url.clone(),
             guards,
+            single_sign_on: self.sign_on.single_sign_on()?,
             pages: pages.unwrap_or_default(),
             countries: Countries { header: self.country_header.clone(), database },
             threads,

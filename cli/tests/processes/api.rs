@@ -6,6 +6,7 @@ mod audit;
 pub mod caller;
 mod lists;
 mod once;
+mod routes;
 mod site;
 
 use std::fmt::Debug;

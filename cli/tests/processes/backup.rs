@@ -79,7 +79,9 @@ async fn items_in(folder: &Path) -> String {
     let store = Store::open(Location::Folder(folder.into()), []).unwrap();
     let (run, lines) = (Run::new(NonZeroUsize::MIN, None, &|_| ()), RefCell::new(String::new()));
     let take = async |items: Vec<_>| {
-        lines.borrow_mut().extend(items.iter().map(|item| format!("{item:?}\n")));
+        // Routers record the use of keys in their own time.
+        let all = items.iter().map(|item| format!("{item:?}\n"));
+        lines.borrow_mut().extend(all.filter(|line| !line.contains("KeyUse")));
         Ok(())
     };
     Backup::open(&store, None, &run).await.unwrap().read(Interval::RING, &run, take).await.unwrap();

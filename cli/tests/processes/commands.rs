@@ -222,18 +222,20 @@ async fn the_link_commands_find_dev_by_themselves() -> Result<()> {
         $ terse shorten example.com/spring --alias spring --expires-at 2100-01-01T01:00:00+01:00
         https://sho.example/s/spring
         $ terse get https://sho.example/s/spring
-        Short URL  https://sho.example/s/spring
-        Leads to   https://example.com/spring
-        State      active
-        Clicks     0
-        Expires    2100-01-01T00:00:00Z
-        Owner      …
-        Created    20…Z
-        Updated    20…Z
+        Short URL   https://sho.example/s/spring
+        Leads to    https://example.com/spring
+        State       active
+        Clicks      0
+        Expires     2100-01-01T00:00:00Z
+        Owner       …
+        Created     20…Z
+        Created by  …
+        Updated     20…Z
+        Updated by  …
         $ terse edit spring --url example.com/summer --no-expiry --disable --json
         {"code":"spring",…"url":"https://example.com/summer",…"disabled":true,…"expires_at":null,…}
         $ terse edit spring --enable | grep State
-        State      active
+        State       active
         $ terse shorten example.com --alias spring
         ! error: example.com: …(409 …)
         [exit status: 1]

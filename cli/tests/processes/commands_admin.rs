@@ -15,8 +15,8 @@ const KEYS: &str = r#"
     ! error: …(403 …)
     [exit status: 1]
     $ terse keys list | tr -s ' '
-    ID OWNER ROLE CREATED NAME
-    … ann viewer 20…Z dashboards
+    ID OWNER ROLE CREATED EXPIRES USED DOMAINS NAME
+    … ann viewer 20…Z - … - dashboards
     … admin admin …
     $ terse keys revoke $(terse keys list | awk '$2 == "ann" { print $1 }')
     Revoked key …
@@ -37,31 +37,32 @@ const DOMAINS: &str = r#"
     Home      https://example.com/
     Fallback  -
     Case      exact
+    Owners    (all)
     $ terse domains edit go.example --no-expiry --no-home-url --json
-    {"host":"go.example",…"home_url":null,…"length":5,"expires_in":null,"ignore_case":false}
+    {"host":"go.example",…"home_url":null,…"length":5,"expires_in":null,"ignore_case":false,"owners":null}
     $ terse domains list | tr -s ' '
-    HOST BASE URL LENGTH EXPIRY HOME FALLBACK CASE
-    default https://sho.example - - - - exact
-    go.example https://go.example 5 - - - exact
+    HOST BASE URL LENGTH EXPIRY HOME FALLBACK CASE OWNERS
+    default https://sho.example - - - - exact (all)
+    go.example https://go.example 5 - - - exact (all)
     $ terse shorten example.com/here --alias twin; terse shorten example.com/there --alias twin --domain go.example
     https://sho.example/twin
     https://go.example/twin
     $ for link in twin sho.example/twin go.example/twin 'twin --domain go.example'; do terse get $link | grep Leads; done
-    Leads to   https://example.com/here
-    Leads to   https://example.com/here
-    Leads to   https://example.com/there
-    Leads to   https://example.com/there
+    Leads to    https://example.com/here
+    Leads to    https://example.com/here
+    Leads to    https://example.com/there
+    Leads to    https://example.com/there
     $ terse list --domain go.example --json
     {"code":"twin","short_url":"https://go.example/twin",…}
     $ terse delete https://go.example/twin; terse get twin | grep State
     Deleted twin
-    State      active
+    State       active
     $ terse domains add any.example --ignore-case | grep Case; terse shorten example.com/tea --alias Shop/Tea --domain any.example --forward-path
     Case      ignored
     https://any.example/shop/tea
     $ for link in any.example/SHOP/tea 'shop/TEA --domain any.example'; do terse get $link | grep Path; done
-    Path       forwarded
-    Path       forwarded
+    Path        forwarded
+    Path        forwarded
     $ terse domains remove go.example; terse domains get go.example
     Removed go.example
     ! error: …(404 …)
@@ -78,7 +79,7 @@ const REPORTS: &str = r#"
     {…"reasons":["scam\u001b[2J\u009b\nline"]…}
     $ terse reports resolve https://sho.example/twin block; terse get twin | grep State; terse reports list
     Closed the report on twin: block
-    State      blocked
+    State       blocked
     ! There are none.
 "#;
 

@@ -53,36 +53,40 @@ async fn every_option_can_be_set_found_and_cleared() -> Result<()> {
         $ echo secret | terse shorten example.com/sale --alias sale $ALL --password-stdin --target 'country=us device=ios,android example.com/app?a=b'
         https://sho.example/sale
         $ terse get sale
-        Short URL  https://sho.example/sale
-        Leads to   https://example.com/sale
-        Target     device=ios,android country=US https://example.com/app?a=b
-        Fallback   https://example.com/over
-        Title      Sale
-        Tags       …print…
-        State      scheduled
-        Clicks     0
-        Starts     2099-01-01T00:00:00Z
-        Expires    2100-01-01T00:00:00Z
-        Visits     5 of 5 left
-        Password   required
-        Redirect   307
-        Query      forwarded
-        Owner      admin
-        Created    20…Z
-        Updated    20…Z
+        Short URL   https://sho.example/sale
+        Leads to    https://example.com/sale
+        Target      device=ios,android country=US https://example.com/app?a=b
+        Fallback    https://example.com/over
+        Title       Sale
+        Tags        …print…
+        State       scheduled
+        Clicks      0
+        Starts      2099-01-01T00:00:00Z
+        Expires     2100-01-01T00:00:00Z
+        Visits      5 of 5 left
+        Password    required
+        Redirect    307
+        Query       forwarded
+        Owner       admin
+        Created     20…Z
+        Created by  …
+        Updated     20…Z
+        Updated by  …
         $ terse edit sale --add-tag web,print --remove-tag spring | grep Tags
-        Tags       print, web
+        Tags        print, web
         $ terse edit sale $NONE
-        Short URL  https://sho.example/sale
-        Leads to   https://example.com/sale
-        State      active
-        Clicks     0
-        Expires    never
-        Owner      admin
-        Created    20…Z
-        Updated    20…Z
+        Short URL   https://sho.example/sale
+        Leads to    https://example.com/sale
+        State       active
+        Clicks      0
+        Expires     never
+        Owner       admin
+        Created     20…Z
+        Created by  …
+        Updated     20…Z
+        Updated by  …
         $ P=secret terse edit sale $ALL --password-env P --target 'weight=1 example.com/b' --block | wc -l
-        17
+        19
         $ terse edit sale --target 'device=toaster example.com/t'
         ! error: targets[0].device: …(422 …)
         [exit status: 1]

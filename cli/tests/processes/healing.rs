@@ -195,4 +195,10 @@ async fn a_recovery_leaves_sound_ranges_alone_and_reports_those_without_a_surviv
     assert_eq!(cluster.settled().await.unwrap().nodes.len(), 2);
     cluster.await_filters(0).await;
     visit_all(&cluster.client(0), &links).await;
+    let is_counted = async || {
+        let links = cluster.client(0).get_owner("admin").await?.links;
+        ensure!(links == Some(100), "{links:?}");
+        Ok(())
+    };
+    until("the links to be counted anew", is_counted).await.unwrap();
 }

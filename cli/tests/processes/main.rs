@@ -45,6 +45,7 @@ mod shorten_file;
 mod snapshot;
 mod stats;
 mod stop_delay;
+mod teams;
 mod tls;
 mod transcript;
 mod transfer;

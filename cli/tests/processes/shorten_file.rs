@@ -81,6 +81,6 @@ async fn an_export_is_restored_with_destinations_that_no_new_link_may_have() -> 
         $ terse edit old --title Kept > log; terse export > all.csv 2> log; terse delete old file > log
         $ terse import all.csv --overwrite 2> log; terse get old | grep Leads
         2 rows: 2 created, 0 there already, 0 overwritten, 0 rejected
-        Leads to   http://.com/
+        Leads to    http://.com/
     "#).await
 }

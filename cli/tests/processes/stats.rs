@@ -266,7 +266,7 @@ async fn the_command_draws_bots_and_people() -> Result<()> {
         $ terse stats sale --json
         {"clicks":1,"imported":0,"bots":1,"visitors":1,"from":null,"to":null,"by":"day","series":[…],"countries":…}
         $ terse get sale | grep Clicks
-        Clicks     1
+        Clicks      1
     "#;
     play(&sandbox, &variables, transcript).await
 }

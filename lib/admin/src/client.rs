@@ -56,7 +56,7 @@ pub struct AdminClient {
     pub cluster: ClusterId,
     seeds: Vec<String>,
     catalog: Mutex<Arc<Catalog>>,
-    /// These serve reads of the history, of which one increment makes hundreds.
+    /// These serve reads of the history and the registry, which come by the hundred.
     connections: Connections,
 }
 
@@ -115,13 +115,21 @@ impl AdminClient {
         Ok(Self::new(credentials, cluster, seeds, catalog))
     }
 
-    /// Returns the newest catalog that this client has seen.
+    /// Returns the newest catalog that this client has seen. It lacks a separate registry until
+    /// that is fetched, as by [`Self::read_whole_catalog`].
     pub fn catalog(&self) -> Arc<Catalog> {
         self.catalog.lock().clone()
     }
 
-    fn merge(&self, newer: Catalog) {
+    pub(crate) fn merge(&self, newer: Catalog) {
         Arc::make_mut(&mut self.catalog.lock()).merge(newer);
+    }
+
+    pub(crate) fn set_registry(&self, registry: terse_model::Registry) {
+        // An inline registry is ordered by its catalog's epoch, and comes with that.
+        if registry.is_separate() {
+            Arc::make_mut(&mut self.catalog.lock()).backed_up.registry = registry.into();
+        }
     }
 
     pub fn address(&self, node: NodeId) -> String {
@@ -155,7 +163,7 @@ impl AdminClient {
         let timeout = if matches!(call, Call::Compact) { COMPACTION_TIMEOUT } else { CALL_TIMEOUT };
         let (address, request) = (self.address(node), Request::Call(call));
         let target = ExpectedPeer::Node(self.cluster, node.0);
-        if !matches!(request, Request::Call(Call::History(_))) {
+        if !matches!(request, Request::Call(Call::History(_) | Call::Registry(_))) {
             return call_once(
                 &self.credentials,
                 &address,

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use terse_model::{Interval, Rule, Rules, TooManyRules};
+use terse_model::{Interval, Registry, Rule, Rules, TooManyRules};
 use terse_protocol::{
     BackedUpCatalog, Catalog, Item, Phase,
     admin::{Call, Page},
@@ -89,7 +89,7 @@ impl Export {
 
     /// Returns the catalog to back up. Its counters are past every ID granted before the call.
     pub async fn backed_up(&self) -> Result<BackedUpCatalog, Error> {
-        self.client.edit_within(TIMEOUT, None, Vec::new()).await?;
+        self.client.read_whole_catalog(TIMEOUT).await?;
         Ok(self.client.catalog().backed_up.clone())
     }
 }
@@ -113,8 +113,14 @@ impl Restore {
     ) -> Result<Self, Error> {
         new.ranges
             .get_or_insert(init::default_ranges(new.nodes.len(), bytes / RESTORED_RANGE_BYTES));
+        let registry = backed_up.registry.clone();
         let (client, _) =
             init::bootstrap(secret, new, backed_up, Phase::Restoring { backup }).await?;
+        if registry.is_separate() {
+            for update in registry.updates_since(&Registry::absent()) {
+                client.edit_within(TIMEOUT, None, vec![Edit::AdoptRegistry(update)]).await?;
+            }
+        }
         Ok(Self { client })
     }
 

@@ -8,7 +8,7 @@ use std::{io::ErrorKind, time::Duration};
 
 use futures_util::future::try_join_all;
 use serde::de::DeserializeOwned;
-use terse_model::{CipherKey, KeyHash, RegistryCommand, RequestId, Role};
+use terse_model::{CipherKey, Format, KeyHash, RegistryCommand, RequestId};
 use terse_protocol::{
     BackedUpCatalog, Catalog, Counters, Phase, bootstrap::InitialNode, edit::RANGES_PER_NODE,
 };
@@ -66,10 +66,12 @@ pub async fn init(secret: &Secret, new: NewCluster, key: KeyHash) -> Result<Init
     };
     let first_key = RegistryCommand::admin_key(key, now);
     let registry = std::sync::Arc::make_mut(&mut backed_up.registry);
-    registry.apply_command(RequestId(0), first_key).expect("an empty registry has room");
+    // The rules of format 1 leave the registry inline, so that it is part of the bootstrap plan.
+    registry.apply_command(RequestId(0), first_key, Format::FIRST).expect("it has room");
     let (client, changed) = bootstrap(secret, new, backed_up, Phase::Serving).await?;
+    client.refresh_registry().await?;
     let Catalog { directory, backed_up } = &*client.catalog();
-    let admins = backed_up.registry.keys().filter(|key| key.role == Role::Admin);
+    let admins = backed_up.registry.admin_keys().filter(|key| !key.has_expired(now));
     Ok(Initialized {
         cluster: client.cluster,
         changed,

@@ -13,6 +13,7 @@ mod error;
 mod init;
 mod operator;
 mod recover;
+mod registry;
 pub mod request;
 mod status;
 mod upgrade;

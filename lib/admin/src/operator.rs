@@ -1,10 +1,11 @@
 //! The commands that change a running cluster.
 
-use terse_model::{Id, KeyHash, Length, NodeId, RegistryCommand, RequestId};
+use terse_model::{Format, Id, KeyHash, Length, NodeId, RegistryCommand, RequestId};
 use terse_placement::{ClusterView, MAX_HEADROOM, MIN_HEADROOM};
 use terse_protocol::{
-    DesiredState, Node,
+    Actor, DesiredState, Node,
     admin::Call,
+    audit::Signature,
     edit::{Edit, EditError},
     report::NodeReport,
 };
@@ -55,8 +56,11 @@ impl AdminClient {
 
     /// Adds an admin key, which every router accepts by the time this returns.
     pub async fn add_admin_key(&self, hash: KeyHash) -> Result<(), Error> {
-        let command = RegistryCommand::admin_key(hash, wall_clock());
-        self.edit(vec![Edit::ChangeRegistry { request: RequestId(rand::random()), command }]).await
+        let (request, at) = (RequestId(rand::random()), wall_clock());
+        let is_audited = self.catalog().directory.version > Format::FIRST;
+        let by = is_audited.then_some(Signature { actor: Actor::Operator, at });
+        let command = RegistryCommand::admin_key(hash, at);
+        self.edit(vec![Edit::ChangeRegistry { request, command, by }]).await
     }
 }
 

@@ -22,7 +22,7 @@ use std::{
 
 use futures_util::future::try_join_all;
 use serde::Serialize;
-use terse_model::{Format, GroupId, Interval, KeyHash, NodeId, Position, RegistryChange};
+use terse_model::{Format, GroupId, Interval, KeyHash, NodeId, Position};
 use terse_placement::ClusterView;
 use terse_protocol::{
     GroupRecord, Phase, RangeMap,
@@ -222,6 +222,7 @@ impl AdminClient {
             }
         };
         self.send_catalog(&view).await?;
+        self.read_whole_catalog(LEADER_TIMEOUT).await?;
         Ok(skipped_ids)
     }
 
@@ -247,17 +248,18 @@ impl AdminClient {
         if catalog.directory.version > Format::FIRST {
             catalog.backed_up.counters.jump(rand::random(), wall_clock());
         }
-        let registry = Arc::make_mut(&mut catalog.backed_up.registry);
+        let mut revoked = Vec::new();
         // A release of format 1 cannot be asked.
         for report in view.reports.values().filter(|it| it.details.format > Format::FIRST) {
-            let revoked: Vec<KeyHash> = self.call_node(report.node, Call::Revocations(())).await?;
-            for hash in revoked {
-                registry.apply_change(&RegistryChange::Revoked(hash));
-            }
+            let call = self.call_node::<Vec<KeyHash>>(report.node, Call::Revocations(()));
+            revoked.extend(call.await?);
+        }
+        if catalog.directory.version == Format::FIRST {
+            Arc::make_mut(&mut catalog.backed_up.registry).revoke(&std::mem::take(&mut revoked));
         }
         let survivor = best_replicas(view).get(&GroupId::META).map(|meta| meta.replica_id.node);
         let node = survivor.or(view.reports.keys().next().copied()).ok_or(Error::NoNodes)?;
-        self.call_node::<()>(node, Call::ForceNewMeta(catalog.into())).await?;
+        self.call_node::<()>(node, Call::ForceNewMeta(catalog.into(), revoked)).await?;
         self.refresh_from([self.address(node)].into()).await;
         self.edit(Vec::new()).await
     }

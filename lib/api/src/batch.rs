@@ -47,6 +47,7 @@ mod tests {
                     "weight": null,
                 }],
                 "created_at": "2030-01-02T03:04:05Z", "updated_at": "2030-01-02T03:04:05.678Z",
+                "created_by": null, "updated_by": null,
             }},
             {"error": {"type": "about:blank", "title": "Conflict", "status": 409, "detail": "taken"}},
         ]})

@@ -36,6 +36,10 @@ pub struct NewDomain {
     /// Whether its codes match in any case. It can change only while the domain has no links.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ignore_case: Option<bool>,
+    /// The only owners that may create links on it, besides admins.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(max_items = 1000)]
+    pub owners: Option<Vec<String>>,
     #[doc(hidden)]
     #[serde(skip)]
     pub _more: NonExhaustive,
@@ -77,6 +81,10 @@ pub struct DomainPatch {
     /// Whether its codes match in any case. It can change only while the domain has no links.
     #[serde(default, deserialize_with = "change", skip_serializing_if = "Option::is_none")]
     pub ignore_case: Option<bool>,
+    /// The only owners that may create links on it, besides admins. `null` is everybody.
+    #[serde(default, deserialize_with = "change", skip_serializing_if = "Option::is_none")]
+    #[schema(max_items = 1000)]
+    pub owners: Option<Option<Vec<String>>>,
     #[doc(hidden)]
     #[serde(skip)]
     pub _more: NonExhaustive,
@@ -123,6 +131,10 @@ pub struct Domain {
     #[serde(default)]
     #[schema(required)]
     pub ignore_case: bool,
+    /// The owners that may create links on it, or `null` for everybody. Only an admin sees other
+    /// owners than its own here.
+    #[schema(required)]
+    pub owners: Option<Vec<String>>,
 }
 
 /// A page of domains, oldest first, so the default domain comes first.

@@ -40,7 +40,7 @@ impl FieldError {
         FieldError { field: format!("{list}[{index}]{dot}{}", self.field), cause: self.cause }
     }
 
-    pub(crate) fn conflict(field: &str, other: &str) -> FieldError {
+    pub fn conflict(field: &str, other: &str) -> FieldError {
         FieldError::new(field, format_args!("cannot be given together with {other}"))
     }
 }

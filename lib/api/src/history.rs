@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::{Event, FieldError, Link, NonExhaustive, OperationId, fields::words, request};
+use crate::{Actor, Event, FieldError, Link, NonExhaustive, OperationId, fields::words, request};
 
 /// What a change did to a link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -23,6 +23,7 @@ pub enum LinkAction {
     Import,
     Overwrite,
     Undo,
+    Transfer,
 }
 
 words!(LinkAction {
@@ -36,35 +37,9 @@ words!(LinkAction {
     Erase: "erase",
     Import: "import",
     Overwrite: "overwrite",
-    Undo: "undo"
+    Undo: "undo",
+    Transfer: "transfer"
 });
-
-/// Who made a change.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
-pub struct Actor {
-    /// `key`, `anonymous`, `scanner` or `expiry`.
-    pub kind: String,
-    #[schema(required)]
-    pub key_id: Option<String>,
-    /// The key's name, which also shows after the key was revoked.
-    #[schema(required)]
-    pub name: Option<String>,
-    /// The key's owner.
-    #[schema(required)]
-    pub owner: Option<String>,
-}
-
-impl std::fmt::Display for Actor {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match (&self.key_id, &self.name, &self.owner) {
-            (_, Some(name), Some(owner)) => write!(f, "{name} ({owner})"),
-            (Some(id), _, Some(owner)) => write!(f, "key {id} ({owner})"),
-            (Some(id), ..) => write!(f, "key {id}"),
-            (None, ..) => f.write_str(&self.kind),
-        }
-    }
-}
 
 /// One version of a link.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -93,7 +68,8 @@ impl LinkVersion {
             return Vec::new();
         };
         let is_changed = |(name, value): &(String, Value)| {
-            !matches!(name.as_str(), "updated_at" | "visits_left") && old.get(name) != Some(value)
+            !matches!(name.as_str(), "updated_at" | "updated_by" | "visits_left")
+                && old.get(name) != Some(value)
         };
         new.into_iter().filter(is_changed).map(|(name, _)| name).collect()
     }

@@ -8,6 +8,8 @@
 //! its clock and settings. The `server` feature adds the types that build responses from stored
 //! data.
 
+mod actor;
+mod audit;
 mod batch;
 mod domain;
 mod duration;
@@ -19,6 +21,7 @@ mod link;
 mod list;
 mod new_link;
 mod operation;
+mod owner;
 mod patch;
 mod portable;
 mod problem;
@@ -28,24 +31,26 @@ mod rule;
 mod schema;
 #[cfg(feature = "server")]
 mod server;
+mod session;
 mod stats;
 mod target;
 mod webhook;
 
+pub use actor::Actor;
+pub use audit::{AuditEvent, AuditKind, AuditPage, AuditQuery, FieldChange};
 pub use batch::{Batch, BatchResult, BatchResults};
 pub use domain::{DEFAULT_DOMAIN, Domain, DomainPage, DomainPatch, NewDomain};
 pub use duration::{DurationError, format_seconds, parse_duration};
 pub use field_error::FieldError;
-pub use history::{
-    Actor, Change, ChangePage, ChangeQuery, LinkAction, LinkVersion, Undo, VersionPage,
-};
-pub use key::{IssuedKey, Key, KeyPage, Me, NewKey, Role};
+pub use history::{Change, ChangePage, ChangeQuery, LinkAction, LinkVersion, Undo, VersionPage};
+pub use key::{IssuedKey, Key, KeyPage, KeyQuery, Me, MePatch, NewKey, Removed, Role, Team};
 pub use link::{Link, QrFormat};
 pub use list::{
     Bulk, BulkAction, BulkStep, DEFAULT_PAGE, LinkPage, LinkQuery, LinkState, MAX_PAGE,
 };
 pub use new_link::{NewLink, Reuse};
 pub use operation::{Operation, OperationId, Skipped, UndoOperation, UndoStep};
+pub use owner::{NewOwner, Owner, OwnerPage, OwnerPatch, OwnerQuery};
 pub use patch::LinkPatch;
 pub use portable::{
     ExportPage, Import, ImportOptions, ImportOutcome, ImportResult, ImportResults, Imported,
@@ -56,6 +61,7 @@ pub use report::{NewReport, Report, ReportPage, Resolution, Verdict};
 pub use rule::{MAX_RULES, NewRules, OneOrMoreRules, Rule, RuleAction, RulePage, RulesSet};
 #[cfg(feature = "server")]
 pub use server::{Describer, Window};
+pub use session::{IssuedSession, NewSession, Session, SessionPage, SessionQuery};
 pub use stats::{Group, Period, Point, Share, Stats, StatsQuery, TimeOrDate, TopLink};
 pub use target::Target;
 pub use webhook::{Event, IssuedWebhook, NewWebhook, Webhook, WebhookPage, WebhookState};

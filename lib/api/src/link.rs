@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Target, fields::words};
+use super::{Actor, Target, fields::words};
 
 /// A link as its owner sees it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -52,6 +52,12 @@ pub struct Link {
     pub clicks: Option<u64>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
+    /// It is `null` for a link that was made before the cluster kept history.
+    #[schema(required)]
+    pub created_by: Option<Actor>,
+    /// Who last changed it, or else made it.
+    #[schema(required)]
+    pub updated_by: Option<Actor>,
 }
 
 /// The image format of a QR code.

@@ -72,9 +72,11 @@ pub enum BulkAction {
     Disable,
     Enable,
     Delete,
+    /// Gives the links to the owner that `to` names.
+    Transfer,
 }
 
-words!(BulkAction { Disable: "disable", Enable: "enable", Delete: "delete" });
+words!(BulkAction { Disable: "disable", Enable: "enable", Delete: "delete", Transfer: "transfer" });
 
 /// One step of a change to all links of a tag or an owner. It must name one of those, or both.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -87,6 +89,9 @@ pub struct Bulk {
     pub owner: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub domain: Option<String>,
+    /// The owner that receives the links of a `transfer`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to: Option<String>,
     /// Counts the links that would change, and changes nothing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub dry_run: bool,
@@ -109,6 +114,7 @@ impl Bulk {
             tag: None,
             owner: None,
             domain: None,
+            to: None,
             dry_run: false,
             operation: None,
             cursor: None,

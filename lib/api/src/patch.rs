@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// These fields identify a link, so they cannot be changed.
-const FIXED_FIELDS: [&str; 5] = ["code", "alias", "length", "domain", "owner"];
+const FIXED_FIELDS: [&str; 4] = ["code", "alias", "length", "domain"];
 
 const DEFAULT_REDIRECT: u16 = 302;
 
@@ -66,6 +66,11 @@ pub struct LinkPatch {
     /// Only an admin may set this.
     #[serde(default, deserialize_with = "change", skip_serializing_if = "Option::is_none")]
     pub blocked: Option<bool>,
+    /// Transfers the link, with its statistics and history. It takes an admin, or a person who is
+    /// an editor in both owners.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub owner: Option<String>,
     #[doc(hidden)]
     #[serde(skip)]
     pub _more: NonExhaustive,
@@ -81,6 +86,9 @@ impl LinkPatch {
         let spelling = url_spelling(&json)?;
         if json.get(spelling).is_some_and(Value::is_null) {
             return Err(FieldError::new(spelling, "cannot be cleared; disable or delete the link"));
+        }
+        if json.get("owner").is_some_and(Value::is_null) {
+            return Err(FieldError::new("owner", "cannot be cleared"));
         }
         let clears_lifetime = json.get("expires_in").is_some_and(Value::is_null);
         let mut patch: LinkPatch = request::read_patch("link", json)?;

@@ -150,6 +150,12 @@ impl<'de> Deserializer<'de> for Json {
         visitor.visit_map(MapDeserializer::new(given.map(|(name, value)| (name, Json::new(value)))))
     }
 
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Invalid> {
+        let Value::Object(object) = self.value else { return Err(self.mismatch("a JSON object")) };
+        let pairs = object.into_iter().map(|(name, value)| (name, Json::new(value)));
+        visitor.visit_map(MapDeserializer::new(pairs))
+    }
+
     fn deserialize_enum<V: Visitor<'de>>(
         self,
         _: &str,
@@ -164,6 +170,6 @@ impl<'de> Deserializer<'de> for Json {
 
     serde::forward_to_deserialize_any! {
         i8 i16 i32 i64 u8 f32 f64 char str bytes byte_buf unit unit_struct newtype_struct tuple
-        tuple_struct map identifier ignored_any
+        tuple_struct identifier ignored_any
     }
 }

@@ -3,6 +3,7 @@
 mod describe;
 mod history;
 mod shares;
+mod teams;
 mod window;
 
 pub use describe::Describer;

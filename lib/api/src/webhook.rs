@@ -69,9 +69,11 @@ pub enum WebhookState {
     Active,
     /// The last attempt failed, and will be repeated.
     Failing,
+    /// Its owner is disabled.
+    Paused,
 }
 
-words!(WebhookState { Active: "active", Failing: "failing" });
+words!(WebhookState { Active: "active", Failing: "failing", Paused: "paused" });
 
 /// A webhook, with the state of its deliveries.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

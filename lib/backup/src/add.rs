@@ -3,9 +3,11 @@
 //! The changelog names what has changed in the order of time. Its keys are collected and sorted by
 //! position, and only then are their contents fetched, in the order in which they are written.
 
+use std::sync::Arc;
+
 use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
-use terse_model::Format;
+use terse_model::{Format, Registry};
 use terse_protocol::{
     BackedUpCatalog, Counters, VersionId,
     changelog::{ChangesPage, Gap, HybridTime, Logged, Place, Touched},
@@ -13,8 +15,10 @@ use terse_protocol::{
 use terse_wire::codec;
 
 use crate::document::{self, Hex};
+use crate::file::File;
 use crate::increment::{Increment, file::UpdateWriter, name::Name};
-use crate::manifest::{File, Mark};
+use crate::manifest::Mark;
+use crate::registry::{Base, RegistryFiles};
 use crate::update::Update;
 use crate::{Cause, Changelog, Error, Run, Store};
 
@@ -32,13 +36,17 @@ pub(crate) struct Tip {
     pub mark: Mark,
     /// The last increment's files, which the next one shares if nothing in them has changed.
     pub catalog: Option<File>,
+    pub registry: Option<RegistryFiles>,
     pub rules: Option<File>,
     pub counters: String,
+    pub base: Option<Base>,
 }
 
 impl From<Increment> for Tip {
-    fn from(Increment { began_at, mark, catalog, rules, counters, .. }: Increment) -> Self {
-        Self { began_at, mark, catalog: Some(catalog), rules, counters }
+    fn from(
+        Increment { began_at, mark, catalog, registry, rules, counters, .. }: Increment,
+    ) -> Self {
+        Self { began_at, mark, catalog: Some(catalog), registry, rules, counters, base: None }
     }
 }
 
@@ -91,7 +99,7 @@ impl<S: Changelog> Adder<'_, S> {
             {
                 return Ok(Some(added));
             }
-            *tip = self.write(tip, began_at, mark, wanted, &mut added).await?.into();
+            *tip = self.write(tip, began_at, mark, wanted, &mut added).await?;
             if is_last {
                 return Ok(Some(added));
             }
@@ -128,16 +136,19 @@ impl<S: Changelog> Adder<'_, S> {
     }
 
     async fn is_unchanged(&self, tip: &Tip, mark: Mark) -> Result<bool, Error> {
-        let (catalog, counters) = self.catalog().await?;
+        let (catalog, counters, registry) = self.catalog().await?;
         let has_catalog = tip.catalog.as_ref().is_some_and(|it| it.sha256 == Hex::sha256(&catalog));
-        Ok(has_catalog && counters == tip.counters && mark.rules == tip.mark.rules)
+        let has_registry =
+            tip.registry.as_ref().map_or(!registry.is_separate(), |it| it.holds(&registry));
+        Ok(has_catalog && has_registry && counters == tip.counters && mark.rules == tip.mark.rules)
     }
 
-    /// Returns the encoded catalog without its counters, and those.
-    async fn catalog(&self) -> Result<(Vec<u8>, String), Error> {
+    /// Returns the encoded catalog without its counters, then those, and its registry.
+    async fn catalog(&self) -> Result<(Vec<u8>, String, Arc<Registry>), Error> {
         let catalog = self.source.backed_up().await.map_err(Error::Cluster)?;
         let counters = hex::encode(codec::encode(&catalog.counters));
-        Ok((codec::encode(&BackedUpCatalog { counters: Counters::default(), ..catalog }), counters))
+        let rest = BackedUpCatalog { counters: Counters::default(), ..catalog };
+        Ok((codec::encode(&rest), counters, rest.registry))
     }
 
     async fn write(
@@ -147,7 +158,7 @@ impl<S: Changelog> Adder<'_, S> {
         mark: Mark,
         wanted: Vec<Wanted>,
         added: &mut Added,
-    ) -> Result<Increment, Error> {
+    ) -> Result<Tip, Error> {
         let (chain, after, until) = (mark.chain, tip.mark.time(), mark.time());
         let name = Name {
             began_at,
@@ -169,10 +180,19 @@ impl<S: Changelog> Adder<'_, S> {
         }
         let (versions, update_bytes) = (writer.versions, writer.update_bytes);
         // The catalog is read last, so that its counters cover every code in the updates.
-        let (updates, (catalog, counters)) = tokio::try_join!(writer.finish(), self.catalog())?;
+        let (updates, (catalog, counters, registry)) =
+            tokio::try_join!(writer.finish(), self.catalog())?;
         let catalog = match tip.catalog.clone().filter(|it| it.sha256 == Hex::sha256(&catalog)) {
             Some(shared) => shared,
             None => File::create(self.place, name.with("ledger"), catalog).await?,
+        };
+        let mut base = tip.base.clone();
+        let registry = match tip.registry.clone().filter(|it| it.holds(&registry)) {
+            None if registry.is_separate() => {
+                let name = name.with("registry");
+                Some(RegistryFiles::write(self.place, name, &registry, &mut base).await?)
+            }
+            shared => shared,
         };
         let rules = if mark.rules == tip.mark.rules {
             tip.rules.clone()
@@ -189,6 +209,7 @@ impl<S: Changelog> Adder<'_, S> {
             update_bytes,
             updates,
             catalog,
+            registry,
             counters,
             rules,
         };
@@ -197,7 +218,7 @@ impl<S: Changelog> Adder<'_, S> {
             |file: &&File| Name::parse(&file.name).is_some_and(|(it, _)| it.run == name.run);
         added.bytes += increment.files().filter(is_new).map(|file| file.bytes).sum::<u64>();
         added.changes += versions;
-        Ok(increment)
+        Ok(Tip { base, ..increment.into() })
     }
 
     /// Returns the updates for `wanted`, in the order of their positions.

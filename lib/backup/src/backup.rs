@@ -3,7 +3,10 @@
 use std::{cell::RefCell, sync::Arc};
 
 use jiff::Timestamp;
-use terse_model::{Interval, Position, RegistryChange, WallTime};
+use terse_model::{
+    Interval, Position, WallTime,
+    registry::{Entry, RegistryChange},
+};
 use terse_protocol::{BackedUpCatalog, Item};
 use terse_wire::codec;
 
@@ -203,14 +206,19 @@ async fn read_catalog(
     last: Option<&Increment>,
 ) -> Result<BackedUpCatalog, Error> {
     let mut catalog: BackedUpCatalog = full.manifest.catalog.decode(&full.store).await?;
-    let Some(last) = last else { return Ok(catalog) };
-    let counters = hex::decode(&last.counters).ok().and_then(|it| codec::decode(&it).ok());
-    catalog
-        .counters
-        .merge(counters.ok_or(place.damaged(&last.updates.file.name, Corruption::Checksum))?);
-    // A full backup's catalog is read at its end, which an increment may precede.
-    if last.began_at >= full.manifest.finished_at {
-        catalog.registry = last.catalog.decode::<BackedUpCatalog>(place).await?.registry;
+    let mut registry = full.manifest.registry.as_ref().map(|files| (files, &full.store));
+    if let Some(last) = last {
+        let counters = hex::decode(&last.counters).ok().and_then(|it| codec::decode(&it).ok());
+        let damaged = || place.damaged(&last.updates.file.name, Corruption::Checksum);
+        catalog.counters.merge(counters.ok_or_else(damaged)?);
+        // A full backup's catalog is read at its end, which an increment may precede.
+        if last.began_at >= full.manifest.finished_at {
+            catalog.registry = last.catalog.decode::<BackedUpCatalog>(place).await?.registry;
+            registry = last.registry.as_ref().map(|files| (files, place));
+        }
+    }
+    if let Some((files, store)) = registry {
+        catalog.registry = files.read(store).await?;
     }
     Ok(catalog)
 }
@@ -221,11 +229,11 @@ fn take_back(catalog: &mut BackedUpCatalog, at: WallTime) {
     let registry = &catalog.registry;
     let keys = registry.keys().filter(|key| key.created_at > at);
     let webhooks = registry.webhooks().filter(|webhook| webhook.created_at > at);
-    let removals = Vec::from_iter(
-        (keys.map(|key| RegistryChange::Revoked(key.hash)))
-            .chain(webhooks.map(|webhook| RegistryChange::Webhook((webhook.id, None)))),
-    );
-    removals.iter().for_each(|removal| Arc::make_mut(&mut catalog.registry).apply_change(removal));
+    let keys = keys.map(|key| Entry::Key(key.clone().into()));
+    let webhooks = webhooks.map(|webhook| Entry::Webhook(webhook.clone().into()));
+    for removal in Vec::from_iter(keys.chain(webhooks).map(RegistryChange::Remove)) {
+        Arc::make_mut(&mut catalog.registry).apply_change(&removal);
+    }
 }
 
 /// Returns the erasures in a full backup and in some increments.

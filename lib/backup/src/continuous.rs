@@ -86,14 +86,14 @@ impl<S: Changelog> Continuous<'_, S> {
                 // A full backup may take hours, in which increments and merges go on.
                 Some(tip) => tokio::select! {
                     () = self.add_until_gap(tip) => {}
-                    () = self.repeat(async || self.take_full_if_due().await.map(drop)) => {}
-                    () = self.repeat(async || self.tidy().await) => {}
+                    () = self.periodically(async || self.take_full_if_due().await.map(drop)) => {}
+                    () = self.periodically(async || self.tidy().await) => {}
                 },
                 None => {
                     _ = self.retry(async || self.source.close().await.map_err(Error::Cluster)).await
                 }
             }
-            self.warn_of(self.tidy().await);
+            self.warn_if_failed(self.tidy().await);
             (_, tip) = self.retry(async || self.catch_up().await).await;
         }
     }
@@ -122,15 +122,15 @@ impl<S: Changelog> Continuous<'_, S> {
         Ok(stored.is_ok_and(|it| it.mark.chain == tip.mark.chain && it.began_at >= tip.began_at))
     }
 
-    /// It never returns.
-    async fn repeat(&self, work: impl AsyncFn() -> Result<(), Error>) {
+    /// Does `work` once in each [`UPKEEP_EVERY`], whether or not it fails. It never returns.
+    async fn periodically(&self, work: impl AsyncFn() -> Result<(), Error>) {
         loop {
             sleep(UPKEEP_EVERY).await;
-            self.warn_of(work().await);
+            self.warn_if_failed(work().await);
         }
     }
 
-    fn warn_of(&self, outcome: Result<(), Error>) {
+    fn warn_if_failed(&self, outcome: Result<(), Error>) {
         outcome.unwrap_or_else(|error| self.run.warn(format!("{error}; trying again")));
     }
 
@@ -139,7 +139,7 @@ impl<S: Changelog> Continuous<'_, S> {
         loop {
             match attempt().await {
                 Ok(done) => return done,
-                Err(error) => self.run.warn(format!("{error}; trying again")),
+                Err(error) => self.warn_if_failed(Err(error)),
             }
             failures += 1;
             sleep(RETRY.delay(failures)).await;
@@ -194,8 +194,8 @@ impl<S: Changelog> Continuous<'_, S> {
                 return Ok(Ok(increment.into()));
             }
         }
-        let (catalog, rules, counters) = Default::default();
-        Ok(Ok(Tip { began_at: manifest.began_at, mark, catalog, rules, counters }))
+        let (catalog, registry, rules, counters, base) = Default::default();
+        Ok(Ok(Tip { began_at: manifest.began_at, mark, catalog, registry, rules, counters, base }))
     }
 
     async fn take_full(

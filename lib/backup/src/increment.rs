@@ -12,7 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use self::name::Name;
 use crate::document::{self, Hex};
-use crate::manifest::{File, Mark};
+use crate::file::File;
+use crate::manifest::Mark;
+use crate::registry::RegistryFiles;
 use crate::{Corruption, Error, Store};
 
 /// The subfolder of all files of increments.
@@ -31,9 +33,11 @@ pub(crate) struct Increment {
     /// The size of its updates before compression.
     pub update_bytes: u64,
     pub updates: file::UpdateFile,
-    /// The cipher key and the registry. Increments share this file until the registry changes.
+    /// The cipher key, and the registry while that is inline. Increments share this file.
     #[serde(rename = "ledger")]
     pub catalog: File,
+    /// Any other registry. Increments share its files until it changes.
+    pub registry: Option<RegistryFiles>,
     /// The ID counters, encoded and in hex. They change far more often than the rest.
     pub counters: String,
     /// All rules, if they have changed since the first full backup of its chain.
@@ -52,6 +56,9 @@ impl Increment {
     }
 
     pub(crate) fn files(&self) -> impl Iterator<Item = &File> {
-        [&self.updates.file, &self.catalog].into_iter().chain(&self.rules)
+        [&self.updates.file, &self.catalog]
+            .into_iter()
+            .chain(&self.rules)
+            .chain(self.registry.iter().flat_map(RegistryFiles::files))
     }
 }

@@ -1,12 +1,13 @@
 //! The manifest, which lists a backup's files.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 use terse_model::{Interval, Position};
 use terse_protocol::changelog::Closed;
-use terse_wire::codec;
 
 use crate::document::Hex;
+use crate::file::File;
+use crate::registry::RegistryFiles;
 use crate::{Corruption, Error, Store};
 
 pub(crate) const MANIFEST: &str = "manifest.json";
@@ -28,6 +29,9 @@ pub(crate) struct Manifest {
     pub finished_at: Timestamp,
     #[serde(rename = "ledger")]
     pub catalog: File,
+    /// The registry, unless it is part of the catalog.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub registry: Option<RegistryFiles>,
     /// The parts in the order of the ring.
     pub parts: Vec<Part>,
     /// A point before its parts were read, from which increments go on.
@@ -61,15 +65,6 @@ pub(crate) enum Kind {
     Full,
     #[serde(other, skip_serializing)]
     Unknown,
-}
-
-/// A `File` is the name, size and hash of one file of a backup.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct File {
-    #[serde(rename = "file")]
-    pub name: String,
-    pub bytes: u64,
-    pub sha256: Hex<32>,
 }
 
 /// A part is the file that holds the items of one interval.
@@ -111,7 +106,11 @@ pub struct Summary {
 
 impl Manifest {
     pub(crate) fn files(&self) -> impl Iterator<Item = &File> {
-        self.parts.iter().map(|part| &part.file).chain([&self.catalog])
+        self.parts
+            .iter()
+            .map(|part| &part.file)
+            .chain([&self.catalog])
+            .chain(self.registry.iter().flat_map(RegistryFiles::files))
     }
 
     pub(crate) fn summary(&self) -> Summary {
@@ -142,40 +141,6 @@ impl Manifest {
             (u128::from(first.0) == next && first <= last).then_some(u128::from(last.0) + 1)
         });
         if end == Some(1 << 64) { Ok(()) } else { Err(store.damaged(MANIFEST, Corruption::Gap)) }
-    }
-}
-
-impl File {
-    /// Writes a small file.
-    pub(crate) async fn create(store: &Store, name: String, bytes: Vec<u8>) -> Result<Self, Error> {
-        let file = Self { name, bytes: bytes.len() as u64, sha256: Hex::sha256(&bytes) };
-        store.create(&file.name, bytes.into()).await.map(|_| file)
-    }
-
-    /// Reads a file that holds one encoded value.
-    pub(crate) async fn decode<T: DeserializeOwned>(&self, store: &Store) -> Result<T, Error> {
-        self.check_size(store).await?;
-        let value = match store.read_all(&self.name, codec::MAX_BYTES as u64).await? {
-            None => Err(Corruption::Missing),
-            Some(bytes) if Hex::sha256(&bytes) != self.sha256 => Err(Corruption::Checksum),
-            Some(bytes) => codec::decode(&bytes).map_err(Corruption::from),
-        };
-        value.map_err(|corruption| store.damaged(&self.name, corruption))
-    }
-
-    pub(crate) fn is_inside(&self, wanted: &str) -> bool {
-        let is_plain = |name: &str| !name.starts_with('.') && !name.contains('/');
-        self.name.split_once('/').is_some_and(|(folder, name)| folder == wanted && is_plain(name))
-    }
-
-    pub(crate) async fn check_size(&self, store: &Store) -> Result<(), Error> {
-        match store.size(&self.name).await? {
-            None => Err(store.damaged(&self.name, Corruption::Missing)),
-            Some(found) if found == self.bytes => Ok(()),
-            Some(found) => {
-                Err(store.damaged(&self.name, Corruption::Size { found, expected: self.bytes }))
-            }
-        }
     }
 }
 

@@ -7,7 +7,8 @@ use terse_protocol::Item;
 
 use crate::block::{self, BlockReader, compute};
 use crate::document::Hex;
-use crate::manifest::{File, Part};
+use crate::file::File;
+use crate::manifest::Part;
 use crate::run::{Progress, Run};
 use crate::{Corruption, Error, Page, Source, Store};
 

@@ -61,6 +61,7 @@ impl State {
             Item::AuxRecord(id, aux) => self.aux_records.push((id, aux)),
             Item::Rollup(subject, rollup) => _ = self.days(subject).insert(rollup.day, rollup),
             rule @ Item::Rule(_) => self.rules.push(rule),
+            Item::LinkCount(_) => {}
         }
     }
 
@@ -156,6 +157,6 @@ fn reservation(first: &Record, last: &Record) -> Option<Record> {
     let (at, author) = (first.attribution().at, Author::default());
     let body = last.link().map_or(last.body.clone(), |link| Body::tombstone(link, at));
     let mut tombstone = Record { body, ..last.clone() };
-    tombstone.attribute(Attribution { verb: Verb::Undo, at, author }, Some(last));
+    tombstone.attribute(Attribution { verb: Verb::Undo, at, author }, last.creator(), Some(last));
     first.origin.is_chosen().then_some(tombstone)
 }

@@ -4,7 +4,7 @@ use terse_model::Rule;
 use terse_protocol::Item;
 
 use crate::block::{self, BlockReader};
-use crate::manifest::File;
+use crate::file::File;
 use crate::{Error, Store};
 
 const RULES_PER_BLOCK: usize = 4096;

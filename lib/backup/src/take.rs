@@ -5,7 +5,9 @@ use terse_model::Format;
 use terse_wire::codec;
 
 use crate::document;
-use crate::manifest::{File, Kind, MANIFEST, Manifest};
+use crate::file::File;
+use crate::manifest::{Kind, MANIFEST, Manifest};
+use crate::registry::RegistryFiles;
 use crate::unfinished::{self, Names, Unfinished};
 use crate::{Error, Event, Run, Source, Stage, Store, Summary, part};
 
@@ -62,6 +64,12 @@ async fn finish(
     let catalog = source.backed_up().await.map_err(Error::Cluster)?;
     // The catalog has a newer format from the moment of an upgrade, before any item can.
     let (format, bytes) = (codec::format_of(&catalog), codec::encode(&catalog));
+    let registry = match catalog.registry {
+        inline if !inline.is_separate() => None,
+        registry => {
+            Some(RegistryFiles::write(store, names.registry(), &registry, &mut None).await?)
+        }
+    };
     let catalog = File::create(store, names.catalog(), bytes).await?;
 
     let manifest = Manifest {
@@ -73,6 +81,7 @@ async fn finish(
         began_at: begun.began_at,
         finished_at: Timestamp::now(),
         catalog,
+        registry,
         parts,
         mark: begun.mark,
     };

@@ -73,6 +73,7 @@ impl Memory {
             Item::PastVersion((key, past)) => format!("{key:?} {:?}", past.record.version),
             Item::AuxRecord(id, _) => format!("{id:?}"),
             Item::Rule(rule) => rule.pattern.to_string(),
+            Item::LinkCount(_) => unreachable!("no page has one"),
             Item::Rollup(subject, rollup) => format!("{subject:?} {:?}", rollup.day),
         };
         self.items.borrow_mut().insert((item.position(), name), item);

@@ -142,6 +142,10 @@ impl Names {
     pub(crate) fn catalog(&self) -> String {
         format!("{DATA}/ledger-{}.bin", self.0)
     }
+
+    pub(crate) fn registry(&self) -> String {
+        format!("{DATA}/registry-{}.zst", self.0)
+    }
 }
 
 fn stem(index: usize) -> String {

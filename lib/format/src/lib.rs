@@ -16,6 +16,8 @@
 //! Replicas therefore stay identical while their releases differ, and nothing newer reaches a disk
 //! until a feature that needs it is used. The cluster version holds those features back.
 
+pub mod codec;
+
 use std::{cell::Cell, fmt};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned, ser::Error};

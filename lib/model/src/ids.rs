@@ -48,6 +48,10 @@ number! {
     KeyId(u64)
 }
 number! {
+    /// A person ID identifies somebody who has signed in through the identity provider.
+    PersonId(u32)
+}
+number! {
     /// A webhook ID identifies a webhook. It is random.
     WebhookId(u64)
 }

@@ -1,13 +1,17 @@
 //! The calls that operators and the meta group's leader make to a node of a running cluster.
 
 use serde::{Deserialize, Serialize};
-use terse_format::Variant;
-use terse_model::{Format, GroupId, Interval, Pattern, Position, RuleChange};
+use terse_format::{Field, Variant};
+use terse_model::{
+    Format, GroupId, Interval, KeyHash, NodeId, Pattern, Position, RuleChange,
+    registry::shard::Digests,
+};
 
 use crate::{
     Catalog, Epoch, Item, ReplicaId,
     changelog::HistoryRequest,
     edit::Edit,
+    message::ReadFrom,
     report::{LogId, Members},
 };
 
@@ -29,8 +33,9 @@ pub enum Call {
     Load { range: GroupId, items: Vec<Item> },
     /// In a recovery, makes the node's replica the range's only one, owning nothing after `last`.
     ForceNewRange { range: GroupId, last: Position },
-    /// In a recovery, makes this node alone the meta group, with this catalog.
-    ForceNewMeta(Box<Catalog>),
+    /// In a recovery, makes this node alone the meta group, with this catalog. From cluster version
+    /// 2 on, its registry is the newest of any reachable node, without these keys.
+    ForceNewMeta(Box<Catalog>, #[serde(with = "Field::<2>")] Vec<KeyHash>),
     /// Asks the meta group's leader for the rules after this pattern. Reply: `RulePage`.
     Rules(Option<Pattern>),
     /// Has the meta group's leader change rules. Reply: `Result<RuleCounts, TooManyRules>`.
@@ -51,6 +56,12 @@ pub enum Call {
     /// Reply: `WallTime`, the node's clock.
     #[serde(with = "Variant::<2>")]
     Clock(()),
+    /// As [`Request::Registry`](crate::message::Request::Registry).
+    #[serde(with = "Variant::<2>")]
+    Registry((Digests, Option<ReadFrom>)),
+    /// Has the node bring its copy of the registry up to that of this node, after it has replied.
+    #[serde(with = "Variant::<2>")]
+    FetchRegistry(NodeId),
 }
 
 /// An operation on a Raft group, which placement or a recovery sends to its leader.

@@ -1,10 +1,10 @@
 //! Who made a change to a link, how and when.
 
 use serde::{Deserialize, Serialize};
-use terse_model::{KeyId, WallTime};
+use terse_model::{KeyId, PersonId, WallTime};
 
 /// An actor is whoever asked for a change.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Actor {
     /// The change was made before the cluster kept history.
     #[default]
@@ -14,6 +14,9 @@ pub enum Actor {
     Scanner,
     /// A node deleted the link because of `--keep-expired`.
     Expiry,
+    Person(PersonId),
+    /// Somebody who has the cluster's secret, and needs no key.
+    Operator,
 }
 
 /// An operation ID identifies a bulk change, an import or an undo of one, over all of its calls.
@@ -57,6 +60,7 @@ pub enum Verb {
     Import,
     Overwrite,
     Undo,
+    Transfer,
 }
 
 /// An attribution says how, when and by whom a version was written.
@@ -75,5 +79,6 @@ pub enum Provenance {
     Unknown,
     /// A plain create, at the link's creation time. Most records have this, in two bytes.
     Created(KeyId),
-    Other(Box<Attribution>),
+    /// Any other version, with whoever created its link.
+    Other(Box<(Attribution, Actor)>),
 }

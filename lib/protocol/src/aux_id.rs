@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use terse_format::Variant;
-use terse_model::{Key, Position, WebhookId};
+use terse_model::{Key, KeyId, Position, WebhookId};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// An `AuxKind` names the keyspace of an auxiliary record.
@@ -13,10 +13,21 @@ pub enum AuxKind {
     Scan,
     #[serde(with = "Variant::<2>")]
     Webhook(()),
+    #[serde(with = "Variant::<2>")]
+    Session(()),
+    #[serde(with = "Variant::<2>")]
+    KeyUse(()),
 }
 
 impl AuxKind {
-    pub const ALL: [Self; 4] = [Self::Claim, Self::Report, Self::Scan, Self::Webhook(())];
+    pub const ALL: [Self; 6] = [
+        Self::Claim,
+        Self::Report,
+        Self::Scan,
+        Self::Webhook(()),
+        Self::Session(()),
+        Self::KeyUse(()),
+    ];
 }
 
 /// An `AuxId` is the key of an auxiliary record.
@@ -47,6 +58,22 @@ impl AuxId {
     /// key, a request with `reuse`, or an imported row.
     pub fn of_claim(hash: u128) -> Self {
         Self { kind: AuxKind::Claim, position: Position((hash >> 64) as u64), rest: hash as u64 }
+    }
+
+    /// Returns the ID of a session, given the cryptographic hash of its token.
+    pub fn of_session(hash: u128) -> Self {
+        Self { kind: AuxKind::Session(()), ..Self::of_claim(hash) }
+    }
+
+    /// Returns the hash that a claim or a session is stored under.
+    pub fn hash(self) -> u128 {
+        u128::from(self.position.0) << 64 | u128::from(self.rest)
+    }
+
+    /// Returns the ID of the record of a key's last use.
+    pub fn of_key_use(KeyId(id): KeyId) -> Self {
+        let position = Position(xxh3_64_with_seed(&id.to_be_bytes(), 0));
+        Self { kind: AuxKind::KeyUse(()), position, rest: id }
     }
 
     /// Returns the ID of a link's only record of this kind, which is in the link's own range.

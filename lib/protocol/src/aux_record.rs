@@ -1,5 +1,5 @@
-//! Auxiliary records, which ranges store besides links: claims, abuse reports, pending scans and
-//! the state of webhooks.
+//! Auxiliary records, which ranges store besides links: claims, abuse reports, pending scans,
+//! sessions, the last use of keys, and the state of webhooks.
 //!
 //! A range does not interpret an auxiliary record. It replaces one by compare-and-swap, lists those
 //! of a kind, and deletes each when it expires.
@@ -7,7 +7,7 @@
 use serde::{Deserialize, Serialize};
 use terse_format::Variant;
 
-use crate::{AuxId, Deliveries, Record, Verb};
+use crate::{AuxId, Deliveries, Record, Session, Verb};
 use terse_model::{Key, Link, Origin, Position, RequestId, Version, WallTime};
 
 /// An auxiliary record is a small stored value that is not a link.
@@ -38,6 +38,11 @@ pub enum AuxBody {
     /// The router that wrote it sends the webhooks' changes, and keeps rewriting it while it does.
     #[serde(with = "Variant::<2>")]
     Dispatcher(()),
+    #[serde(with = "Variant::<2>")]
+    Session(Box<Session>),
+    /// An API key was last used at about this time.
+    #[serde(with = "Variant::<2>")]
+    KeyUse(WallTime),
 }
 
 impl AuxRecord {
@@ -48,6 +53,7 @@ impl AuxRecord {
                 OVERHEAD + report.reasons.iter().map(String::len).sum::<usize>()
             }
             AuxBody::BatchClaim(claim) => OVERHEAD + claim.items.len() * BatchItem::MAX_BYTES,
+            AuxBody::Session(session) => OVERHEAD + session.approximate_bytes(),
             _ => OVERHEAD,
         }
     }

@@ -8,6 +8,9 @@ use crate::{Block, Counters, Directory};
 use terse_model::{CipherKey, KeyHash, Length, Registry};
 
 /// The catalog is the meta group's state, except for the rules. Every node and router has a copy.
+///
+/// Its encoded form leaves out a registry that [is separate](Registry::is_separate). Whoever needs
+/// that [fetches](Registry::fetch) it, and merges it in.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Catalog {
     pub directory: Directory,
@@ -21,16 +24,22 @@ impl Catalog {
         let (ours, theirs) = (&self.backed_up.counters, &other.backed_up.counters);
         let has_more =
             |length| ours.granted(length).beyond(theirs.granted(length)).next().is_some();
-        self.directory.epoch > other.directory.epoch || Length::ALL.into_iter().any(has_more)
+        self.directory.epoch > other.directory.epoch
+            || self.backed_up.registry.revision() > other.backed_up.registry.revision()
+            || Length::ALL.into_iter().any(has_more)
     }
 
-    /// Merges in whatever is newer in another copy. A grant of IDs raises no epoch, nor does a node
-    /// that changes its own address in its own copy, so those are compared one by one.
+    /// Merges in whatever is newer in another copy. A grant of IDs raises no epoch, nor does a new
+    /// revision of the registry, nor a node that changes its own address in its own copy. So those
+    /// are compared one by one.
     pub fn merge(&mut self, mut other: Self) {
         if self.directory.epoch < other.directory.epoch {
             std::mem::swap(self, &mut other);
         }
         other.directory.nodes.iter().for_each(|node| _ = self.directory.update_node(node));
+        if self.backed_up.registry.revision() < other.backed_up.registry.revision() {
+            self.backed_up.registry = other.backed_up.registry;
+        }
         self.backed_up.counters.merge(other.backed_up.counters);
     }
 }

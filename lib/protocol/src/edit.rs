@@ -4,15 +4,15 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use terse_format::Variant;
+use terse_format::{Field, Variant};
 use terse_model::{
-    Format, GroupId, Id, Length, NodeId, RegistryChange, RegistryCommand, RegistryError, RequestId,
-    WallTime,
+    Format, GroupId, Id, Length, NodeId, RegistryCommand, RegistryError, RequestId, WallTime,
+    registry::{RegistryUpdate, upgrade::InlineChange},
 };
 
 use crate::{
     Catalog, ColdStart, Counters, DesiredState, Directory, Epoch, FolderId, GroupRecord,
-    LostChanges, Node, Phase, RangeMap, ReplicaId, Step, lease::Change,
+    LostChanges, Node, Phase, RangeMap, ReplicaId, Step, audit::Signature, lease::Change,
 };
 
 /// With this many ranges for each, no node leads a fifth more than the mean.
@@ -67,6 +67,8 @@ pub enum Edit {
     ChangeRegistry {
         request: RequestId,
         command: RegistryCommand,
+        #[serde(with = "Field::<2>")]
+        by: Option<Signature>,
     },
     EndRestore,
     /// Begins a new era, and gives up the `lost` nodes besides those of an unfinished recovery.
@@ -102,6 +104,9 @@ pub enum Edit {
     /// Records that a backup holds all that was acknowledged before this time.
     #[serde(with = "Variant::<2>")]
     BackedUp(WallTime),
+    /// Takes over a part of another copy of the registry: a backup's, or a node's after a rollback.
+    #[serde(with = "Variant::<2>")]
+    AdoptRegistry(RegistryUpdate),
 }
 
 /// The reason why the meta group refused a list of edits.
@@ -140,17 +145,24 @@ pub fn apply(
     if edited == untouched {
         return Ok(Vec::new());
     }
+    // A separate registry has its own revision, so that a new key does not resend the directory.
+    if edited.backed_up.registry.is_separate()
+        && edited.directory == untouched.directory
+        && edited.backed_up.counters == untouched.backed_up.counters
+    {
+        catalog.backed_up = edited.backed_up;
+        return Ok(changes);
+    }
     changes.extend(directory_changes(&catalog.directory, &edited.directory));
     *catalog = edited;
     Ok(changes)
 }
 
-/// Returns the changes for routers' feed when the catalog is replaced by a later copy.
+/// Returns the changes for routers' feed when the counters and the directory are replaced by those
+/// of a later copy.
 pub fn differences(old: &Catalog, new: &Catalog) -> Vec<Change> {
-    let registry_changes = new.backed_up.registry.changes_since(&old.backed_up.registry);
     let mut changes =
         Vec::from_iter(grants_since(&old.backed_up.counters, &new.backed_up.counters));
-    changes.extend(registry_changes.into_iter().map(Change::RegistryChanged));
     changes.push(Change::DirectoryReplaced(Box::new(new.directory.clone())));
     changes
 }
@@ -225,20 +237,19 @@ impl Edit {
                 directory.policy.replicas = replicas.max(1);
                 check_enough_nodes(directory)?;
             }
-            Self::ChangeRegistry { request, command } => {
+            Self::ChangeRegistry { request, command, .. } => {
                 let registry = Arc::make_mut(&mut backed_up.registry);
-                let label = match command {
-                    RegistryCommand::RevokeKey(id) if directory.version >= Format(2) => {
-                        registry.key_label(id).map(|it| RegistryChange::Label((id, it.clone())))
+                match registry.apply_command(request, command, directory.version)? {
+                    Some(update) if directory.version == Format::FIRST => {
+                        let inline = update.changes.iter().filter_map(InlineChange::of);
+                        changes.extend(inline.map(Change::InlineRegistryChanged));
                     }
-                    _ => None,
-                };
-                let mut registry_changes = registry.apply_command(request, command)?;
-                if let Some(label) = label.filter(|_| !registry_changes.is_empty()) {
-                    registry.apply_change(&label);
-                    registry_changes.push(label);
+                    update => changes.extend(update.map(Change::RegistryUpdated)),
                 }
-                changes.extend(registry_changes.into_iter().map(Change::RegistryChanged));
+            }
+            Self::AdoptRegistry(update) => {
+                let update = Arc::make_mut(&mut backed_up.registry).adopt(update);
+                changes.push(Change::RegistryUpdated(update));
             }
             Self::BackedUp(time) => directory.backed_up_at = Some(time),
             Self::EndRestore if matches!(directory.phase, Phase::Restoring { .. }) => {
@@ -253,7 +264,8 @@ impl Edit {
                 directory.next_ids.node.0 += LOST_NODE_IDS;
                 directory.next_ids.group.0 += u64::from(LOST_IDS);
                 directory.next_ids.serial += LOST_IDS;
-                Arc::make_mut(&mut backed_up.registry).skip_ids();
+                let registry = Arc::make_mut(&mut backed_up.registry);
+                registry.begin_era(directory.epoch.era, directory.version);
             }
             Self::EndRecovery { meta, ranges, vanished } => {
                 end_recovery(directory, meta, ranges, &vanished)
@@ -282,9 +294,12 @@ impl Edit {
                     backed_up.counters.mark_granted(length, block);
                     changes.push(Change::granted(length, block));
                 }
-                for revocation in revoked.into_iter().map(RegistryChange::Revoked) {
-                    Arc::make_mut(&mut backed_up.registry).apply_change(&revocation);
-                    changes.push(Change::RegistryChanged(revocation));
+                if let revocations = backed_up.registry.revocations(&revoked)
+                    && !revocations.is_empty()
+                {
+                    let registry = Arc::make_mut(&mut backed_up.registry);
+                    let update = registry.commit(revocations, directory.version);
+                    changes.push(Change::RegistryUpdated(update));
                 }
             }
         }

@@ -15,7 +15,7 @@ impl Record {
     /// Returns how, when and by whom this version was written, as far as that is known.
     pub fn attribution(&self) -> Attribution {
         let actor = match &self.provenance {
-            Provenance::Other(attribution) => return **attribution,
+            Provenance::Other(other) => return other.0,
             Provenance::Created(key) => Actor::Key(*key),
             Provenance::Unknown => Actor::Unknown,
         };
@@ -29,22 +29,49 @@ impl Record {
         Attribution { verb, at, author: Author { actor, operation: None } }
     }
 
+    /// Returns who created the link that this is a version of.
+    pub fn creator(&self) -> Actor {
+        match &self.provenance {
+            Provenance::Other(other) => other.1,
+            Provenance::Created(key) => Actor::Key(*key),
+            Provenance::Unknown => Actor::Unknown,
+        }
+    }
+
     /// Completes a version that is about to replace `replaced`. A tombstone remembers enough of its
     /// link for an import to bring that back, without giving back any visit.
-    pub fn attribute(&mut self, attribution: Attribution, replaced: Option<&Record>) {
+    pub fn attribute(
+        &mut self,
+        attribution: Attribution,
+        creator: Actor,
+        replaced: Option<&Record>,
+    ) {
         self.provenance = match attribution {
             Attribution {
                 verb: Verb::Create,
                 author: Author { actor: Actor::Key(key), operation: None },
                 ..
             } if replaced.is_none() => Provenance::Created(key),
-            other => Provenance::Other(other.into()),
+            other => Provenance::Other((other, creator).into()),
         };
         if let Body::Tombstone { former: former @ Former::Unknown, .. } = &mut self.body
             && let Some(Record { body: Body::Link(link), visits_used, .. }) = replaced
         {
             (*former, self.visits_used) = (Former::of(&link.destination), *visits_used);
         }
+    }
+}
+
+/// These are who created a link, and who wrote one of its versions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Authors {
+    pub creator: Actor,
+    pub last: Actor,
+}
+
+impl Authors {
+    pub fn of(record: &Record) -> Self {
+        Self { creator: record.creator(), last: record.attribution().author.actor }
     }
 }
 
@@ -61,6 +88,7 @@ impl Verb {
         (rest.disabled, rest.blocked) = (old.disabled, old.blocked);
         match (old.blocked, new.blocked, old.disabled, new.disabled) {
             _ if rest != *old || before.destination != after.destination => Self::Edit,
+            _ if before.owner != after.owner => Self::Transfer,
             (false, true, ..) => Self::Block,
             (true, false, ..) => Self::Unblock,
             (.., false, true) => Self::Disable,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use terse_format::Variant;
-use terse_model::{Key, Position, Rule};
+use terse_model::{Key, OwnerId, Position, Rule};
 
 use crate::clicks::{Rollup, Subject};
 use crate::{AuxId, AuxRecord, PastVersion, Record};
@@ -16,6 +16,10 @@ pub enum Item {
     Rollup(Subject, Rollup),
     #[serde(with = "Variant::<2>")]
     PastVersion((Key, PastVersion)),
+    /// What the range that begins at this position adds to the number of an owner's links. It is
+    /// only listed: a restore counts the links anew.
+    #[serde(with = "Variant::<2>")]
+    LinkCount((Position, OwnerId, i64)),
 }
 
 impl Item {
@@ -23,6 +27,7 @@ impl Item {
         match self {
             Self::Record(key, _) | Self::PastVersion((key, _)) => key.position(),
             Self::AuxRecord(id, _) => id.position,
+            Self::LinkCount((position, ..)) => *position,
             Self::Rule(rule) => rule.pattern.position(),
             Self::Rollup(subject, _) => subject.position(),
         }

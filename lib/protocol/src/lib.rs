@@ -9,6 +9,7 @@
 //! `node/src/golden.rs` pins their bytes.
 
 pub mod admin;
+pub mod audit;
 mod author;
 mod aux_id;
 mod aux_record;
@@ -32,6 +33,7 @@ mod range_map;
 mod record;
 pub mod report;
 mod rpc_error;
+mod session;
 pub mod status;
 pub mod upgrade;
 pub mod varint;
@@ -46,10 +48,11 @@ pub use catalog::{BackedUpCatalog, Catalog, LostChanges};
 pub use counters::{ColdStart, Counters};
 pub use deliveries::{Deliveries, DeliveryFailure};
 pub use directory::{DesiredState, Directory, FolderId, NextIds, Node, Phase, Policy, Step};
-pub use history::{MAX_PAST_VERSIONS, PastVersion, VersionId};
+pub use history::{Authors, MAX_PAST_VERSIONS, PastVersion, VersionId};
 pub use id_set::{Block, IdSet};
 pub use item::Item;
 pub use listing::{Cursor, ListPart, Merge, Query, RangeScan, Selection, Words};
 pub use op::{Action, Effect, Op, Outcome, Undo, Write};
 pub use range_map::{Epoch, GroupRecord, RangeMap, RangeMapError, ReplicaId};
 pub use record::{Body, Former, Record};
+pub use session::Session;

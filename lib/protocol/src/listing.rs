@@ -2,7 +2,7 @@
 //! that it leads, and the router merges them.
 
 use serde::{Deserialize, Serialize};
-use terse_format::Variant;
+use terse_format::{Field, Variant};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::{AuxKind, Item, rpc_error::RpcError};
@@ -21,6 +21,9 @@ pub enum Query {
     /// Lists the last versions of deleted links that are still kept, the last deleted first.
     #[serde(with = "Variant::<2>")]
     Deleted(Selection),
+    /// Lists each range's counters of these owners' links, in one page.
+    #[serde(with = "Variant::<2>")]
+    LinkCounts(Vec<OwnerId>),
 }
 
 /// A range scan reads links in the order in which they are stored. For each link that it passes, it
@@ -39,6 +42,9 @@ pub struct Selection {
     pub tag: Option<Tag>,
     pub domain: Option<DomainId>,
     pub words: Words,
+    /// The domains to which the caller's key is limited.
+    #[serde(with = "Field::<2>")]
+    pub among: Option<Box<[DomainId]>>,
 }
 
 /// Each of these search words must occur, in any case, in a link's code, URL, title or tags.
@@ -61,6 +67,11 @@ fn fold(text: &str) -> String {
 }
 
 impl Selection {
+    pub fn includes_domain(&self, domain: DomainId) -> bool {
+        self.domain.is_none_or(|wanted| wanted == domain)
+            && self.among.as_ref().is_none_or(|domains| domains.contains(&domain))
+    }
+
     pub fn matches(&self, key: &Key, link: &Link) -> bool {
         let has_words = || {
             let url = link.destination.as_str();
@@ -72,7 +83,7 @@ impl Selection {
             self.words.0.iter().all(|word| text.contains(word))
         };
         self.owner.is_none_or(|owner| owner == link.owner)
-            && self.domain.is_none_or(|domain| domain == key.domain)
+            && self.includes_domain(key.domain)
             && self.tag.as_ref().is_none_or(|tag| link.options.tags.contains(tag))
             && (self.words.0.is_empty() || has_words())
     }

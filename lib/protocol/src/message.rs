@@ -1,12 +1,13 @@
 //! The RPCs between routers and nodes. Each request documents the type of its reply.
 
 use serde::{Deserialize, Serialize};
-use terse_format::Variant;
+use terse_format::{Field, Variant};
 
 pub use crate::lease::{CatchUp, Renewal};
 pub use crate::rpc_error::RpcError;
 use crate::{
     Bloom, Cursor, LostChanges, Op, Query, Record,
+    audit::Signature,
     changelog::HistoryRequest,
     clicks::{Batch, StatsRequest, Subject},
     lease::Entry,
@@ -14,7 +15,7 @@ use crate::{
 };
 use terse_model::{
     GroupId, Index, Interval, Key, Length, Pattern, Position, RegistryCommand, RequestId, RouterId,
-    Rule, RuleChange,
+    Rule, RuleChange, registry::shard::Digests,
 };
 
 /// A request is a router's call to a node, on the service channel.
@@ -50,9 +51,14 @@ pub enum Request {
         wait_for_leases: bool,
     },
     /// Reply: `Result<Result<(), RegistryError>, RpcError>`, once every router knows of it.
-    ChangeRegistry { request: RequestId, command: RegistryCommand },
+    ChangeRegistry {
+        request: RequestId,
+        command: RegistryCommand,
+        #[serde(with = "Field::<2>")]
+        by: Option<Signature>,
+    },
     /// Reply: `Result<Result<RuleCounts, TooManyRules>, RpcError>`, once every router knows of it.
-    SetRules(Vec<RuleChange>),
+    SetRules(Vec<RuleChange>, #[serde(with = "Field::<2>")] Option<Signature>),
     /// Reply: `Result<RulePage, RpcError>`, from a replica of the meta group.
     Rules { after: Option<Pattern>, limit: u32, from: ReadFrom },
     /// Takes the place of [`Self::Clicks`] while the cluster's version is 1.
@@ -75,6 +81,14 @@ pub enum Request {
     Clicks((GroupId, Batch)),
     #[serde(with = "Variant::<2>")]
     History((GroupId, HistoryRequest)),
+    /// Reply: `Result<RegistryPart, RpcError>`, from a replica of the meta group, or with `None`
+    /// from any node's copy.
+    #[serde(with = "Variant::<2>")]
+    Registry((Digests, Option<ReadFrom>)),
+    /// Reply: `Result<Vec<(u64, AuditEntry)>, RpcError>`, from the meta group's leader: some entries
+    /// below this number, newest first, each with its number. It is empty only if there are none.
+    #[serde(with = "Variant::<2>")]
+    Audit(u64),
 }
 
 impl Request {
@@ -83,7 +97,7 @@ impl Request {
         match self {
             Self::Write { ops, .. } => ops.iter().all(Op::may_repeat),
             // It could undo what another admin has done meanwhile.
-            Self::SetRules(_) => false,
+            Self::SetRules(..) => false,
             _ => true,
         }
     }

@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 use terse_format::{Field, Variant};
 use terse_model::{Key, Link, Origin, Position, RequestId, Version};
 
-use crate::{Author, AuxRecord, Body, CompareAndSwap, Provenance, Record, Verb, WriteIntent};
+use crate::{
+    Actor, Author, AuxRecord, Body, CompareAndSwap, Provenance, Record, Verb, WriteIntent,
+};
 
 /// An op is one change to a range.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -108,7 +110,8 @@ pub enum Action {
 pub struct Undo {
     pub expected: Version,
     pub body: Body,
-    /// These two are from the earlier link's last record.
+    /// These three are from the earlier link's last record.
+    pub creator: Actor,
     pub revived_by: Option<RequestId>,
     pub visits_used: u64,
 }
@@ -158,6 +161,15 @@ impl Action {
             Self::Import { .. } => Some(Verb::Import),
             Self::Undo(_) => Some(Verb::Undo),
             _ => None,
+        }
+    }
+
+    /// Returns who created the link that `actor` writes in the place of `found`.
+    pub fn creator(&self, actor: Actor, found: Option<&Record>) -> Actor {
+        match (self, found) {
+            (Self::Undo(undo), _) => undo.creator,
+            (_, Some(found)) if found.link().is_some() => found.creator(),
+            _ => actor,
         }
     }
 
@@ -223,7 +235,7 @@ impl Action {
                     other => other,
                 }
             }
-            (Self::Undo(Undo { expected, body, revived_by, visits_used }), Some(found)) => {
+            (Self::Undo(Undo { expected, body, revived_by, visits_used, .. }), Some(found)) => {
                 // Visits may have been used since the router read the record.
                 let is_same = found.revived_by == revived_by || found.leads_where(&body);
                 let used_now = if is_same { found.visits_used } else { 0 };

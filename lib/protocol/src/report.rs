@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use terse_format::Advisory;
-use terse_model::{Format, GroupId, Interval, NodeId};
+use terse_model::{Format, GroupId, Interval, NodeId, registry::Revision};
 
 use crate::{Epoch, ReplicaId, status::RouterStatus};
 
@@ -46,6 +46,8 @@ pub struct ReportDetails {
     pub snapshot_progress: u64,
     /// From the meta group's leader: the nodes to which a move has lately stalled.
     pub avoided: BTreeSet<NodeId>,
+    /// The revision of the registry that the node has stored.
+    pub registry: Revision,
 }
 
 /// A node's settings for the whole cluster. The lowest value that any node was given applies.

@@ -14,7 +14,6 @@
 
 mod call_once;
 pub mod clock;
-pub mod codec;
 mod connection;
 mod credentials;
 mod handshake;
@@ -32,7 +31,7 @@ pub use handshake::{Channel, ClusterId, ConnectError, ExpectedPeer, accept, conn
 pub use peer::Peer;
 pub use secret::{Secret, SecretError};
 pub use stamp::{Stamp, StampStore, Verdict};
-pub use terse_format::{Format, RELEASE};
+pub use terse_format::{Format, RELEASE, codec};
 pub use tick::{TICK, next_tick};
 
 #[cfg(test)]

@@ -33,7 +33,7 @@ impl Secret {
 
     /// Derives from each secret a key for one purpose. A key reveals nothing about the secret or
     /// about the keys for other purposes.
-    pub(crate) fn derive(&self, purpose: &str) -> impl Iterator<Item = [u8; 32]> {
+    pub fn derive(&self, purpose: &str) -> impl Iterator<Item = [u8; 32]> {
         self.0.iter().map(move |secret| {
             let mut key = [0; 32];
             hkdf::Salt::new(hkdf::HKDF_SHA256, b"terse")

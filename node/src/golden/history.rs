@@ -15,7 +15,7 @@ pub(super) fn lines() -> Vec<String> {
         let Effect::Store(mut record) = action.effect(RequestId(75), found.cloned()) else {
             panic!()
         };
-        record.attribute(Attribution { verb, at, author }, found);
+        record.attribute(Attribution { verb, at, author }, author.actor, found);
         record
     };
     let create = Action::Create { origin, link: link.clone() };
@@ -23,8 +23,13 @@ pub(super) fn lines() -> Vec<String> {
     let delete = Action::Replace { expected, body: Body::tombstone(&link, at) };
     let deleted = written(delete, Some(&created), Verb::Delete, author);
     let past = PastVersion::new(created.clone(), &deleted);
-    let undo =
-        Undo { expected, body: Body::erasure(&deleted, at), revived_by: None, visits_used: 76 };
+    let undo = Undo {
+        expected,
+        body: Body::erasure(&deleted, at),
+        creator: author.actor,
+        revived_by: None,
+        visits_used: 76,
+    };
     let ops = [Action::Undo(undo), Action::Forget(expected)].map(|action| {
         let (author, key, request) = (Some(author), key.clone(), RequestId(77));
         Op::Write(Write { author, key, request, action, queue_for_scanner: false })
@@ -45,18 +50,6 @@ pub(super) fn lines() -> Vec<String> {
         missed_at: None,
         failure: Some(failure),
     };
-    let webhook = Webhook {
-        id: WebhookId(84),
-        owner: Some(owner),
-        url: "u".into(),
-        events: vec![EventKind::Created, EventKind::Clicked],
-        secret: WebhookSecret([6; 32]),
-        created_at: at,
-        starts_after: 85,
-    };
-    let mut registry = Registry::default();
-    registry.apply_command(RequestId(86), RegistryCommand::AddWebhook(webhook.into())).unwrap();
-    registry.apply_change(&RegistryChange::Label((KeyId(74), KeyLabel { owner, name: None })));
     let stored_keys = [
         history_keys::past(&key, expected),
         history_keys::timed(&Log::Links.key(range), time),
@@ -79,7 +72,6 @@ pub(super) fn lines() -> Vec<String> {
         line("2-changelog", (at, vec![change], touched)),
         line("2-range-summary", Summary { clock, ..Summary::empty(Interval::RING) }),
         line("2-webhook-state", [AuxBody::Deliveries(deliveries), AuxBody::Dispatcher(())]),
-        line("2-registry", registry),
         line("2-backed-up", Edit::BackedUp(at)),
     ]
 }

@@ -1,6 +1,6 @@
 //! The stored form of new replicas.
 
-use terse_model::{GroupId, NodeId};
+use terse_model::{Format, GroupId, NodeId};
 use terse_protocol::{Directory, GroupRecord, ReplicaId};
 use terse_raft::NewReplica;
 use terse_wire::codec;
@@ -14,10 +14,14 @@ use crate::{
 pub(crate) fn initial_replicas(directory: &Directory, node: NodeId) -> Vec<NewReplica> {
     let replica = |group: &GroupRecord| {
         let voters = group.replicas.iter().copied().map(ids::raft_replica).collect();
-        Some(NewReplica {
-            start: Some((0, voters)),
-            ..empty_replica(group, group.replica_id(node)?)
-        })
+        let start = Some((0, voters));
+        let mut replica = NewReplica { start, ..empty_replica(group, group.replica_id(node)?) };
+        if group.id != GroupId::META && directory.version > Format::FIRST {
+            let counted_to = Some(group.interval.last);
+            replica.summary =
+                codec::encode(&Summary { counted_to, ..Summary::empty(group.interval) });
+        }
+        Some(replica)
     };
     directory.groups().filter_map(replica).collect()
 }

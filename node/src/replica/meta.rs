@@ -1,16 +1,18 @@
 //! The meta group: the catalog, the ID blocks granted from it, and the rules.
 
+mod audit;
 mod machine;
 pub(crate) mod rules;
 
 use std::sync::Arc;
 
 use terse_model::{
-    Format, GroupId, Index, Interval, KeyHash, Length, Pattern, RegistryChange, RouterId,
-    RuleChange, TooManyRules,
+    Format, GroupId, Index, Interval, KeyHash, Length, Pattern, Registry, RouterId, RuleChange,
+    TooManyRules,
 };
 use terse_protocol::{
     Block, Catalog, ColdStart, Epoch,
+    audit::{AuditEntry, Signature},
     edit::{self, Edit, EditError},
     lease::Change,
     message::{CatchUp, Renewal, RpcError, RuleCounts, RulePage},
@@ -77,7 +79,13 @@ impl Meta {
         }
         // Routers rely on the registry, the grants and the version. The rest is only a hint.
         let waits = edits.iter().any(|edit| {
-            matches!(edit, Edit::ChangeRegistry { .. } | Edit::Reinstate(_) | Edit::Upgrade { .. })
+            matches!(
+                edit,
+                Edit::ChangeRegistry { .. }
+                    | Edit::AdoptRegistry(_)
+                    | Edit::Reinstate(_)
+                    | Edit::Upgrade { .. }
+            )
         });
         let edited = self.replica.propose::<Result<(), _>>(Command::Edit { expected, edits });
         let (term, edited) = edited.await?;
@@ -107,22 +115,32 @@ impl Meta {
         };
         let mut revoked = Vec::new();
         for command in commands {
-            let Command::Edit { expected, edits } = codec::decode(&command)? else { continue };
-            for change in edit::apply(&mut catalog, expected, edits).unwrap_or_default() {
-                if let Change::RegistryChanged(RegistryChange::Revoked(hash)) = change {
-                    revoked.push(hash);
-                }
+            if let Command::Edit { expected, edits } = codec::decode(&command)? {
+                let changes = edit::apply(&mut catalog, expected, edits).unwrap_or_default();
+                revoked.extend(changes.iter().flat_map(Change::revoked_keys));
             }
         }
         Ok(revoked)
     }
 
+    /// Returns the registry as of `applied` or later.
+    pub fn registry(&self, applied: Index) -> Result<Arc<Registry>, RpcError> {
+        let current = self.machine.current().filter(|(summary, _)| summary.last_change >= applied);
+        Ok(current.ok_or(RpcError::NotReady)?.1.backed_up.registry.clone())
+    }
+
+    /// Reads the newest audit entries whose numbers are below `before`. It blocks.
+    pub fn audit_entries(&self, before: u64) -> Result<Vec<(u64, AuditEntry)>, ReadError> {
+        Ok(audit::read(&self.machine.state, before)?)
+    }
+
     pub async fn set_rules(
         &self,
         changes: Vec<RuleChange>,
+        by: Option<Signature>,
     ) -> Result<Result<RuleCounts, TooManyRules>, RpcError> {
         self.replica.leading()?;
-        let (term, counts) = self.replica.propose(Command::SetRules(changes)).await?;
+        let (term, counts) = self.replica.propose(Command::SetRules(changes, by)).await?;
         self.replica.wait_for_leases(term).await?;
         Ok(counts)
     }

@@ -14,6 +14,7 @@
 
 mod commands;
 mod execution;
+mod link_counts;
 mod machine;
 mod proposer;
 mod writes;

@@ -25,12 +25,31 @@ pub(crate) struct Summary {
     /// The changelog's clock. Its entries are not part of `bytes`, since a split leaves them all.
     #[serde(with = "Field::<2>")]
     pub clock: RangeClock,
+    /// The owners' counters include the links up to this position.
+    #[serde(with = "Field::<2>")]
+    pub counted_to: Option<Position>,
+    #[serde(with = "Field::<2>")]
+    pub counted_in_era: u32,
 }
 
 impl Summary {
     pub fn empty(interval: Interval) -> Self {
-        let (last_change, clock) = Default::default();
-        Self { interval, last_change, links: 0, chosen: 0, bytes: 0, inbox_bytes: 0, clock }
+        let (last_change, clock, counted_to, counted_in_era) = Default::default();
+        Self {
+            interval,
+            last_change,
+            links: 0,
+            chosen: 0,
+            bytes: 0,
+            inbox_bytes: 0,
+            clock,
+            counted_to,
+            counted_in_era,
+        }
+    }
+
+    pub fn is_counted(&self, era: u32) -> bool {
+        self.counted_in_era >= era && self.counted_to >= Some(self.interval.last)
     }
 
     /// Removes `upper` and its share of the counts, and returns the summary of that part.
@@ -53,6 +72,8 @@ impl Summary {
             bytes: share(&mut self.bytes),
             inbox_bytes,
             clock: self.clock,
+            counted_to: self.counted_to,
+            counted_in_era: self.counted_in_era,
         }
     }
 }

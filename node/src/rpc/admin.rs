@@ -17,7 +17,7 @@ use super::{Running, Server};
 use crate::{
     replica::{initial, meta},
     storage::{DataDir, Identity, ids},
-    store::{Store, local_catalog},
+    store::{Store, local_catalog, manager::recovery},
     tasks::leadership,
 };
 
@@ -102,7 +102,7 @@ async fn start(data_dir: &DataDir, cluster: ClusterId) -> Result<Option<bool>, E
     if identity.membership.is_some() {
         return Ok(Some(false));
     }
-    let mut records = vec![local_catalog::record(catalog)];
+    let mut records = local_catalog::records(catalog, None);
     let new_replicas = initial::initial_replicas(&catalog.directory, own);
     if catalog.directory.meta.replica_id(own).is_some() {
         records.extend(meta::records(catalog));
@@ -129,9 +129,11 @@ async fn answer_call(running: &Running, call: Call, responder: Responder) -> Res
             responder.reply(&done);
         }
         Call::Edit { expected, edits } => {
+            // No node may take a half-restored registry for the whole.
+            let is_part = matches!(edits[..], [terse_protocol::edit::Edit::AdoptRegistry(_), ..]);
             let edited = async { store.meta()?.edit(expected, edits).await }.await;
             // Update the local catalog, so that the caller's next command sees this one's effect.
-            if matches!(edited, Ok(Ok(_))) {
+            if matches!(edited, Ok(Ok(_))) && !is_part {
                 store.update_catalog(store.catalog()).await?;
             }
             responder.reply(&edited);
@@ -157,7 +159,7 @@ async fn answer_call(running: &Running, call: Call, responder: Responder) -> Res
         }
         Call::Clock(()) => responder.reply(&Ok::<_, RpcError>(terse_admin::wall_clock())),
         Call::SetRules(changes) => {
-            responder.reply(&async { store.meta()?.set_rules(changes).await }.await);
+            responder.reply(&async { store.meta()?.set_rules(changes, None).await }.await);
         }
         Call::Compact => {
             let storage = store.storage.clone();
@@ -175,8 +177,18 @@ async fn answer_call(running: &Running, call: Call, responder: Responder) -> Res
             Ok(meta) => meta.unapplied_revocations().await?,
             Err(_) => Vec::new(),
         })),
-        Call::ForceNewMeta(catalog) => {
-            manager.force_new_meta(*catalog).await?;
+        Call::ForceNewMeta(catalog, revoked) => {
+            match recovery::with_newest_registry(store, *catalog, &revoked).await {
+                Ok(catalog) => {
+                    manager.force_new_meta(catalog).await?;
+                    responder.reply(&done);
+                }
+                Err(error) => responder.reply(&Err::<(), _>(error)),
+            }
+        }
+        Call::Registry((digests, from)) => responder.reply(&service.registry(digests, from).await),
+        Call::FetchRegistry(source) => {
+            store.local_catalog.registry_source.send_replace(source);
             responder.reply(&done);
         }
     }

@@ -3,6 +3,7 @@
 mod budget;
 mod clicks;
 mod history;
+mod meta;
 mod reads;
 mod rounds;
 mod writes;
@@ -16,14 +17,12 @@ use std::{
 };
 
 use futures_util::future::{join_all, try_join_all};
-use terse_model::{
-    GroupId, Index, Interval, Pattern, RegistryCommand, RegistryError, RequestId, RouterId, Rules,
-};
+use terse_model::{GroupId, Index, Interval, RouterId};
 use terse_protocol::{
     Cursor, ListPart, Phase, Query,
     admin::Page,
-    edit::{Edit, EditError},
-    message::{Ack, Digest, FilterReply, ReadFrom, Renewal, Request, RpcError, RulePage},
+    edit::Edit,
+    message::{Ack, Digest, FilterReply, Renewal, Request, RpcError},
     status::Status,
 };
 use terse_runtime::task;
@@ -169,11 +168,15 @@ impl RouterService {
                 let gather = self.gather(ranges, query, after, limit, wait_for_leases);
                 responder.reply(&Box::pin(gather).await);
             }
-            Request::ChangeRegistry { request, command } => {
-                responder.reply(&Box::pin(self.apply_command(request, command)).await);
+            Request::ChangeRegistry { request, command, by } => {
+                responder.reply(&Box::pin(self.apply_command(request, command, by)).await);
             }
-            Request::SetRules(changes) => {
-                let set = async { self.store.meta()?.set_rules(changes).await };
+            Request::Registry((digests, from)) => {
+                responder.reply(&Box::pin(self.registry(digests, from)).await);
+            }
+            Request::Audit(before) => responder.reply(&Box::pin(self.audit(before)).await),
+            Request::SetRules(changes, by) => {
+                let set = async { self.store.meta()?.set_rules(changes, by).await };
                 responder.reply(&Box::pin(set).await);
             }
             Request::Rules { after, limit, from } => {
@@ -256,39 +259,6 @@ impl RouterService {
             try_join_all(led.map(|(range, term)| range.replica.wait_for_leases(*term))).await?;
         }
         Ok(part)
-    }
-
-    async fn apply_command(
-        &self,
-        request: RequestId,
-        command: RegistryCommand,
-    ) -> Result<Result<(), RegistryError>, RpcError> {
-        let edits = vec![Edit::ChangeRegistry { request, command }];
-        match self.store.meta()?.edit(None, edits).await? {
-            Ok(_) => Ok(Ok(())),
-            Err(EditError::Registry(error)) => Ok(Err(error)),
-            // Routers check the version first, so this node has lost an upgrade that they know of.
-            Err(EditError::NeedsUpgrade(_)) => Err(RpcError::NotReady),
-            Err(other) => unreachable!("a registry command was refused with: {other}"),
-        }
-    }
-
-    pub async fn rules(
-        &self,
-        after: Option<Pattern>,
-        limit: u32,
-        from: ReadFrom,
-    ) -> Result<RulePage, RpcError> {
-        let meta = self.store.meta()?;
-        let applied = match from {
-            ReadFrom::Applied(applied) => applied,
-            ReadFrom::Leader => meta.replica.barrier().await.map(|_| Index(0))?,
-        };
-        let (reader, limit) = (meta.clone(), Rules::MAX_AT_ONCE.min(limit as usize));
-        let _permit = self.readers.acquire().await;
-        let page = self.store.read(move || reader.rules(applied, after.as_ref(), limit)).await;
-        // A replica is unregistered before its keys are deleted.
-        if Arc::ptr_eq(&meta, &self.store.meta()?) { page } else { Err(RpcError::NoReplica) }
     }
 
     async fn filter(

@@ -105,7 +105,7 @@ pub(crate) fn of_item(item: &Item) -> Vec<Vec<u8>> {
         Item::Record(key, record) => of_record(key, record),
         Item::AuxRecord(id, aux) => of_aux(*id, aux),
         Item::PastVersion((key, past)) => of_past(key, past),
-        Item::Rule(_) | Item::Rollup(..) => Vec::new(),
+        Item::Rule(_) | Item::Rollup(..) | Item::LinkCount(_) => Vec::new(),
     }
 }
 

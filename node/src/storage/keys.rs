@@ -4,18 +4,24 @@
 //! |---|---|
 //! | `a`, position, 8 bytes | a claim, as an [`AuxRecord`](terse_protocol::AuxRecord) |
 //! | `c`, position | nothing: a chosen code is here, for building Bloom filters |
+//! | `e`, position, 8 bytes | a session, as an aux record |
+//! | `g`, position, 8 bytes | the last use of an API key, as an aux record |
 //! | `h` or `p`, position, … | [the changelog and past versions](super::history_keys) |
 //! | `i`, … | nothing: this node's [index](super::index) |
 //! | `k`, position, 8 bytes | the state of a webhook, as an aux record |
 //! | `l`, position, domain, code | the [`Record`](terse_protocol::Record) |
+//! | `m`, `a`, 8 bytes | an [`AuditEntry`](terse_protocol::audit::AuditEntry) of the meta group |
 //! | `m`, `c` | the meta group's cipher key and counters |
 //! | `m`, `d` | its [`Directory`](terse_protocol::Directory) |
-//! | `m`, `g` | its [`Registry`](terse_model::Registry) |
+//! | `m`, `g` | its [`Registry`](terse_model::Registry), while that is inline |
+//! | `m`, `h` or `s` | its [separate registry](super::registry) |
 //! | `m`, `r`, pattern | a [`RuleAction`](terse_model::RuleAction) |
 //! | `n`, `i` | this node's [`Identity`](super::Identity) |
 //! | `n`, `c` | the catalog as this node last heard it |
+//! | `n`, `h` or `g` | that catalog's separate registry |
 //! | `n`, `r`, 4 bytes | some rules, while the meta group is recovered |
 //! | `n`, `s` | a count of requests to sweep the index, while one is due |
+//! | `o`, a range's first position, owner | what the range adds to the number of the owner's links |
 //! | `r` or `s`, position, 8 bytes | a report, or a link that awaits its scan, as an aux record |
 //! | `u` to `z`, position, … | [clicks](super::click_keys) |
 //!
@@ -23,7 +29,7 @@
 //! range: a split moves nothing. A domain is a LEB128 integer.
 
 use serde::Serialize;
-use terse_model::{Interval, Key, Pattern, Position};
+use terse_model::{Interval, Key, OwnerId, Pattern, Position};
 use terse_protocol::{AuxId, AuxKind, Item};
 use terse_raft::{Error, KeyRange};
 use terse_wire::codec;
@@ -37,6 +43,8 @@ use super::{
 const CHOSEN: u8 = b'c';
 const LINKS: u8 = b'l';
 const META: u8 = b'm';
+const LINK_COUNTS: u8 = b'o';
+pub(crate) const AUDIT: &[u8] = b"ma";
 pub(crate) const DIRECTORY: &[u8] = b"md";
 pub(crate) const COUNTERS: &[u8] = b"mc";
 pub(crate) const REGISTRY: &[u8] = b"mg";
@@ -66,12 +74,20 @@ pub(crate) fn link_span(interval: Interval) -> KeyRange {
     span(LINKS, interval)
 }
 
+pub(crate) fn link_count(range: Position, owner: OwnerId) -> Vec<u8> {
+    let mut bytes = at(LINK_COUNTS, range);
+    bytes.extend(owner.0.to_be_bytes());
+    bytes
+}
+
 fn aux_space(kind: AuxKind) -> u8 {
     match kind {
         AuxKind::Claim => b'a',
         AuxKind::Report => b'r',
         AuxKind::Scan => b's',
         AuxKind::Webhook(()) => b'k',
+        AuxKind::Session(()) => b'e',
+        AuxKind::KeyUse(()) => b'g',
     }
 }
 
@@ -97,7 +113,7 @@ pub(crate) fn aux_span(kind: AuxKind, interval: Interval) -> KeyRange {
 pub(crate) fn item(key: &[u8], value: &[u8]) -> Result<Option<Item>, Error> {
     Ok(match (key.first(), aux_id(key)) {
         (Some(space), _) if click_keys::SPACES.contains(space) => None,
-        (Some(&(CHOSEN | CHANGELOG)), _) => None,
+        (Some(&(CHOSEN | CHANGELOG | LINK_COUNTS)), _) => None,
         (Some(&PAST), _) => {
             let key = history_keys::key_of(key);
             let key = key.ok_or(Error::Damaged("a past version's key is malformed"))?;
@@ -149,7 +165,7 @@ pub(crate) fn item_spans(interval: Interval) -> impl Iterator<Item = KeyRange> {
 pub(crate) fn range_spans(interval: Interval) -> Vec<KeyRange> {
     let others = click_keys::SPACES
         .into_iter()
-        .chain([CHOSEN, CHANGELOG])
+        .chain([CHOSEN, CHANGELOG, LINK_COUNTS])
         .map(|space| span(space, interval));
     let mut key_ranges: Vec<_> = item_spans(interval).chain(others).collect();
     key_ranges.sort_by_key(|span| span.start[0]);

@@ -87,7 +87,9 @@ impl IdCounterGuard {
         let nodes = &client.catalog().directory.nodes;
         let ask =
             |node: &Node| timeout(COPY_TIMEOUT, client.refresh_from([node.address.clone()].into()));
-        join_all(nodes.iter().map(ask)).await;
+        let (_, registry) =
+            tokio::join!(join_all(nodes.iter().map(ask)), client.refresh_registry());
+        registry.map_err(|_| RpcError::NotReady)?;
         // A copy that was read before a barrier is ahead only if the group was rolled back.
         meta.replica.barrier().await?;
         let (copy, own) = (client.catalog(), meta.catalog()?);
@@ -97,6 +99,13 @@ impl IdCounterGuard {
         }
         let is_ahead = copy.is_ahead_of(&own) && own.directory.version > Format::FIRST;
         if is_ahead {
+            let (ours, theirs) = (&own.backed_up.registry, &copy.backed_up.registry);
+            if theirs.revision() > ours.revision() {
+                for update in theirs.updates_since(ours) {
+                    let adopted = meta.edit(None, vec![Edit::AdoptRegistry(update)]).await?;
+                    adopted.map_err(|_| RpcError::NotReady)?;
+                }
+            }
             meta.adopt(Arc::unwrap_or_clone(copy), self.cold_start()).await?;
             tracing::warn!(
                 "the meta group was rolled back, and has taken over a node's later catalog"

@@ -6,16 +6,25 @@ use std::{sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use terse_model::NodeId;
 use terse_protocol::{Catalog, Node};
-use terse_raft::{Host, Storage};
+use terse_raft::{Host, State, Storage};
 use terse_wire::codec;
-use tokio::time::Instant;
+use tokio::{sync::watch, time::Instant};
 
-use crate::{config::Settings, error::Error, storage::keys};
+use crate::{
+    config::Settings,
+    error::Error,
+    storage::{
+        keys,
+        registry::{self, StoredRegistry},
+    },
+};
 
 /// The newest catalog that this node has heard of.
 pub(crate) struct LocalCatalog {
     /// This node's entry, with the address and zone that it was started with.
     pub own: Node,
+    /// The node that has lately said that it has a newer registry.
+    pub registry_source: watch::Sender<NodeId>,
     catalog: Mutex<Arc<Catalog>>,
     /// Held from reading the catalog until a newer one is stored.
     updating: tokio::sync::Mutex<()>,
@@ -31,15 +40,15 @@ impl LocalCatalog {
         host: Arc<Host>,
         settings: &Settings,
     ) -> Result<Self, Error> {
-        let catalog = storage.state.run(|state| state.get::<Catalog>(keys::LOCAL_CATALOG)).await?;
-        let mut catalog = catalog.ok_or(terse_raft::Error::Damaged("the list of nodes is gone"))?;
+        let mut catalog = storage.state.run(read).await?;
         let former = catalog.directory.node(id).ok_or(Error::Removed)?;
         let (address, zone) = (settings.advertise.clone(), settings.zone.clone());
         let mut own = Node { address, zone, ..former.clone() };
         own.revision += u64::from(own != *former);
-        let (updating, polled) = Default::default();
+        let (registry_source, updating, polled) = Default::default();
         let stored = Mutex::new(Arc::new(catalog.clone()));
-        let local_catalog = Self { own, catalog: stored, updating, polled, storage, host };
+        let local_catalog =
+            Self { own, registry_source, catalog: stored, updating, polled, storage, host };
         catalog.directory.update_node(&local_catalog.own);
         local_catalog.update_host(&catalog);
         local_catalog.update(catalog).await?;
@@ -67,10 +76,12 @@ impl LocalCatalog {
         if catalog == *self.get() {
             return Ok(false);
         }
-        let record = record(&catalog);
-        self.storage.state.run(|state| state.store(vec![record], vec![])).await?;
+        let (catalog, stored) = (Arc::new(catalog), self.get());
+        let new = catalog.clone();
+        let store = move |state: &State| state.store(records(&new, Some(&stored)), vec![]);
+        self.storage.state.run(store).await?;
         self.update_host(&catalog);
-        *self.catalog.lock() = Arc::new(catalog);
+        *self.catalog.lock() = catalog;
         Ok(true)
     }
 
@@ -84,6 +95,17 @@ impl LocalCatalog {
     }
 }
 
-pub(crate) fn record(catalog: &Catalog) -> (Vec<u8>, Vec<u8>) {
-    (keys::LOCAL_CATALOG.to_vec(), codec::encode(catalog))
+/// Returns the keys and values that replace `stored`, if anything is stored yet, with `catalog`.
+pub(crate) fn records(catalog: &Catalog, stored: Option<&Catalog>) -> Vec<(Vec<u8>, Vec<u8>)> {
+    let stored = stored.map(|stored| &*stored.backed_up.registry);
+    let registry = StoredRegistry::LOCAL.records(&catalog.backed_up.registry, stored);
+    let rest = (keys::LOCAL_CATALOG.to_vec(), codec::encode(catalog));
+    registry::to_store(registry).chain([rest]).collect()
+}
+
+fn read(state: &State) -> Result<Catalog, terse_raft::Error> {
+    let catalog = state.get::<Catalog>(keys::LOCAL_CATALOG)?;
+    let mut catalog = catalog.ok_or(terse_raft::Error::Damaged("the list of nodes is gone"))?;
+    catalog.backed_up.registry = StoredRegistry::LOCAL.read(state, catalog.backed_up.registry)?;
+    Ok(catalog)
 }

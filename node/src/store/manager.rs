@@ -7,7 +7,7 @@
 //! where it overlaps none. So the child of a split is created empty only if its local parent will
 //! not create it: because the parent is gone, or has skipped the split by installing a snapshot.
 
-mod recovery;
+pub(crate) mod recovery;
 
 use std::sync::Arc;
 

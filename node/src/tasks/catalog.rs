@@ -47,3 +47,16 @@ pub(crate) async fn run_catalog_sync(store: &Store) -> Result<(), terse_raft::Er
         idle(sleep(BACKOFF.delay(attempts))).await;
     }
 }
+
+/// Brings the local copy of the registry up to date whenever the meta group's leader says to.
+pub(crate) async fn run_registry_sync(store: &Store) -> Result<(), terse_raft::Error> {
+    let mut source = store.local_catalog.registry_source.subscribe();
+    loop {
+        idle(source.changed()).await.expect("the store has the sender");
+        let (client, node) = (store.admin_client(), *source.borrow_and_update());
+        // The leader asks again in its next round.
+        if node == store.id || client.refresh_registry_from(node).await.is_ok() {
+            store.update_catalog(Arc::unwrap_or_clone(client.catalog())).await?;
+        }
+    }
+}

@@ -59,7 +59,7 @@ async fn join(data_dir: &DataDir, settings: &Settings) -> Result<Result<(), Admi
     let own = catalog.directory.nodes.iter().find(|node| node.folder == folder);
     let membership = Some((client.cluster, own.ok_or(Error::Removed)?.id));
     let identity = Identity { folder, plan: None, membership };
-    let records = vec![local_catalog::record(&catalog)];
+    let records = local_catalog::records(&catalog, None);
     data_dir.store_identity(identity, catalog.directory.version, records, Vec::new()).await?;
     tracing::info!(cluster = %client.cluster, "joined the cluster");
     Ok(Ok(()))

@@ -90,10 +90,14 @@ impl PlacementDriver<'_> {
             return Ok(true);
         }
         // A node whose catalog is ahead of the meta group's shows that the group was rolled back,
-        // so the group adopts that catalog. The epoch is read again, since it may have risen during
+        // so the group adopts that catalog. Its own is read again, since it may have changed during
         // the poll.
-        let latest = self.meta.catalog()?.directory.epoch;
-        if view.reports.values().any(|report| report.epoch > latest) {
+        let latest = self.meta.catalog()?;
+        let is_ahead = |report: &NodeReport| {
+            report.epoch > latest.directory.epoch
+                || report.details.registry > latest.backed_up.registry.revision()
+        };
+        if view.reports.values().any(is_ahead) {
             self.store.id_counters.adopt_later_copy(self.store, &self.meta).await?;
         }
         self.send_catalog(&catalog, &view).await;
@@ -120,11 +124,12 @@ impl PlacementDriver<'_> {
         Ok(false)
     }
 
-    /// Sleeps for `IDLE_PAUSE`, or until the directory changes, as when a node joins.
+    /// Sleeps for `IDLE_PAUSE`, or until the directory or the registry changes.
     async fn wait_for_change(&self) {
-        let epoch = || self.meta.catalog().map(|catalog| catalog.directory.epoch);
-        let (before, end) = (epoch(), Instant::now() + IDLE_PAUSE);
-        while Instant::now() < end && epoch() == before {
+        let revisions = |it: Arc<Catalog>| (it.directory.epoch, it.backed_up.registry.revision());
+        let state = || self.meta.catalog().map(revisions);
+        let (before, end) = (state(), Instant::now() + IDLE_PAUSE);
+        while Instant::now() < end && state() == before {
             idle(sleep(BUSY_PAUSE)).await;
         }
     }
@@ -188,6 +193,16 @@ impl PlacementDriver<'_> {
             self.call::<()>(report.node, Call::UpdateCatalog(catalog.clone().into()))
         };
         join_all(behind.map(learn)).await;
+
+        // No node may take a half-restored registry for the whole.
+        let registry = &catalog.backed_up.registry;
+        if registry.is_separate() && !matches!(catalog.directory.phase, Phase::Restoring { .. }) {
+            let behind =
+                view.reports.values().filter(|it| it.details.registry < registry.revision());
+            let fetch =
+                |it: &NodeReport| self.call::<()>(it.node, Call::FetchRegistry(self.store.id));
+            join_all(behind.map(fetch)).await;
+        }
     }
 
     /// Sends a step its next operation. Returns the edit that ends the step, once it is over.

@@ -65,8 +65,13 @@ impl<'a> Batch<'a> {
     }
 
     pub fn delete(&mut self, key: Vec<u8>) {
+        self.write(key, None);
+    }
+
+    /// Writes a value that is already encoded, or with `None` deletes the key.
+    pub fn write(&mut self, key: Vec<u8>, value: Option<Vec<u8>>) {
         assert!(key[0] > REPLICAS, "the key is reserved");
-        self.writes.insert(key, None);
+        self.writes.insert(key, value);
     }
 
     /// Replaces the [derived keys](crate::Machine::derive) of a value that has changed.

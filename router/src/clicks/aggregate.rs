@@ -215,7 +215,7 @@ impl<'a> Aggregator<'a> {
             at: click.at,
             domain: host.map_or("", |host| host.as_str()),
             code: click.key.code.as_str(),
-            owner: registry.owner(click.owner).map_or("", |owner| owner.as_str()),
+            owner: registry.owner(click.owner).map_or("", |owner| owner.name.as_str()),
             tags: buffer.tags(click),
             referrer: buffer.referrers.get(click.referrer),
             agent: buffer.agents.get(click.agent),

@@ -157,7 +157,10 @@ impl ClickQueues {
         // A queue that has a sender may be newer than `registry`.
         queues.retain(|id, queue| registry.webhook(*id).is_some() || Arc::strong_count(queue) > 1);
         let mut groups = HashMap::<_, Group>::new();
-        for webhook in registry.webhooks().filter(|webhook| webhook.wants(EventKind::Clicked)) {
+        for webhook in registry
+            .webhooks()
+            .filter(|it| it.wants(EventKind::Clicked) && registry.is_receiving(it.id))
+        {
             let queue = queues.entry(webhook.id).or_default().clone();
             groups.entry(webhook.owner).or_default().queues.push(queue);
         }

@@ -4,8 +4,11 @@ use std::time::Duration;
 
 use futures_util::future::{join_all, select_ok};
 use rand::seq::IndexedRandom;
-use terse_model::Position;
-use terse_protocol::{Catalog, GroupRecord, message::Request};
+use terse_model::{Position, registry::Revision};
+use terse_protocol::{
+    Catalog, GroupRecord,
+    message::{Request, RpcError},
+};
 use terse_runtime::{RepeatFilter, task};
 use terse_wire::{
     CallOnceError, Channel, ClusterId, ConnectError, Credentials, ExpectedPeer, call_once, connect,
@@ -34,6 +37,8 @@ enum DiscoveryError {
     Connect(#[from] ConnectError),
     #[error("it is stopping, or a backup is still being restored")]
     Closed,
+    #[error("no node has sent its keys and domains")]
+    NoRegistry,
 }
 
 /// Asks one node for its catalog, which may be out of date.
@@ -55,6 +60,34 @@ async fn ask(
     Ok((cluster, catalog.ok_or(DiscoveryError::Closed)?))
 }
 
+/// Gives `catalog` the registry that it lacks, from the first node that has one. Without it, a visit
+/// to another domain would be taken for one to the default domain.
+async fn complete(
+    credentials: &Credentials,
+    join: &[String],
+    cluster: ClusterId,
+    catalog: &mut Catalog,
+) -> bool {
+    let known =
+        Vec::from_iter(catalog.directory.meta.nodes().map(|id| catalog.directory.address(id)));
+    let mut addresses = join.iter().chain(&known);
+    let registry = &mut catalog.backed_up.registry;
+    while registry.revision() == Revision::ABSENT {
+        let Some(address) = addresses.next() else { return false };
+        let ask = |digests| async move {
+            let (peer, request) =
+                (ExpectedPeer::Cluster(cluster), Request::Registry((digests, None)));
+            let part: Result<Result<_, RpcError>, _> =
+                call_once(credentials, address, peer, Channel::Service, &request, TIMEOUT).await;
+            part.ok().and_then(Result::ok).ok_or(())
+        };
+        if let Ok(fetched) = registry.fetch(ask).await {
+            *registry = fetched.into();
+        }
+    }
+    true
+}
+
 /// Retries until a node of the `known` cluster answers, or of any cluster if none is known. The
 /// router stays with the first cluster that it finds.
 pub(crate) async fn find(
@@ -66,11 +99,18 @@ pub(crate) async fn find(
     loop {
         let attempts = join.iter().map(|address| {
             Box::pin(async move {
-                ask(credentials, address, known).await.map_err(|error| (address, error))
+                let found = ask(credentials, address, known).await;
+                found.map(|found| (address, found)).map_err(|error| (address, error))
             })
         });
         let (address, error) = match select_ok(attempts).await {
-            Ok((found, _)) => return found,
+            Ok(((address, (id, mut catalog)), _)) => {
+                let addresses = [std::slice::from_ref(address), join].concat();
+                if complete(credentials, &addresses, id, &mut catalog).await {
+                    return (id, catalog);
+                }
+                (address, DiscoveryError::NoRegistry)
+            }
             Err(failure) => failure,
         };
         if last_error.is_new(&error) {

@@ -5,8 +5,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use terse_model::{Length, Registry, WallTime};
-use terse_protocol::{BackedUpCatalog, IdSet, LostChanges, message::Request};
+use terse_model::Length;
+use terse_protocol::{Block, Counters, IdSet, message::Request};
 use terse_runtime::task;
 use tokio::time::sleep;
 
@@ -16,25 +16,12 @@ use crate::clock;
 const TIMEOUT: Duration = Duration::from_secs(6);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
-/// What a router knew of the meta group at one moment.
-pub(crate) struct MetaSnapshot {
-    pub granted: [Arc<IdSet>; Length::ALL.len()],
-    pub registry: Arc<Registry>,
-    /// When the registry last changed or was replaced.
-    pub registry_as_of: WallTime,
-}
-
-impl MetaSnapshot {
-    pub fn missing_from(&self, backed_up: &BackedUpCatalog) -> LostChanges {
-        let lost_blocks = |length: Length| {
-            let blocks = self.granted[length.slot()].beyond(backed_up.counters.granted(length));
-            blocks.map(move |block| (length, block))
-        };
-        LostChanges {
-            granted: Length::ALL.into_iter().flat_map(lost_blocks).collect(),
-            revoked: self.registry.revoked_among(&backed_up.registry, self.registry_as_of),
-        }
-    }
+/// Returns the blocks of IDs that a router has `known` to be granted, and that `counters` lack.
+pub(super) fn lost_grants(known: &[Arc<IdSet>], counters: &Counters) -> Vec<(Length, Block)> {
+    let lost = |length: Length| {
+        known[length.slot()].beyond(counters.granted(length)).map(move |block| (length, block))
+    };
+    Length::ALL.into_iter().flat_map(lost).collect()
 }
 
 /// Sends the queued changes to the meta group until it confirms them. It never returns.

@@ -43,6 +43,10 @@ impl Ports {
         if self.api.is_some() { Port::Api } else { Port::Public }
     }
 
+    pub fn api_scheme(&self) -> &'static str {
+        scheme(self.tls(self.of_api()).is_some())
+    }
+
     /// Returns the URL at which visitors reach a router that an API caller reached as `host`.
     pub fn public_url(&self, host: &str) -> BaseUrl {
         let named = || {

@@ -11,8 +11,10 @@ mod json;
 mod keys;
 mod links;
 mod lists;
+mod owners;
 mod reports;
 mod rules;
+mod sessions;
 mod stats;
 mod transfer;
 mod webhooks;
@@ -25,7 +27,7 @@ use http::StatusCode;
 use utoipa::openapi::OpenApi;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{Worker, body, memory::Reservation, problem::Problem};
+use super::{Worker, body, memory::Overloaded, problem::Problem};
 use crate::config::Settings;
 
 struct ApiState {
@@ -56,9 +58,14 @@ fn described() -> OpenApiRouter<Arc<ApiState>> {
         .routes(routes!(transfer::export))
         .routes(routes!(stats::of_link))
         .routes(routes!(stats::of_group))
-        .routes(routes!(keys::me))
-        .routes(routes!(keys::create, keys::list))
+        .routes(routes!(keys::me, keys::switch))
+        .routes(routes!(keys::create, keys::list, keys::revoke_all))
         .routes(routes!(keys::revoke))
+        .routes(routes!(owners::create, owners::list))
+        .routes(routes!(owners::read, owners::edit))
+        .routes(routes!(owners::audit))
+        .routes(routes!(sessions::create, sessions::list, sessions::end_all))
+        .routes(routes!(sessions::end))
         .routes(routes!(domains::create, domains::list))
         .routes(routes!(domains::read, domains::edit, domains::delete))
         .routes(routes!(rules::set, rules::list, rules::delete))
@@ -88,18 +95,22 @@ pub(super) fn elsewhere() -> Router {
         .fallback(async || Problem::new(StatusCode::NOT_FOUND, "the API is not on this port"))
 }
 
-/// Sheds a call if the memory budget is used up, before routing it or checking its key. A refusal
-/// must be cheap, because it competes for CPU time with the calls that were admitted.
+/// Sheds a call whose owner has used up its share of memory, before routing it. A refusal must be
+/// cheap, because it competes for CPU time with the calls that were admitted.
 pub(super) fn shed(
     worker: &Worker,
     request: &mut http::Request<Body>,
 ) -> Option<impl Future<Output = Response> + use<>> {
-    if Reservation::has_room(&worker.memory.calls) {
+    if worker.memory.calls.is_mostly_free()
+        || worker
+            .memory
+            .has_room_for(worker.service.owner_of(headers::credentials(request.headers()))?)
+    {
         return None;
     }
-    let (body, budget) = (std::mem::take(request.body_mut()), worker.memory.calls.clone());
+    let body = std::mem::take(request.body_mut());
     Some(async move {
-        body::read(body, json::MAX_BATCH_BYTES, &budget).await.ok();
+        body::read(body, json::MAX_BATCH_BYTES, Err(Overloaded)).await.ok();
         Problem::overloaded()
     })
 }

@@ -1,13 +1,16 @@
 //! Reads request bodies, within limits of size and time.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use http::StatusCode;
 use http_body_util::BodyExt;
-use tokio::{sync::Semaphore, time::timeout};
+use tokio::time::timeout;
 
-use super::{memory::Reservation, problem::Problem};
+use super::{
+    memory::{Overloaded, Reservation},
+    problem::Problem,
+};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -16,19 +19,18 @@ fn too_large(limit: usize) -> Problem {
     Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
 }
 
-/// Reads a body, and reserves memory from `budget` as it arrives. If there is none, the rest is
+/// Reads a body, and grows `reserved` as it arrives. If there is no memory, the rest is
 /// read and dropped, so that the caller gets its 503 and not a broken connection.
 pub(super) async fn read(
     mut body: Body,
     limit: usize,
-    budget: &Arc<Semaphore>,
+    reserved: Result<Reservation, Overloaded>,
 ) -> Result<(Vec<u8>, Reservation), Problem> {
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large(limit));
     }
     let collect = async {
-        let (mut kept, mut size) =
-            (Reservation::for_call(budget).map(|reservation| (Vec::new(), reservation)), 0);
+        let (mut kept, mut size) = (reserved.map(|reservation| (Vec::new(), reservation)), 0);
         while let Some(frame) = body.frame().await {
             let cut_short = |_| Problem::new(StatusCode::BAD_REQUEST, "the body was cut short");
             let data = frame.map_err(cut_short)?.into_data().unwrap_or_default();

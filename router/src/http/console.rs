@@ -6,8 +6,10 @@
 //! redirect or by the same form with its error. Only an import needs the script.
 
 mod assets;
+mod audit;
 mod chart;
 mod cluster;
+mod cookies;
 mod domains;
 mod export;
 mod form;
@@ -19,14 +21,17 @@ mod layout;
 mod link;
 mod link_form;
 mod list;
+mod owners;
 mod reference;
 mod reports;
 mod request;
 mod rules;
-mod session_cookie;
+mod sessions;
 mod show;
 mod sign_in;
+mod single_sign_on;
 mod stats;
+mod transfer;
 mod webhooks;
 
 use std::{
@@ -99,12 +104,18 @@ impl Console {
         let path = Vec::from_iter(segments.iter().map(|it| &**it));
         match (is_post, &path[..]) {
             (true, ["sign-in"]) => return sign_in::submit(request, body).await,
-            (true, ["sign-out"]) => return Ok(sign_in::out(request)),
+            (true, ["sign-out"]) => return Ok(sign_in::out(request).await),
+            (false, ["oidc", "start"]) => return Ok(single_sign_on::start(request).await),
+            (false, ["oidc", "callback"]) => return Ok(single_sign_on::callback(request).await),
             _ => {}
         }
         let (service, is_key_unknown) = match request.service().await {
             Err(ServiceError::NoKey) => (None, false),
-            Err(ServiceError::UnknownKey) => (None, true),
+            Err(ServiceError::UnknownKey | ServiceError::Expired(_)) => (None, true),
+            // The cookie stays, since its access may come back. Meanwhile a key can sign in.
+            Err(error @ (ServiceError::Forbidden(_) | ServiceError::Provider { .. })) => {
+                return Ok(sign_in::refused(request, error));
+            }
             service => (Some(service?), false),
         };
         let response = match (is_post, &path[..], service) {
@@ -141,6 +152,7 @@ async fn get(call: SignedInRequest<'_>, path: &[&str]) -> Answer {
         ["links", code, "delete"] => link::delete_page(call, code).await,
         ["links", code, "history"] => history::page(call, code).await,
         ["links", code, "erase"] => history::erase_page(call, code).await,
+        ["links", code, "transfer"] => transfer::link_page(call, code).await,
         ["changes"] => history::changes(call).await,
         ["operations", id, "undo"] => history::undo_operation_page(call, id),
         ["webhooks"] => webhooks::page(&call, None).await,
@@ -148,7 +160,13 @@ async fn get(call: SignedInRequest<'_>, path: &[&str]) -> Answer {
         ["overview"] => stats::overview(call).await,
         ["import"] => import::page(call),
         ["export"] => export::download(call).await,
-        ["keys"] => keys::page(&call, None),
+        ["owners"] => owners::page(call).await,
+        ["owners", name] => owners::edit_page(call, name).await,
+        ["owners", name, "transfer"] => transfer::owner_page(call, name).await,
+        ["owners", name, "revoke"] => keys::revoke_all_page(call, name).await,
+        ["sessions"] => sessions::page(call).await,
+        ["audit"] => audit::page(call).await,
+        ["keys"] => keys::page(call).await,
         ["keys", id, "revoke"] => keys::revoke_page(call, id),
         ["domains"] => domains::page(call),
         ["domains", host] => domains::edit_page(call, host),
@@ -168,10 +186,18 @@ async fn post(call: SignedInRequest<'_>, path: &[&str]) -> Answer {
         ["links", code, "delete"] => link::delete(call, code).await,
         ["links", code, "undo"] => history::undo(call, code).await,
         ["links", code, "erase"] => history::erase(call, code).await,
+        ["links", code, "transfer"] => transfer::link(call, code).await,
         ["links", code, action] => link::change(call, code, action).await,
         ["operations", id, "undo"] => history::undo_operation(call, id).await,
         ["webhooks"] => webhooks::create(call).await,
         ["webhooks", id, "delete"] => webhooks::delete(call, id).await,
+        ["switch"] => sign_in::switch(call).await,
+        ["owners"] => owners::create(call).await,
+        ["owners", name] => owners::edit(call, name).await,
+        ["owners", name, "transfer"] => transfer::owner(call, name).await,
+        ["owners", name, "revoke"] => keys::revoke_all(call, name).await,
+        ["sessions", "end"] => sessions::end_all(call).await,
+        ["sessions", id, "end"] => sessions::end(call, id).await,
         ["keys"] => keys::create(call).await,
         ["keys", id, "revoke"] => keys::revoke(call, id).await,
         ["domains"] => domains::create(call).await,

@@ -1,11 +1,17 @@
 //! Admission control by memory, for one worker's API and console requests.
 //!
-//! Each request reserves an estimate of its memory before it uses it, from a semaphore that counts
-//! bytes. When the budget is used up, requests get a 503, so no load can exhaust the process.
+//! Each request reserves an estimate of its memory before it uses it, from a budget that owners
+//! [share fairly](crate::fair_share). An owner that has used up its share gets a 503, so no load can
+//! exhaust the process or shut out another owner.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use terse_api::{MAX_PAGE, Target};
 use terse_model::{Link, OwnerId};
 use terse_protocol::MAX_PAST_VERSIONS;
@@ -14,9 +20,13 @@ use tokio::{
     time::timeout,
 };
 
-use crate::service::Service;
+pub(super) use crate::fair_share::Overloaded;
+use crate::{
+    fair_share::{FairBudget, Share},
+    service::Service,
+};
 
-/// The budget of calls with a key: two of the largest batches, a dozen ordinary ones of a thousand
+/// What one owner's calls may hold: two of the largest batches, a dozen ordinary ones of a thousand
 /// links, or two thousand single creates.
 const CALLS: usize = 64 << 20;
 
@@ -26,10 +36,8 @@ const KEYLESS: usize = 4 << 20;
 /// The budget of lists: half a dozen pages from three nodes, if all links are of the largest.
 const PAGES: usize = 32 << 20;
 
-/// How many pages, statistics and QR codes one owner may have in progress. Owners share a queue if
-/// there are more owners than queues.
+/// How many pages, statistics and QR codes one owner may have in progress.
 const OWNER_PERMITS: usize = 2;
-const OWNER_QUEUES: usize = 64;
 
 /// The longest wait for a permit. A page usually takes milliseconds, and a search half a second.
 const PAGE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -66,34 +74,55 @@ pub(super) fn for_rules(rules: usize, body: usize) -> usize {
 
 /// The memory that one worker's requests may use, in separate budgets by kind of request.
 pub(crate) struct MemoryBudget {
-    pub(super) calls: Arc<Semaphore>,
-    pub(super) keyless: Arc<Semaphore>,
+    pub(super) calls: Arc<FairBudget>,
+    keyless: Arc<FairBudget>,
     /// A page's size is unknown until it arrives. So it reserves the worst case, and waits for that
     /// instead of being refused.
     pages: Semaphore,
     /// Permits by owner, so that an owner with many requests waits here and not ahead of others.
-    owners: [Semaphore; OWNER_QUEUES],
+    owners: Mutex<HashMap<OwnerId, Weak<Semaphore>>>,
 }
 
 impl Default for MemoryBudget {
     fn default() -> Self {
-        let [calls, keyless] = [CALLS, KEYLESS].map(|bytes| Arc::new(Semaphore::new(bytes)));
-        let pages = Semaphore::new(PAGES);
-        Self { calls, keyless, pages, owners: [const { Semaphore::const_new(OWNER_PERMITS) }; _] }
+        let [calls, keyless] = [CALLS, KEYLESS].map(FairBudget::for_one_owner);
+        Self { calls, keyless, pages: Semaphore::new(PAGES), owners: Mutex::default() }
     }
 }
 
 impl MemoryBudget {
-    pub(super) fn of(&self, service: &Service<'_>) -> &Arc<Semaphore> {
-        if service.has_api_key() { &self.calls } else { &self.keyless }
+    /// Reserves the memory that any call of this caller needs.
+    pub(super) fn for_call(&self, service: &Service<'_>) -> Result<Reservation, Overloaded> {
+        match service.is_known() {
+            true => Reservation::new(self.calls.share(service.owner())),
+            false => self.for_keyless_call(),
+        }
+    }
+
+    pub(super) fn for_keyless_call(&self) -> Result<Reservation, Overloaded> {
+        Reservation::new(self.keyless.share(OwnerId::ANONYMOUS))
+    }
+
+    pub(super) fn has_room_for(&self, owner: OwnerId) -> bool {
+        self.calls.has_room(owner, CALL_OVERHEAD)
     }
 
     pub(super) async fn for_owner(
         &self,
         owner: OwnerId,
-    ) -> Result<SemaphorePermit<'_>, Overloaded> {
-        let permit = self.owners[owner.0 as usize % OWNER_QUEUES].acquire();
+    ) -> Result<OwnedSemaphorePermit, Overloaded> {
+        let permit = self.queue_of(owner).acquire_owned();
         timeout(PAGE_TIMEOUT, permit).await.ok().and_then(Result::ok).ok_or(Overloaded)
+    }
+
+    fn queue_of(&self, owner: OwnerId) -> Arc<Semaphore> {
+        let mut owners = self.owners.lock();
+        owners.get(&owner).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let queue = Arc::new(Semaphore::new(OWNER_PERMITS));
+            owners.retain(|_, queue| queue.strong_count() > 0);
+            owners.insert(owner, Arc::downgrade(&queue));
+            queue
+        })
     }
 
     /// Waits for the memory of up to `links` from each node, the merged page, and its text.
@@ -139,36 +168,20 @@ impl MemoryBudget {
 
 /// The permission to build one page of a list or of statistics, until it is dropped.
 pub(super) struct PagePermit<'a> {
-    _owner: SemaphorePermit<'a>,
+    _owner: OwnedSemaphorePermit,
     _bytes: SemaphorePermit<'a>,
 }
 
-/// The error for a request that the memory budget has no room for.
-pub(super) struct Overloaded;
-
 /// The memory that is reserved for one request. It is released when this is dropped.
-pub(super) struct Reservation(OwnedSemaphorePermit);
+pub(super) struct Reservation(Share);
 
 impl Reservation {
-    pub fn has_room(budget: &Semaphore) -> bool {
-        budget.available_permits() >= CALL_OVERHEAD
-    }
-
-    pub fn for_call(budget: &Arc<Semaphore>) -> Result<Self, Overloaded> {
-        Self::take(budget, CALL_OVERHEAD)
-    }
-
-    fn take(budget: &Arc<Semaphore>, bytes: usize) -> Result<Self, Overloaded> {
-        let permit =
-            u32::try_from(bytes).ok().and_then(|n| budget.clone().try_acquire_many_owned(n).ok());
-        permit.map(Self).ok_or(Overloaded)
+    fn new(mut share: Share) -> Result<Self, Overloaded> {
+        share.grow(CALL_OVERHEAD).map(|()| Self(share))
     }
 
     pub fn grow(&mut self, bytes: usize) -> Result<(), Overloaded> {
-        if bytes > 0 {
-            self.0.merge(Self::take(self.0.semaphore(), bytes)?.0);
-        }
-        Ok(())
+        self.0.grow(bytes)
     }
 
     /// Keeps memory reserved for a large response until it is sent, however slow its reader is.
@@ -184,9 +197,7 @@ impl Reservation {
             }
         }
 
-        let (needed, held) = (answer.capacity() + CALL_OVERHEAD, self.0.num_permits());
-        self.grow(needed.saturating_sub(held))?;
-        drop(self.0.split(held.saturating_sub(needed)));
+        self.0.resize(answer.capacity() + CALL_OVERHEAD)?;
         Ok(Bytes::from_owner(Held { answer, _reservation: self }))
     }
 }
@@ -197,15 +208,17 @@ mod tests {
 
     #[test]
     fn an_answer_holds_just_its_own_size_until_it_is_dropped() {
-        let budget = MemoryBudget::default().calls;
+        let (budget, owner) = (MemoryBudget::default().calls, OwnerId::ADMIN);
+        let reserve = || Reservation::new(budget.share(owner)).unwrap();
+        let is_left = |bytes| budget.has_room(owner, bytes) && !budget.has_room(owner, bytes + 1);
         for (reserved, size) in [(0, 1 << 20), (8 << 20, 1 << 10)] {
-            let mut reservation = Reservation::for_call(&budget).ok().unwrap();
-            assert!(reservation.grow(reserved).is_ok());
-            let answer = reservation.keep_for(vec![0; size]).ok().unwrap();
-            assert_eq!(CALLS - budget.available_permits(), size + CALL_OVERHEAD);
+            let mut reservation = reserve();
+            reservation.grow(reserved).unwrap();
+            let answer = reservation.keep_for(vec![0; size]).unwrap();
+            assert!(is_left(CALLS - size - CALL_OVERHEAD));
             drop(answer);
-            assert_eq!(budget.available_permits(), CALLS);
+            assert!(is_left(CALLS));
         }
-        assert!(Reservation::for_call(&budget).ok().unwrap().keep_for(vec![0; CALLS]).is_err());
+        assert!(reserve().keep_for(vec![0; CALLS]).is_err());
     }
 }

@@ -1,20 +1,31 @@
 //! Edits and deletes, with optimistic concurrency: read, change, then write at that version.
 
 use futures_util::future::join_all;
-use terse_api::{BulkAction, LinkPatch, MAX_BATCH};
-use terse_model::{Destination, Key, Link, Role, Version};
+use terse_api::{LinkPatch, MAX_BATCH};
+use terse_model::{Destination, Key, Link, OwnerId, Role, Version};
 use terse_protocol::{
-    Action, Actor, Author, AuxId, AuxKind, Body, Cursor, Query, Record, Selection,
+    Action, Actor, Author, Authors, AuxId, AuxKind, Body, Cursor, Query, Record, Selection,
 };
 
 use super::{Caller, Links, ServiceError, StoredLink, operation::Operation};
-use crate::{clock, cluster::UnavailableReason};
+use crate::{
+    clock,
+    cluster::{LinkPermit, UnavailableReason},
+};
 
 /// The versions that a change may start from. `None` allows any.
 pub(super) type Precondition<'a> = Option<&'a [Version]>;
 
 pub(super) fn is_allowed(precondition: Precondition<'_>, version: Version) -> bool {
     precondition.is_none_or(|these| these.contains(&version))
+}
+
+/// What a bulk change does to each link.
+#[derive(Clone, Copy)]
+pub(crate) enum BulkChange {
+    SetDisabled(bool),
+    Delete,
+    Transfer(OwnerId),
 }
 
 /// The result of one page of a bulk change. Repeating a page does no harm.
@@ -34,11 +45,12 @@ pub(crate) enum VisitUsed {
 }
 
 impl Links {
+    /// Applies `patch`. `recipient` is the owner that it names, which the caller has checked.
     pub async fn edit(
         &self,
         caller: Caller<'_>,
         key: Key,
-        patch: LinkPatch,
+        (patch, recipient): (LinkPatch, Option<OwnerId>),
         precondition: Precondition<'_>,
     ) -> Result<StoredLink, ServiceError> {
         if patch.blocked.is_some() && caller.role != Role::Admin {
@@ -46,16 +58,26 @@ impl Links {
         }
         let changes = self.validate_patch(caller, patch)?;
         let hash = match &changes.patch.password {
-            Some(Some(password)) => Some(self.passwords.hash(password, rand::random()).await?),
+            Some(Some(password)) => {
+                Some(self.passwords.hash(caller.owner, password, rand::random()).await?)
+            }
             _ => None,
         };
-        let edit = |mut link| {
+        let _permit = match recipient {
+            Some(to) if self.get(caller, key.clone()).await?.link.owner != to => {
+                Operation::without_author(self).admit(caller, to, key.domain).await?
+            }
+            _ => None,
+        };
+        let edit = |mut link: Link| {
+            link.owner = recipient.unwrap_or(link.owner);
             changes.apply(&mut link, hash.as_ref(), clock::wall())?;
             Ok(edited(link))
         };
         let (before, body) = self.replace(caller, &key, precondition, edit).await?;
         let Body::Link(link) = body else { unreachable!("an edit leaves a link") };
-        Ok(StoredLink { link, version: before.version.next(), ..before })
+        let authors = Authors { last: caller.actor(self), ..before.authors };
+        Ok(StoredLink { link, version: before.version.next(), authors, ..before })
     }
 
     pub async fn delete(
@@ -137,9 +159,9 @@ impl Links {
     /// Changes the next page of the selected links. Those made after the first page are not seen.
     pub async fn bulk(
         &self,
-        author: Author,
+        caller: Caller<'_>,
         selection: Selection,
-        bulk: BulkAction,
+        bulk: BulkChange,
         dry_run: bool,
         after: Option<Cursor>,
     ) -> Result<Step, ServiceError> {
@@ -148,20 +170,35 @@ impl Links {
             self.page(Query::Links(selection.clone()), after, MAX_BATCH, !dry_run).await?;
         let change = |StoredLink { key, link, .. }: &StoredLink| match bulk {
             _ if !selection.matches(key, link) => None,
-            BulkAction::Delete => Some(Body::tombstone(link, clock::wall())),
-            _ if link.options.disabled == (bulk == BulkAction::Disable) => None,
-            _ => {
-                let mut link = link.clone();
-                link.options.disabled = bulk == BulkAction::Disable;
-                Some(edited(link))
+            BulkChange::Delete => Some(Body::tombstone(link, clock::wall())),
+            BulkChange::Transfer(owner) => {
+                (link.owner != owner).then(|| edited(Link { owner, ..link.clone() }))
             }
+            BulkChange::SetDisabled(disabled) => (link.options.disabled != disabled).then(|| {
+                let mut link = link.clone();
+                link.options.disabled = disabled;
+                edited(link)
+            }),
         };
-        let (operation, examined) = (Operation::new(self, author), links.len() as u64);
+        let (operation, examined) = (&Operation::new(self, caller.author), links.len() as u64);
         if dry_run {
             let changed = links.into_iter().filter(|it| change(it).is_some()).map(|it| it.key);
             return Ok(Step { examined, changed: changed.collect(), next: Ok(next) });
         }
         let keys: Vec<_> = links.iter().map(|stored| stored.key.clone()).collect();
+        // A page is transferred whole or not at all, since an error does not say what has changed.
+        let mut permits = Vec::new();
+        if let BulkChange::Transfer(to) = bulk {
+            for stored in links.iter().filter(|stored| stored.link.owner != to) {
+                match operation.admit(caller, to, stored.key.domain).await {
+                    Ok(permit) => permits.extend(permit),
+                    Err(error) => {
+                        permits.into_iter().for_each(LinkPermit::refund);
+                        return Err(error);
+                    }
+                }
+            }
+        }
         let each = links.into_iter().map(|stored| operation.change_if(stored, &change));
         let mut step = Step { examined, changed: Vec::new(), next: Ok(next) };
         for (key, outcome) in keys.into_iter().zip(join_all(each).await) {

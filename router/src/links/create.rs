@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 use terse_api::{FieldError, MAX_PASSWORDS, NewLink};
 use terse_model::{DomainId, Key, Length, Link, Origin, RequestId, Version};
-use terse_protocol::{AuxId, Claim, Record, WriteIntent, clicks::Incarnation};
+use terse_protocol::{Actor, Authors, AuxId, Claim, Record, WriteIntent, clicks::Incarnation};
 
 use super::{
     Caller, Links, ServiceError, StoredLink,
@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     clock,
-    cluster::{NoId, Unavailable},
+    cluster::{LinkPermit, NoId, Unavailable},
     time_slice::TimeSlice,
 };
 
@@ -59,7 +59,7 @@ impl Links {
             slice.yield_if_expired().await;
         }
 
-        let operation = &Operation::new(self, caller.author);
+        let operation = &Operation::for_batch(self, caller.author);
         let claimed = match batch_claim {
             Some((id, fingerprint)) => {
                 operation.claim_batch(id, fingerprint, &validated_links).await?
@@ -155,16 +155,53 @@ impl Operation<'_> {
         validated: &ValidatedLink,
         intent: &WriteIntent,
         is_new: bool,
-    ) -> Result<Result<Created, Option<Box<Record>>>, Unavailable> {
+    ) -> Result<Result<Created, Option<Box<Record>>>, ServiceError> {
+        let permit = match self.admit(caller, caller.owner, validated.domain).await {
+            Ok(permit) => permit,
+            Err(refusal) => {
+                return Box::pin(self.refuse(caller, validated, intent, is_new, refusal)).await;
+            }
+        };
         let (link, scan) = (|| validated.to_link(intent.created_at), caller.queue_for_scanner);
         let written = self.write(&intent.key, intent.request, intent.action(link()), scan);
         let version = match written.await? {
             Ok(version) => version,
-            Err(found) => return Ok(Err(found)),
+            Err(found) => {
+                permit.into_iter().for_each(LinkPermit::refund);
+                return Ok(Err(found));
+            }
         };
-        let current = if is_new { None } else { Box::pin(self.read_current(intent)).await? };
-        let stored = current.unwrap_or_else(|| StoredLink::as_created(intent, version, link()));
-        Ok(Ok(Created { stored, is_new }))
+        let current =
+            if is_new { None } else { Box::pin(self.read_current(caller, intent)).await? };
+        let as_created =
+            || StoredLink::as_created(intent, version, link(), caller.actor(self.links));
+        Ok(Ok(Created { stored: current.unwrap_or_else(as_created), is_new }))
+    }
+
+    /// Takes the place of the write of a link that is not admitted. A request that finds its link
+    /// made already still gets it, and one for a code that is in use goes on as after a conflict.
+    async fn refuse(
+        &self,
+        caller: Caller<'_>,
+        validated: &ValidatedLink,
+        intent: &WriteIntent,
+        is_new: bool,
+        refusal: ServiceError,
+    ) -> Result<Result<Created, Option<Box<Record>>>, ServiceError> {
+        if is_new && validated.reuse.is_none() {
+            return Err(refusal);
+        }
+        match self.read(&intent.key).await? {
+            Some(record) if intent.has_made(&record) => {
+                let link = validated.to_link(intent.created_at);
+                let as_created =
+                    StoredLink::as_created(intent, intent.version(), link, record.creator());
+                let stored = caller.see(&intent.key, Some(record)).unwrap_or(as_created);
+                Ok(Ok(Created { stored, is_new: false }))
+            }
+            Some(record) if record.link().is_some() => Ok(Err(Some(record.into()))),
+            _ => Err(refusal),
+        }
     }
 
     /// Returns this call's own write intent, which a stored claim may overrule.
@@ -212,19 +249,25 @@ impl Operation<'_> {
         Ok((intent, existing_record))
     }
 
-    /// Reads the link that another call created. Returns `None` if it has since been deleted.
-    async fn read_current(&self, intent: &WriteIntent) -> Result<Option<StoredLink>, Unavailable> {
+    /// Reads the link that another call created. Returns `None` if it has since been deleted or
+    /// transferred.
+    async fn read_current(
+        &self,
+        caller: Caller<'_>,
+        intent: &WriteIntent,
+    ) -> Result<Option<StoredLink>, Unavailable> {
         let read = self.read(&intent.key).await;
         let found = read.map_err(|cause| Unavailable { cause, may_have_applied: true })?;
-        Ok(StoredLink::of(intent.key.clone(), found.filter(|it| intent.has_made(it))).ok())
+        Ok(caller.see(&intent.key, found.filter(|it| intent.has_made(it))).ok())
     }
 }
 
 impl StoredLink {
-    fn as_created(intent: &WriteIntent, version: Version, link: Link) -> Self {
+    fn as_created(intent: &WriteIntent, version: Version, link: Link, creator: Actor) -> Self {
         let WriteIntent { ref key, origin, request, tombstone, .. } = *intent;
         let incarnation = tombstone.map_or(Incarnation::FIRST, |_| Incarnation::begun_by(request));
-        Self { key: key.clone(), version, link, origin, visits_used: 0, incarnation }
+        let authors = Authors { creator, last: creator };
+        Self { key: key.clone(), version, link, origin, visits_used: 0, incarnation, authors }
     }
 }
 

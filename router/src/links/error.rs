@@ -16,8 +16,18 @@ pub(crate) enum ServiceError {
     NoKey,
     #[error("the API key is not known")]
     UnknownKey,
+    /// A key or a session that was valid is no longer.
+    #[error("{0}")]
+    Expired(&'static str),
     #[error("{0}")]
     Forbidden(&'static str),
+    #[error(
+        "this would take the owner that gets the link past its quota of {0}; delete some of its links, or have max_links raised"
+    )]
+    OverQuota(u64),
+    /// The identity provider has refused a person, or with `is_outage` has given no verdict.
+    #[error("{detail}")]
+    Provider { detail: String, is_outage: bool },
     #[error("over a rate limit; try again in {} s", .0.seconds())]
     RateLimited(RetryAfter),
     #[error("{0}")]
@@ -56,8 +66,11 @@ impl ServiceError {
 
     pub fn status(&self) -> StatusCode {
         match self {
-            Self::NoKey | Self::UnknownKey => StatusCode::UNAUTHORIZED,
-            Self::Forbidden(_) => StatusCode::FORBIDDEN,
+            Self::NoKey | Self::UnknownKey | Self::Expired(_) => StatusCode::UNAUTHORIZED,
+            Self::Provider { is_outage: true, .. } => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Forbidden(_) | Self::OverQuota(_) | Self::Provider { .. } => {
+                StatusCode::FORBIDDEN
+            }
             Self::RateLimited(_) => StatusCode::TOO_MANY_REQUESTS,
             Self::Field(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Self::Conflict(_) => StatusCode::CONFLICT,

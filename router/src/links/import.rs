@@ -46,7 +46,8 @@ impl Links {
             items.push(check.await);
             slice.yield_if_expired().await;
         }
-        let import = &Import { operation: Operation::new(self, caller.author), caller, options };
+        let import =
+            &Import { operation: Operation::for_batch(self, caller.author), caller, options };
         let each = items.into_iter().map(|item| async move {
             let item = item?;
             match &item.naming {
@@ -76,20 +77,26 @@ impl Import<'_> {
         operation.check_neighbours(self.caller, item.link.owner, item.domain, chosen).await?;
         let (key, origin) = (Key { domain: item.domain, code: chosen.code.clone() }, chosen.origin);
         // Most codes are free, so a real run writes without having looked.
-        let must_look = self.options.dry_run || item.lacks_password;
+        let limits = operation.links.limits_for(self.caller, item.link.owner, item.domain);
+        let must_look = self.options.dry_run || item.lacks_password || !matches!(limits, Ok(None));
         let mut found = if must_look { operation.read(&key).await?.map(Box::new) } else { None };
         let outcome = loop {
             operation.check_time()?;
             let over = found.as_ref().map(|record| record.version);
-            let used_before = found.as_deref().filter(|it| item.brings_back(it));
-            let visits_used = item.visits_used.max(used_before.map_or(0, |it| it.visits_used));
-            let deleted = used_before.filter(|it| it.attribution().verb != Verb::Undo).cloned();
+            let owner_before = found.as_ref().and_then(|it| it.link()).map(|link| link.owner);
+            let tombstone = found.as_deref().filter(|it| item.brings_back(it));
+            let visits_used = item.visits_used.max(tombstone.map_or(0, |it| it.visits_used));
+            let deleted = tombstone.filter(|it| it.attribution().verb != Verb::Undo).cloned();
             let Some((link, outcome)) = self.decide(item, found)? else {
                 break ImportOutcome::Unchanged;
             };
             if let Some(tombstone) = deleted.filter(|_| !self.options.force) {
                 self.check_last_version(item, &key, &tombstone).await?;
             }
+            let _permit = match owner_before == Some(link.owner) {
+                false => operation.admit(self.caller, link.owner, item.domain).await?,
+                true => None,
+            };
             if self.options.dry_run {
                 break outcome;
             }
@@ -165,12 +172,13 @@ impl Import<'_> {
         let link = item.as_new()?;
         let claim_id = claim::id_for_row(&item.link, item.domain, &item.import_key);
         let created = |key| Ok(ImportedItem { key, outcome: ImportOutcome::Created });
+        let admit = || operation.admit(self.caller, item.link.owner, item.domain);
         loop {
             let (intent, is_own) = if self.options.dry_run {
                 // A real run would replace a refused intent, and create a link.
                 let stored = operation.stored_intent(claim_id).await?;
                 let Some(intent) = stored.filter(|_| refused_requests.is_empty()) else {
-                    return created(None);
+                    return admit().await.and(created(None));
                 };
                 (intent, false)
             } else {
@@ -198,8 +206,9 @@ impl Import<'_> {
                 }
                 // The link was deleted, or a chosen code took its place. Both need a new code.
                 Some(_) => {}
-                None if self.options.dry_run => return created(None),
+                None if self.options.dry_run => return admit().await.and(created(None)),
                 None => {
+                    let _permit = admit().await?;
                     let (link, visits_used) = (link.clone(), item.visits_used);
                     let action =
                         Action::Import { origin: intent.origin, over: None, link, visits_used };

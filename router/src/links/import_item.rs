@@ -132,7 +132,7 @@ impl Links {
         let changes = self.validate_patch(caller, patch_of(given))?;
         changes.apply(&mut link, None, now)?;
         if let Some(Some(password)) = &changes.patch.password {
-            hash = Some(self.passwords.hash(password, rand::random()).await?);
+            hash = Some(self.passwords.hash(caller.owner, password, rand::random()).await?);
         }
         link.options.password = hash;
         super::options::check_consistency(&link)?;

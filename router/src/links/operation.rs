@@ -17,6 +17,7 @@ pub(super) struct Operation<'a> {
     pub links: &'a Links,
     pub deadline: MonotonicTime,
     author: Option<Author>,
+    is_batch: bool,
 }
 
 impl<'a> Operation<'a> {
@@ -24,9 +25,14 @@ impl<'a> Operation<'a> {
         Self { author: links.keeps_history().then_some(author), ..Self::without_author(links) }
     }
 
+    /// Begins an operation on many links, whose reads wait for those of other such operations.
+    pub fn for_batch(links: &'a Links, author: Author) -> Self {
+        Self { is_batch: true, ..Self::new(links, author) }
+    }
+
     /// Begins an operation that writes no version of a link.
     pub fn without_author(links: &'a Links) -> Self {
-        Self { links, deadline: clock::now() + OPERATION_TIMEOUT, author: None }
+        Self { links, deadline: clock::now() + OPERATION_TIMEOUT, author: None, is_batch: false }
     }
 
     /// Fails after the deadline, which ends a retry loop that keeps losing or waiting.
@@ -40,7 +46,12 @@ impl<'a> Operation<'a> {
 
     /// Reads a record. The read is boxed, so that the future of each link of a batch stays small.
     pub async fn read(&self, key: &Key) -> Result<Option<Record>, UnavailableReason> {
-        Box::pin(self.links.client.read(key, self.deadline)).await
+        let read = async {
+            let _permit =
+                if self.is_batch { Some(self.links.batch_reads.acquire().await) } else { None };
+            self.links.client.read(key, self.deadline).await
+        };
+        Box::pin(read).await
     }
 
     /// Makes one write. The inner error is the record that conflicted with it. This is not an

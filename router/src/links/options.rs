@@ -18,7 +18,7 @@ const MAX_CONDITIONS: usize = 256;
 const MAX_WEIGHT: u32 = 1_000_000;
 
 /// The largest whole number that every JSON reader keeps exact.
-pub(super) const MAX_COUNT: u64 = (1 << 53) - 1;
+pub(crate) const MAX_COUNT: u64 = (1 << 53) - 1;
 
 /// A patch that has passed validation, with the parsed form of the fields that have one. An inner
 /// `None` clears a field.

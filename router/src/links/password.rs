@@ -4,10 +4,10 @@
 use std::{sync::Arc, thread};
 
 use argon2::{ARGON2ID_IDENT, Argon2, Params, PasswordHasher, PasswordVerifier};
-use terse_model::PasswordHash;
+use terse_model::{OwnerId, PasswordHash};
 use tokio::{sync::Semaphore, task::spawn_blocking};
 
-use crate::cluster::UnavailableReason;
+use crate::{cluster::UnavailableReason, fair_share::FairBudget};
 
 /// The most hashes that may wait per thread, which is a few seconds' work.
 const MAX_WAITING: usize = 96;
@@ -19,7 +19,7 @@ const MAX_THREADS: usize = 8;
 pub(crate) struct Passwords {
     threads: Arc<Semaphore>,
     /// The two queues are separate, so that guessing visitors cannot block the creation of links.
-    hashing: Semaphore,
+    hashing: Arc<FairBudget>,
     verifying: Semaphore,
     /// Limits verifications that hold or await a thread, so a hash waits for one round at most.
     guessing: Semaphore,
@@ -29,11 +29,10 @@ impl Default for Passwords {
     fn default() -> Self {
         let cores = thread::available_parallelism().map_or(1, |cores| cores.get());
         let threads = (cores / 2).clamp(1, MAX_THREADS);
-        let queue = || Semaphore::new(threads * MAX_WAITING);
         Self {
             threads: Semaphore::new(threads).into(),
-            hashing: queue(),
-            verifying: queue(),
+            hashing: FairBudget::for_one_owner(threads * MAX_WAITING),
+            verifying: Semaphore::new(threads * MAX_WAITING),
             guessing: Semaphore::new(threads),
         }
     }
@@ -42,6 +41,7 @@ impl Default for Passwords {
 impl Passwords {
     pub async fn hash(
         &self,
+        owner: OwnerId,
         password: &str,
         salt: [u8; 16],
     ) -> Result<PasswordHash, UnavailableReason> {
@@ -50,7 +50,8 @@ impl Passwords {
             let hash = Argon2::default().hash_password_with_salt(password.as_bytes(), &salt);
             PasswordHash(hash.expect("the salt and the parameters are valid").to_string())
         };
-        let _queued = self.hashing.try_acquire().map_err(|_| UnavailableReason::Overloaded)?;
+        let mut queued = self.hashing.share(owner);
+        queued.grow(1).map_err(|_| UnavailableReason::Overloaded)?;
         self.run(work).await
     }
 
@@ -101,7 +102,7 @@ mod tests {
     #[tokio::test]
     async fn a_hash_accepts_its_password_however_it_was_typed() {
         let passwords = Passwords::default();
-        let hash = passwords.hash("café", [1; 16]).await.unwrap();
+        let hash = passwords.hash(OwnerId::ADMIN, "café", [1; 16]).await.unwrap();
         assert!(hash.0.starts_with("$argon2id$v=19$m=19456,t=2,p=1$"), "{}", hash.0);
         assert_eq!(passwords.verify(&hash, "cafe\u{301}").await, Ok(true));
         assert_eq!(passwords.verify(&hash, "cafe").await, Ok(false));

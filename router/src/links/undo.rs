@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use terse_api::{FieldError, MAX_BATCH};
 use terse_model::{Domain, Key, Link, Role, Version};
 use terse_protocol::{
-    Action, Body, OperationId, Record, Undo, VersionId,
+    Action, Authors, Body, OperationId, Record, Undo, VersionId,
     changelog::{ChangeFilter, LinkChange, Place},
     clicks::Incarnation,
 };
@@ -85,7 +85,16 @@ impl Links {
             let (incarnation, visits_used) = (Incarnation::of(wanted), undo.visits_used);
             if operation.undo(caller, &key, current, undo).await? {
                 let (version, origin) = (current.version.next(), current.origin);
-                return Ok(StoredLink { key, version, link, origin, visits_used, incarnation });
+                let authors = Authors { creator: wanted.creator(), last: caller.author.actor };
+                return Ok(StoredLink {
+                    key,
+                    version,
+                    link,
+                    origin,
+                    visits_used,
+                    incarnation,
+                    authors,
+                });
             }
         }
     }
@@ -111,8 +120,12 @@ impl Links {
                 "an undo cannot lift a block; an admin may unblock",
             ));
         }
-        if !is_admin {
+        if !is_admin && link.owner != current.owner() {
             link.owner = current.owner();
+            if current.link().is_some_and(|present| is_alike(present, &link)) {
+                let detail = "only an admin can undo a transfer; transfer the link back instead";
+                return Err(ServiceError::Forbidden(detail));
+            }
         }
         let registry = self.cluster().registry.load();
         if !matches!(registry.domain(key.domain), Some(Domain { retired: false, .. })) {
@@ -124,7 +137,13 @@ impl Links {
         link.updated_at = Some(clock::wall().max(current.attribution().at));
         let (expected, revived_by) = (current.version, wanted.revived_by);
         let visits_used = visits_used(records, wanted);
-        Ok(Undo { expected, body: Body::Link(link), revived_by, visits_used })
+        Ok(Undo {
+            expected,
+            body: Body::Link(link),
+            creator: wanted.creator(),
+            revived_by,
+            visits_used,
+        })
     }
 
     /// Undoes the next page of an operation's changes to the links that the caller may see.
@@ -142,7 +161,8 @@ impl Links {
         })?;
         let next = Ok(page.has_more().then_some(page.next));
         let mut undone = UndoPage { links: Vec::new(), next };
-        let changes = Vec::from_iter(page.changes.into_iter().map(|logged| logged.change));
+        let changes = page.changes.into_iter().map(|logged| logged.change);
+        let changes = Vec::from_iter(changes.filter(|change| caller.reaches(change.id.key.domain)));
         for changes in changes.chunks(LINKS_AT_ONCE) {
             if let Err(error) = self.undo_changes(caller, changes, &mut undone.links).await {
                 undone.next = Err(error.after_a_change());
@@ -163,7 +183,7 @@ impl Links {
             version: Version(id.version.0 - 1),
         };
         let previous = self.client.versions(&Vec::from_iter(changes.iter().map(previous))).await?;
-        let operation = &Operation::new(self, caller.author);
+        let operation = &Operation::for_batch(self, caller.author);
         let each = changes.iter().zip(previous).map(|(change, before)| async move {
             let operation_of = |record: &Record| record.attribution().author.operation;
             // If the operation wrote the link twice in a row, its first change undoes both.
@@ -230,8 +250,13 @@ impl Operation<'_> {
                     {
                         (*owner, *blocked) = (old.owner(), *blocked || old.is_blocked());
                     }
-                    let (expected, revived_by) = (current.version, current.revived_by);
-                    Undo { expected, body, revived_by, visits_used: 0 }
+                    // A former owner must not get the history of the link that is deleted here.
+                    let last = before
+                        .as_ref()
+                        .filter(|old| old.owner() != current.owner())
+                        .unwrap_or(&current);
+                    let (expected, revived_by) = (current.version, last.revived_by);
+                    Undo { expected, body, creator: last.creator(), revived_by, visits_used: 0 }
                 }
             };
             if self.undo(caller, &id.key, &current, undo).await? {
@@ -249,6 +274,12 @@ impl Operation<'_> {
         undo: Undo,
     ) -> Result<bool, ServiceError> {
         self.check_time()?;
+        let _permit = match &undo.body {
+            Body::Link(link) if current.link().is_none_or(|it| it.owner != link.owner) => {
+                self.admit(caller, link.owner, key.domain).await?
+            }
+            _ => None,
+        };
         let scan = caller.queue_for_scanner && undo.body.has_new_destination(current.link());
         Ok(self.write(key, self.next_request(), Action::Undo(undo), scan).await?.is_ok())
     }

@@ -93,8 +93,8 @@ impl Links {
         &self,
         caller: Caller<'_>,
         name: Option<&str>,
-    ) -> Result<ActiveDomain, FieldError> {
-        let id = self.domain_named(caller, name)?;
+    ) -> Result<ActiveDomain, ServiceError> {
+        let id = caller.check_domain(self.domain_named(caller, name)?)?;
         match self.cluster().registry.load().domain(id) {
             Some(Domain { retired: false, settings, .. }) => Ok(ActiveDomain {
                 id,
@@ -102,7 +102,7 @@ impl Links {
                 case: settings.case,
                 length: settings.length,
             }),
-            _ => Err(FieldError::new("domain", "has been deleted")),
+            _ => Err(FieldError::new("domain", "has been deleted").into()),
         }
     }
 
@@ -144,7 +144,7 @@ impl Links {
             // The request's hash is the salt, so that a retry gets the same password hash. The
             // fingerprint covers that slow hash, so it gives no fast way to test passwords.
             let salt = if needs_claim { hash_request(&link) } else { rand::random() };
-            link.options.password = Some(self.passwords.hash(password, salt).await?);
+            link.options.password = Some(self.passwords.hash(caller.owner, password, salt).await?);
         }
         let request_hash = if needs_claim { hash_request(&link) } else { Fingerprint::default() };
         let lifetime = expires_in.or(domain.lifetime);

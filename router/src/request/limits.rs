@@ -17,7 +17,8 @@ use passwords::PasswordAttempts;
 pub(crate) use rate::RetryAfter;
 pub use rate::{Rate, RateError};
 use table::Table;
-use terse_model::{Key, KeyId};
+use terse_model::{Key, OwnerId};
+use terse_protocol::Actor;
 use tokio::time::sleep;
 
 use super::{ClientAddress, Source};
@@ -26,6 +27,9 @@ use crate::clock;
 /// How long a password waits for earlier checks from its address, which many people may share.
 const PASSWORD_QUEUE_TIMEOUT: Duration = Duration::from_secs(10);
 const PASSWORD_CHECK_TIME: Duration = Duration::from_millis(30);
+
+/// The keys that one owner's managers may make, and their changes to its settings. It is always on.
+const SETTINGS_BY_OWNER: &str = "1000/d";
 
 /// The configured rate limits. The default is no limit at all.
 #[derive(Clone, Copy, Debug, Default)]
@@ -86,6 +90,7 @@ impl LimitPair {
 /// The state of all rate limits, which every worker shares.
 pub(crate) struct Limits {
     creates_by_key: Table,
+    settings_by_owner: Table,
     creates: LimitPair,
     anonymous: LimitPair,
     reports: LimitPair,
@@ -110,6 +115,9 @@ impl Limits {
         let counts_visits = [rates.visits_by_address, rates.visits] != [Rate::default(); 2];
         Self {
             creates_by_key: Table::for_each_client(rates.creates_by_key),
+            settings_by_owner: Table::for_each_client(
+                SETTINGS_BY_OWNER.parse().expect("it is a rate"),
+            ),
             creates: LimitPair::with_overall(rates.creates_by_address, rates.creates),
             anonymous: LimitPair::with_overall(rates.anonymous_by_address, rates.anonymous),
             reports: LimitPair::with_overall(rates.reports_by_address, rates.reports),
@@ -123,10 +131,10 @@ impl Limits {
         }
     }
 
-    /// Counts `links` that are about to be created, with a key or without.
+    /// Counts `links` that are about to be created, by a key or a person, or else anonymously.
     pub fn create(
         &self,
-        key: Option<KeyId>,
+        key: Option<Actor>,
         client: ClientAddress,
         links: u32,
     ) -> Result<(), RetryAfter> {
@@ -140,6 +148,10 @@ impl Limits {
         };
         let others = || self.creates.take(client.subscriber(), links);
         self.count(Kind::Creates, self.creates_by_key.take_with(key, links, clock::now(), others))
+    }
+
+    pub fn change_settings(&self, owner: OwnerId) -> Result<(), RetryAfter> {
+        self.settings_by_owner.take(owner, 1, clock::now())
     }
 
     pub fn report(&self, client: ClientAddress) -> Result<(), RetryAfter> {
@@ -272,7 +284,13 @@ mod tests {
         ];
         for (step, (key, address, links, fits)) in script.into_iter().enumerate() {
             assert_eq!(
-                limits.create(key.map(KeyId), client(address), links).is_ok(),
+                limits
+                    .create(
+                        key.map(|id| Actor::Key(terse_model::KeyId(id))),
+                        client(address),
+                        links
+                    )
+                    .is_ok(),
                 fits,
                 "{step}"
             );

@@ -94,6 +94,7 @@ impl Control {
             nodes.run_dialer(),
             cluster::run_lease_renewal(&nodes),
             task::run("split_discovery", cluster::run_split_discovery(&nodes)),
+            task::run("registry_loader", cluster::run_registry_loader(&nodes)),
             task::run("rule_loader", cluster::run_rule_loader(&nodes)),
             task::run("filter_loader", cluster::run_filter_loader(&nodes, self.filter_size)),
             task::run("discovery", cluster::run_discovery(&nodes.cluster, &self.join)),

@@ -10,6 +10,7 @@ pub(crate) enum Permission {
     /// An editor's key or, with `--anonymous`, no key at all.
     EditorOrAnonymous,
     Editor,
+    Manager,
     Admin,
 }
 
@@ -21,7 +22,8 @@ impl Permission {
     pub fn is_met_by(self, role: Role) -> bool {
         match self {
             Self::Nothing | Self::AnyKey => true,
-            Self::EditorOrAnonymous | Self::Editor => role != Role::Viewer,
+            Self::EditorOrAnonymous | Self::Editor => role.includes(Role::Editor),
+            Self::Manager => role.includes(Role::Manager),
             Self::Admin => role == Role::Admin,
         }
     }
@@ -82,10 +84,23 @@ actions! {
     ReadStats       "read_stats"       false AnyKey,
     ReadMe          "read_me"          false AnyKey,
     SignIn          "sign_in"          false AnyKey,
+    BeginSignOn     "begin_sign_on"    false Nothing,
+    SingleSignOn    "single_sign_on"   true  Nothing,
+    CreateSession   "create_session"   false Nothing,
+    SwitchOwner     "switch_owner"     false AnyKey,
+    EndSession      "end_session"      true  AnyKey,
+    ListSessions    "list_sessions"    false Admin,
+    EndSessions     "end_sessions"     true  Admin,
     ReadCluster     "read_cluster"     false Admin,
-    CreateKey       "create_key"       true  Admin,
-    ListKeys        "list_keys"        false Admin,
-    RevokeKey       "revoke_key"       true  Admin,
+    ReadAudit       "read_audit"       false Admin,
+    CreateOwner     "create_owner"     true  Admin,
+    ListOwners      "list_owners"      false AnyKey,
+    ReadOwner       "read_owner"       false AnyKey,
+    EditOwner       "edit_owner"       true  Manager,
+    CreateKey       "create_key"       true  Manager,
+    ListKeys        "list_keys"        false Manager,
+    RevokeKey       "revoke_key"       true  Manager,
+    RevokeKeys      "revoke_keys"      true  Manager,
     CreateDomain    "create_domain"    true  Admin,
     ListDomains     "list_domains"     false AnyKey,
     ReadDomain      "read_domain"      false AnyKey,
@@ -101,4 +116,12 @@ actions! {
     CreateReport    "create_report"    true  Nothing,
     ListReports     "list_reports"     false Admin,
     ResolveReport   "resolve_report"   true  Admin,
+}
+
+impl Action {
+    /// Whether it reveals an owner's links on all domains, without a way to leave some out.
+    pub fn spans_domains(self) -> bool {
+        use Action::*;
+        matches!(self, ReadStats | CreateWebhook | ListWebhooks | ReadWebhook | DeleteWebhook)
+    }
 }

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use metrics::{Counter, counter};
 use parking_lot::Mutex;
 use serde::Serialize;
-use terse_model::{Key, KeyId, OwnerName, Registry};
+use terse_model::{Key, KeyId, Owner, OwnerName, Registry};
 
 use super::{
     Action, ServiceError,
@@ -34,6 +34,7 @@ pub(crate) struct Audit(Arc<Mutex<AuditState>>);
 struct AuditState {
     action: Option<Action>,
     key: Option<KeyId>,
+    person: Option<String>,
     owner: Option<OwnerName>,
     /// Each subject gets a line with the request's outcome.
     subjects: Vec<Subject>,
@@ -69,6 +70,8 @@ struct Line<'a> {
     request_id: Option<&'a str>,
     client: Option<ClientAddress>,
     key_id: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    person: Option<&'a str>,
     owner: Option<&'a OwnerName>,
     action: Option<&'static str>,
     subject: Option<&'a Subject>,
@@ -120,9 +123,16 @@ impl Audit {
         }
     }
 
-    pub(super) fn set_caller(&self, key: Option<KeyId>, owner: Option<&OwnerName>) {
-        let mut state = self.0.lock();
-        (state.key, state.owner) = (key, owner.cloned());
+    pub(super) fn set_key(&self, key: KeyId) {
+        self.0.lock().key = Some(key);
+    }
+
+    pub(super) fn set_person(&self, name: &str) {
+        self.0.lock().person = Some(name.to_owned());
+    }
+
+    pub(super) fn set_owner(&self, owner: Option<&Owner>) {
+        self.0.lock().owner = owner.map(|owner| owner.name.clone());
     }
 
     pub(super) fn set_subjects(&self, subjects: impl IntoIterator<Item = Subject>) {
@@ -174,6 +184,7 @@ impl Audit {
                 request_id: Some(request_id),
                 client: Some(client),
                 key_id: key_id.as_deref(),
+                person: state.person.as_deref(),
                 owner: state.owner.as_ref(),
                 action: state.action.map(Action::name),
                 subject,
@@ -183,7 +194,9 @@ impl Audit {
             };
             if matches!(outcome, Outcome::Done | Outcome::Unknown) {
                 log.write(&line);
-            } else if !(audit_log.allows_refusal(key_id.is_some()) && log.offer(&line)) {
+            } else if !(audit_log.allows_refusal(key_id.is_some() || state.person.is_some())
+                && log.offer(&line))
+            {
                 audit_log.omitted.increment(1);
             }
         };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use terse_model::{RegistryCommand, RegistryError};
-use terse_protocol::{message::Request, status::Status};
+use terse_protocol::{audit::Signature, message::Request, status::Status};
 
 use super::{Action, Service, ServiceError};
 use crate::{
@@ -14,6 +14,9 @@ use crate::{
 
 /// The time for one node to hear from all the others, or to give up on them.
 const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The most attempts at an edit's compare-and-swap. One editor wins each, so this many can race.
+pub(super) const MAX_EDIT_ATTEMPTS: usize = 32;
 
 impl Service<'_> {
     pub async fn read_cluster(&self) -> Result<Status, ServiceError> {
@@ -30,13 +33,19 @@ impl Service<'_> {
         command: RegistryCommand,
     ) -> Result<Result<(), RegistryError>, Unavailable> {
         let (request, cluster) = (self.links.client.next_request(), self.links.cluster());
-        let outcome: Result<(), _> =
-            self.ask_meta(&Request::ChangeRegistry { request, command }).await?;
+        let outcome: Result<(), _> = self
+            .ask_meta(&Request::ChangeRegistry { request, command, by: self.signature() })
+            .await?;
         // The leader does not wait for a router without a lease, which this one may be.
         if outcome.is_ok() && !cluster.wait_until_current(OPERATION_TIMEOUT / 2).await {
             return Err(Unavailable { cause: UnavailableReason::NoLeader, may_have_applied: true });
         }
         Ok(outcome)
+    }
+
+    /// Returns what the meta group records of who asks for a change, if it keeps such a record.
+    pub(super) fn signature(&self) -> Option<Signature> {
+        self.keeps_history().then(|| Signature { actor: self.principal.actor, at: clock::wall() })
     }
 
     pub(super) async fn ask_meta<A: DeserializeOwned>(

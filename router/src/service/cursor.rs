@@ -28,6 +28,9 @@ pub(super) enum List {
     Webhooks = 10,
     Deleted = 11,
     Bulk = 12,
+    Owners = 13,
+    Sessions = 14,
+    Audit = 15,
 }
 
 /// The page of a list that a caller requests.
@@ -75,14 +78,18 @@ impl List {
         self.position(cursor, |bytes| codec::decode(&bytes).ok())
     }
 
+    /// Returns the number of the last item before the page.
+    pub fn number(self, paging: &Paging) -> Result<Option<u64>, FieldError> {
+        self.position(paging.cursor.as_deref(), |it| it.try_into().ok().map(u64::from_be_bytes))
+    }
+
     /// Returns one page of `items`, whose numbers must be increasing, and the next cursor.
     pub fn page<T>(
         self,
         items: impl Iterator<Item = (u64, T)>,
         paging: &Paging,
     ) -> Result<(Vec<T>, Option<String>), FieldError> {
-        let number = |bytes: Vec<u8>| bytes.try_into().ok().map(u64::from_be_bytes);
-        let (after, limit) = (self.position(paging.cursor.as_deref(), number)?, paging.limit()?);
+        let (after, limit) = (self.number(paging)?, paging.limit()?);
         let mut rest = items.filter(|(position, _)| Some(*position) > after);
         let (positions, page): (Vec<_>, Vec<_>) = rest.by_ref().take(limit).unzip();
         let last = rest.next().and(positions.last());

@@ -1,21 +1,26 @@
 //! Short domains.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use terse_api::{self as api, DEFAULT_DOMAIN, DomainPage, DomainPatch, FieldError, NewDomain};
 use terse_model::{
-    CaseRule, Destination, Domain, DomainId, DomainSettings, Format, HostName, Length, Registry,
-    RegistryChange, RegistryCommand, RegistryError, Shape, path::VisitPath,
+    CaseRule, Destination, Domain, DomainId, DomainSettings, Format, HostName, Length, OwnerId,
+    Registry, RegistryCommand, RegistryError, Role, Shape,
+    path::VisitPath,
+    registry::{Entry, RegistryChange},
 };
 
 use super::{
     Action, Paging, Service, ServiceError,
+    cluster::MAX_EDIT_ATTEMPTS,
     cursor::List,
+    lists::parse_owner,
+    owners::TEAMS,
     subject::{Subject, fields_of},
 };
 
-/// The most attempts at an edit's compare-and-swap. One editor wins each, so this many can race.
-const MAX_ATTEMPTS: usize = 32;
+/// The most domains that a form offers to choose from.
+pub(crate) const MAX_OFFERED_DOMAINS: usize = 100;
 
 /// Stands for the ID of a domain that is yet to be added.
 const PENDING_DOMAIN: DomainId = DomainId(u32::MAX - 1);
@@ -40,6 +45,11 @@ impl Service<'_> {
             fallback: self.check_url("fallback_url", new.fallback_url.as_deref())?,
             length: check_length(new.length)?,
             lifetime: check_lifetime(new.expires_in)?,
+            // A domain that comes back must not be opened to all by an omission.
+            owners: match (&new.owners, &former) {
+                (None, Some(former)) => former.settings.owners.clone(),
+                (names, _) => self.check_owners(names.as_deref())?,
+            },
         };
         let id = former.map_or(PENDING_DOMAIN, |domain| domain.id);
         let domain = Domain { id, host: Some(host.clone()), retired: false, settings };
@@ -54,26 +64,53 @@ impl Service<'_> {
     /// Lists one page of the domains, oldest first.
     pub fn list_domains(&self, paging: &Paging) -> Result<DomainPage, ServiceError> {
         self.authorize(Action::ListDomains)?;
-        self.describe(|describe| {
-            let live = describe.registry.domains().filter(|domain| !domain.retired);
-            let (page, next) = List::Domains.page(live.map(|it| (it.id.0.into(), it)), paging)?;
-            Ok(DomainPage::new(page.into_iter().map(|it| describe.domain(it)).collect(), next))
+        let first = List::Domains.number(paging)?.and_then(|it| it.try_into().ok()).unwrap_or(0);
+        self.with_registry(|registry| {
+            let live = live_domains(registry, DomainId(first)).map(|it| (it.id.0.into(), it));
+            let (page, next) = List::Domains.page(live, paging)?;
+            Ok(DomainPage::new(page.into_iter().map(|it| self.show_domain(it)).collect(), next))
         })
     }
 
     /// Lists every domain, oldest first.
     pub fn all_domains(&self) -> Result<Vec<api::Domain>, ServiceError> {
+        self.domains_where(usize::MAX, |_| true)
+    }
+
+    /// Lists the domains for a form, oldest first: those that the caller reaches and, `for_new_links`,
+    /// may create on. One more than [`MAX_OFFERED_DOMAINS`] shows that the list is cut short.
+    pub fn offered_domains(&self, for_new_links: bool) -> Result<Vec<api::Domain>, ServiceError> {
+        let is_limited = for_new_links && self.principal.role != Role::Admin;
+        self.domains_where(MAX_OFFERED_DOMAINS + 1, |domain| {
+            self.caller().reaches(domain.id)
+                && (!is_limited || domain.settings.is_open_to(self.owner()))
+        })
+    }
+
+    fn domains_where(
+        &self,
+        limit: usize,
+        is_wanted: impl Fn(&&Domain) -> bool,
+    ) -> Result<Vec<api::Domain>, ServiceError> {
         self.authorize(Action::ListDomains)?;
-        Ok(self.describe(|describe| {
-            let live = describe.registry.domains().filter(|domain| !domain.retired);
-            live.map(|it| describe.domain(it)).collect()
+        Ok(self.with_registry(|registry| {
+            let wanted = live_domains(registry, DomainId::DEFAULT).filter(is_wanted).take(limit);
+            wanted.map(|domain| self.show_domain(domain)).collect()
         }))
     }
 
     pub fn read_domain(&self, name: &str) -> Result<api::Domain, ServiceError> {
         self.authorize(Action::ReadDomain)?;
-        let domain = self.live_domain(name)?;
-        Ok(self.describe(|describe| describe.domain(&domain)))
+        Ok(self.show_domain(&self.live_domain(name)?))
+    }
+
+    /// Only an admin learns which other owners exist.
+    fn show_domain(&self, domain: &Domain) -> api::Domain {
+        let mut domain = domain.clone();
+        if let Some(owners) = &mut domain.settings.owners {
+            owners.retain(|owner| self.principal.role == Role::Admin || *owner == self.owner());
+        }
+        self.describe(|describe| describe.domain(&domain))
     }
 
     pub async fn edit_domain(
@@ -90,6 +127,8 @@ impl Service<'_> {
         let fallback = url("fallback_url", &patch.fallback_url)?;
         let length = patch.length.map(check_length).transpose()?;
         let lifetime = patch.expires_in.map(check_lifetime).transpose()?;
+        let owners =
+            patch.owners.as_ref().map(|it| self.check_owners(it.as_deref())).transpose()?;
         let case = self.case_after(&self.live_domain(name)?, patch.ignore_case).await?;
         let edit = |domain: Domain| Domain {
             host: host.clone().or(domain.host),
@@ -99,6 +138,7 @@ impl Service<'_> {
                 length: length.unwrap_or(domain.settings.length),
                 lifetime: lifetime.unwrap_or(domain.settings.lifetime),
                 case: patch.ignore_case.map_or(domain.settings.case, |_| case),
+                owners: owners.clone().unwrap_or(domain.settings.owners),
             },
             ..domain
         };
@@ -119,7 +159,7 @@ impl Service<'_> {
         fields: Vec<String>,
         change: impl Fn(Domain) -> Domain,
     ) -> Result<Domain, ServiceError> {
-        for _ in 0..MAX_ATTEMPTS {
+        for _ in 0..MAX_EDIT_ATTEMPTS {
             let from = self.live_domain(name)?;
             let domain = from.host.as_ref().map_or(DEFAULT_DOMAIN, HostName::as_str).to_owned();
             self.audit.begin([Subject::Domain { domain, fields: fields.clone() }]);
@@ -170,7 +210,10 @@ impl Service<'_> {
         shape.transpose().map_err(|error| FieldError::new("length", error))?;
 
         let mut registry = self.with_registry(Registry::clone);
-        registry.apply_change(&RegistryChange::Domain(domain.clone().into()));
+        let host = domain.host.clone().map(|host| Entry::Host((host, domain.id).into()));
+        for entry in host.into_iter().chain([Entry::Domain(domain.clone().into())]) {
+            registry.apply_change(&RegistryChange::Put(entry));
+        }
         let own_path = |url: &Destination| {
             let url = url.with_code(b"code").parse().ok()?;
             let path = self.base_url.path_of(&url, Some(&registry))?.to_owned();
@@ -196,6 +239,24 @@ impl Service<'_> {
         found.filter(|domain| !domain.retired).ok_or(NO_DOMAIN)
     }
 
+    fn check_owners(&self, names: Option<&[String]>) -> Result<Option<Vec<OwnerId>>, FieldError> {
+        let Some(names) = names else { return Ok(None) };
+        self.links.check_version("owners", TEAMS)?;
+        if names.len() > DomainSettings::MAX_OWNERS {
+            let cause = format!("may be at most {}", DomainSettings::MAX_OWNERS);
+            return Err(FieldError::new("owners", cause));
+        }
+        let find = |(index, name): (usize, &String)| {
+            let name = parse_owner(name).ok();
+            let found = self.with_registry(|registry| Some(registry.owner_named(&name?)?.id));
+            found.ok_or_else(|| {
+                FieldError::new(&format!("owners[{index}]"), "is not the name of any owner")
+            })
+        };
+        let owners: BTreeSet<_> = names.iter().enumerate().map(find).collect::<Result<_, _>>()?;
+        Ok(Some(owners.into_iter().collect()))
+    }
+
     fn check_host(&self, text: &str) -> Result<HostName, FieldError> {
         let host = HostName::parse(text).map_err(|error| FieldError::new("host", error))?;
         if [DEFAULT_DOMAIN, self.base_url.host()].contains(&host.as_str()) {
@@ -215,6 +276,10 @@ impl Service<'_> {
         }
         Ok(Some(url))
     }
+}
+
+fn live_domains(registry: &Registry, first: DomainId) -> impl Iterator<Item = &Domain> {
+    registry.domains_from(first).filter(|domain| !domain.retired)
 }
 
 fn check_length(length: Option<u64>) -> Result<Option<Length>, FieldError> {

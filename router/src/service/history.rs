@@ -178,7 +178,9 @@ impl Service<'_> {
         let changes = self.describe(|describe| {
             let change =
                 |(logged, record): &(_, Option<_>)| describe.change(logged, record.as_ref(), owner);
-            changes.iter().map(change).collect()
+            let reached =
+                changes.iter().filter(|(it, _)| self.caller().reaches(it.change.id.key.domain));
+            reached.map(change).collect()
         });
         Ok(ChangePage::new(changes, cursor(next), has_more))
     }

@@ -1,15 +1,33 @@
 //! API keys.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::BTreeSet, time::Duration};
 
 use ring::digest::{SHA256, digest};
-use terse_api::{FieldError, IssuedKey, Key, KeyPage, Me, NewKey};
-use terse_model::{ApiKey, KeyHash, KeyId, OwnerName, RegistryCommand, RegistryError};
+use terse_api::{FieldError, IssuedKey, Key, KeyPage, KeyQuery, Me, NewKey, Removed};
+use terse_model::{
+    ApiKey, KeyHash, KeyId, KeyLimits, OwnerName, RegistryCommand, RegistryError, Role, WallTime,
+};
+use tokio::time::timeout;
 
 use super::{
-    Action, Paging, Service, ServiceError, cursor::List, lists::parse_owner, subject::Subject,
+    Action, Paging, Service, ServiceError,
+    cursor::List,
+    key_use::last_uses,
+    lists::parse_owner,
+    owners::TEAMS,
+    principal::{Principal, Proof},
+    subject::Subject,
 };
 use crate::clock;
+
+/// A manager can make no key for an owner that has this many, so that it cannot use up the cluster's.
+const MAX_KEYS_BY_MANAGER: usize = 1000;
+
+/// The keys that one command revokes.
+const REVOKED_AT_ONCE: usize = 1000;
+
+/// A leaked key must be found and revoked even while the range with its last use has no leader.
+const LAST_USE_TIMEOUT: Duration = Duration::from_millis(1500);
 
 /// The prefix of every key, by which people and secret scanners can recognise one.
 const PREFIX: &str = "terse_";
@@ -41,17 +59,17 @@ pub(crate) fn redact_keys(text: &str) -> Cow<'_, str> {
 impl Service<'_> {
     pub fn me(&self) -> Result<Me, ServiceError> {
         self.authorize(Action::ReadMe)?;
-        let key = self.key.ok_or(ServiceError::NoKey)?;
-        Ok(self.describe(|describe| describe.me(key, self.owner, self.role)))
+        let me = &self.principal;
+        Ok(self.describe(|it| it.me(me.actor, (me.owner, me.role), &me.teams, me.expires_at)))
     }
 
     pub async fn create_key(&self, new: NewKey) -> Result<IssuedKey, ServiceError> {
         self.authorize(Action::CreateKey)?;
-        let owner = parse_owner(&new.owner)?;
-        if owner == OwnerName::ANONYMOUS {
-            return Err(FieldError::new("owner", "is reserved for callers without a key").into());
-        }
+        let (owner, role, now) = (parse_owner(&new.owner)?, new.role.into(), clock::wall());
+        self.check_holder(&owner, role)?;
         let name = new.name.as_deref().map(check_name).transpose()?.flatten();
+        let limits = self.check_limits(&new, now)?;
+        self.limit_audited_change()?;
         let subject = {
             let (owner, role) = (Some(redact_keys(owner.as_str()).into_owned()), Some(new.role));
             move |id| [Subject::Key { id, owner: owner.clone(), role }]
@@ -59,32 +77,164 @@ impl Service<'_> {
         self.audit.begin(subject(None));
 
         let secret = new_key();
-        let (hash, role, now) = (hash_key(&secret), new.role.into(), clock::wall());
-        self.apply_command(RegistryCommand::AddKey { hash, owner, role, name, now }).await??;
+        let hash = hash_key(&secret);
+        self.apply_command(RegistryCommand::AddKey { hash, owner, role, name, now, limits })
+            .await??;
         let key = self.describe(|describe| Some(describe.key(describe.registry.key(hash)?)));
         let key = key.ok_or_else(|| ServiceError::conflict("the key was revoked at once"))?;
         self.audit.set_subjects(subject(Some(key.id.clone())));
         Ok(IssuedKey::new(secret, key))
     }
 
+    /// Checks that the caller may make a key with this role for this owner.
+    fn check_holder(&self, owner: &OwnerName, role: Role) -> Result<(), ServiceError> {
+        if *owner == OwnerName::ANONYMOUS {
+            return Err(FieldError::new("owner", "is reserved for callers without a key").into());
+        }
+        if role == Role::Manager {
+            self.links.check_version("role", TEAMS)?;
+        }
+        let Some(owner) = self.find_owner(owner)? else {
+            return self.check_name_is_free("owner", owner);
+        };
+        if self.principal.role == Role::Admin {
+            return Ok(());
+        }
+        if role == Role::Admin {
+            return Err(ServiceError::Forbidden("only an admin may make an admin's key"));
+        }
+        if self.with_registry(|it| {
+            it.newest_keys(Some(owner), None).nth(MAX_KEYS_BY_MANAGER - 1).is_some()
+        }) {
+            let detail = format!(
+                "the owner has {MAX_KEYS_BY_MANAGER} keys, and only an admin can make more"
+            );
+            return Err(ServiceError::Conflict(detail));
+        }
+        Ok(())
+    }
+
+    fn check_limits(&self, new: &NewKey, now: WallTime) -> Result<KeyLimits, FieldError> {
+        let (field, expires_at) = match (new.expires_at, new.expires_in) {
+            (Some(_), Some(_)) => return Err(FieldError::conflict("expires_in", "expires_at")),
+            (None, Some(lifetime)) => ("expires_in", Some(now + lifetime)),
+            (time, None) => ("expires_at", time.map(WallTime::from)),
+        };
+        if let Some(end) = expires_at {
+            self.links.check_version(field, TEAMS)?;
+            (now < end)
+                .then_some(())
+                .ok_or_else(|| FieldError::new(field, "must be in the future"))?;
+        }
+        let Principal { role, proof, expires_at: own_end, .. } = self.principal;
+        let own_end = own_end.filter(|_| role == Role::Manager && matches!(proof, Proof::Key(_)));
+        if own_end.is_some_and(|own| expires_at.is_none_or(|end| own < end)) {
+            let cause = "must end the key no later than the manager's key that makes it";
+            return Err(FieldError::new(field, cause));
+        }
+        let Some(hosts) = &new.domains else { return Ok(KeyLimits { expires_at, domains: None }) };
+        self.links.check_version("domains", TEAMS)?;
+        if Role::from(new.role).includes(Role::Manager) {
+            let cause =
+                "cannot limit a manager or an admin, who could make a key without the limit";
+            return Err(FieldError::new("domains", cause));
+        }
+        if !(1..=KeyLimits::MAX_DOMAINS).contains(&hosts.len()) {
+            let cause = format!("must list 1 to {} hosts", KeyLimits::MAX_DOMAINS);
+            return Err(FieldError::new("domains", cause));
+        }
+        let find = |(index, host): (usize, &String)| {
+            self.links.domain_named(self.caller(), Some(host.trim())).map_err(|_| {
+                FieldError::new(
+                    &format!("domains[{index}]"),
+                    "is not one of this service's short domains",
+                )
+            })
+        };
+        let domains: BTreeSet<_> = hosts.iter().enumerate().map(find).collect::<Result<_, _>>()?;
+        Ok(KeyLimits { expires_at, domains: Some(domains.into_iter().collect()) })
+    }
+
     /// Lists one page of the keys, newest first.
-    pub fn list_keys(&self, paging: &Paging) -> Result<KeyPage, ServiceError> {
+    pub async fn list_keys(&self, query: KeyQuery) -> Result<KeyPage, ServiceError> {
         self.authorize(Action::ListKeys)?;
-        self.describe(|describe| {
-            let mut keys: Vec<_> = describe.registry.keys().map(|key| (!key.id.0, key)).collect();
-            keys.sort_unstable_by_key(|(position, _)| *position);
-            let (keys, next) = List::Keys.page(keys.into_iter(), paging)?;
-            Ok(KeyPage::new(keys.into_iter().map(|key| describe.key(key)).collect(), next))
-        })
+        let owner = self.selected_owner(&query.owner)?;
+        let paging = Paging { limit: query.limit, cursor: query.cursor };
+        let after = List::Keys.number(&paging)?.map(|number| KeyId(!number));
+        let (keys, next) = self.describe(|describe| {
+            let keys = describe.registry.newest_keys(owner, after);
+            List::Keys.page(keys.map(|key| (!key.id.0, (key.id, describe.key(key)))), &paging)
+        })?;
+        let (ids, mut keys): (Vec<_>, Vec<_>) = keys.into_iter().unzip();
+        if self.links.cluster().version() >= TEAMS
+            && let Ok(Ok(times)) = timeout(LAST_USE_TIMEOUT, last_uses(&self.links, ids)).await
+        {
+            keys.iter_mut()
+                .zip(times)
+                .for_each(|(key, at)| key.last_used_at = at.map(WallTime::timestamp));
+        }
+        Ok(KeyPage::new(keys, next))
     }
 
     pub async fn revoke_key(&self, id: &str) -> Result<(), ServiceError> {
         self.authorize(Action::RevokeKey)?;
         let id = KeyId(id.parse().map_err(|_| RegistryError::NoSuchKey)?);
-        let (owner, role) = self.key_with(id).map(|key| (key.owner, key.role)).unzip();
+        let key = self.key_with(id);
+        let (owner, role) = key.clone().map(|key| (key.owner, key.role)).unzip();
         self.audit.begin([Subject::Key { id: Some(id.to_string()), owner, role }]);
-        // Sent even for an unknown key, since a retry must wait until every router has the change.
+        // A command is sent even for an unknown key, since a retry must wait until every router has
+        // the change.
+        if key.is_none() && self.principal.role != Role::Admin {
+            self.apply_command(RegistryCommand::RevokeKeys(Vec::new())).await??;
+            return Err(RegistryError::NoSuchKey.into());
+        }
+        self.check_admin_keys(|key| key.id == id)?;
         Ok(self.apply_command(RegistryCommand::RevokeKey(id)).await??)
+    }
+
+    /// Revokes all keys of an owner.
+    pub async fn revoke_keys_of(&self, name: &str) -> Result<Removed, ServiceError> {
+        self.authorize(Action::RevokeKeys)?;
+        self.links.check_version("owner", TEAMS)?;
+        let owner = self.owner_named(name)?;
+        self.check_admin_keys(|key| key.owner == owner)?;
+        let name = redact_keys(name.trim()).into_owned();
+        self.audit.begin([Subject::Key { id: None, owner: Some(name), role: None }]);
+        let mut revoked = 0;
+        loop {
+            let ids: Vec<_> = self.with_registry(|registry| {
+                registry
+                    .newest_keys(Some(owner), None)
+                    .take(REVOKED_AT_ONCE)
+                    .map(|it| it.id)
+                    .collect()
+            });
+            let count = ids.len() as u64;
+            // The last, empty command waits for what an earlier attempt has revoked.
+            self.apply_command(RegistryCommand::RevokeKeys(ids)).await??;
+            if count == 0 {
+                return Ok(Removed::new(revoked));
+            }
+            revoked += count;
+        }
+    }
+
+    /// Fails if admin keys are among the `doomed`, and the caller is no admin or none would be left
+    /// that still works.
+    fn check_admin_keys(&self, doomed: impl Fn(&ApiKey) -> bool) -> Result<(), ServiceError> {
+        self.with_registry(|registry| {
+            let works =
+                |key: &ApiKey| !key.has_expired(clock::wall()) && !registry.is_disabled(key.owner);
+            if !registry.admin_keys().any(&doomed) {
+                Ok(())
+            } else if self.principal.role != Role::Admin {
+                Err(ServiceError::Forbidden("only an admin may revoke an admin's key"))
+            } else if registry.admin_keys().any(|key| !doomed(key) && works(key)) {
+                Ok(())
+            } else {
+                Err(RegistryError::LastAdminKey.into())
+            }
+        })
     }
 
     pub fn read_key(&self, id: &str) -> Result<Key, ServiceError> {
@@ -93,9 +243,12 @@ impl Service<'_> {
         Ok(key.ok_or(RegistryError::NoSuchKey)?)
     }
 
+    /// Returns a key, unless it is hidden from the caller.
     fn key_with(&self, id: KeyId) -> Option<Key> {
-        self.describe(|describe| {
-            describe.registry.keys().find(|key| key.id == id).map(|key| describe.key(key))
+        let is_seen =
+            |key: &ApiKey| self.principal.role == Role::Admin || key.owner == self.owner();
+        self.describe(|it| {
+            it.registry.key_with_id(id).filter(|key| is_seen(key)).map(|key| it.key(key))
         })
     }
 }

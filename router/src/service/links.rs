@@ -31,11 +31,11 @@ impl Service<'_> {
         idempotency_key: Option<&str>,
     ) -> Result<(VersionedLink, bool), ServiceError> {
         self.authorize(Action::CreateLink)?;
-        if idempotency_key.is_some() && !self.has_api_key() {
+        if idempotency_key.is_some() && !self.is_known() {
             // All callers without a key are one owner, and would be given each other's links.
             return Err(ServiceError::Forbidden("`Idempotency-Key` takes an API key"));
         }
-        self.state.limits.create(self.key, self.client, 1)?;
+        self.limit_creates(1)?;
         self.audit.begin(self.alias_of(&new).map(Subject::link));
         let Created { stored, is_new } =
             self.links.create(self.caller(), new, idempotency_key).await?;
@@ -53,7 +53,7 @@ impl Service<'_> {
     ) -> Result<Vec<Result<api::Link, ServiceError>>, ServiceError> {
         self.authorize(Action::CreateBatch)?;
         let count = links.iter().flatten().count();
-        self.state.limits.create(self.key, self.client, count.try_into().unwrap_or(u32::MAX))?;
+        self.limit_creates(count)?;
         self.audit.begin([Subject::Count { count }]);
         let results = self.links.create_batch(self.caller(), links, idempotency_key).await?;
 
@@ -100,7 +100,8 @@ impl Service<'_> {
         let subject =
             |origin| [Subject::Link { link: link.clone(), origin, fields: fields.clone() }];
         self.audit.begin(subject(None));
-        let stored = self.links.edit(self.caller(), key, patch, versions).await?;
+        let recipient = patch.owner.as_deref().map(|it| self.recipient("owner", it)).transpose()?;
+        let stored = self.links.edit(self.caller(), key, (patch, recipient), versions).await?;
         let origin = sets_url.then(|| url_origin_of(&stored.link.destination));
         self.audit.set_subjects(subject(origin));
         Ok(self.versioned(&stored, self.clicks(&stored).await))
@@ -136,7 +137,7 @@ impl Service<'_> {
         &self,
         LinkRef { domain, code }: LinkRef<'_>,
     ) -> Result<Key, ServiceError> {
-        let domain = self.links.domain_named(self.caller(), domain)?;
+        let domain = self.caller().check_domain(self.links.domain_named(self.caller(), domain)?)?;
         self.key_on(domain, Code::parse(code).map_err(|_| ServiceError::NO_LINK)?).await
     }
 

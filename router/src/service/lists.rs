@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use http::StatusCode;
-use terse_api::{self as api, BulkStep, FieldError, LinkPage, LinkQuery};
+use terse_api::{self as api, BulkAction, BulkStep, FieldError, LinkPage, LinkQuery};
 use terse_model::{OwnerId, OwnerName, Role, Tag};
 use terse_protocol::{Cursor, OperationId, Query, Selection, Words};
 
 use super::{Action, Paging, Service, ServiceError, cursor::List, redact_keys, subject::Subject};
-use crate::links::{Links, Step, StoredLink};
+use crate::links::{BulkChange, Links, Step, StoredLink};
 
 impl Service<'_> {
     /// Returns how many nodes send a part of each page.
@@ -57,23 +57,30 @@ impl Service<'_> {
         }
         let selection = self.select(&bulk.tag, &bulk.owner, &bulk.domain)?;
         let (operation, after) = bulk_position(bulk.cursor.as_deref())?;
-        let author = self.caller_in(operation.or(bulk.operation.map(Into::into))).author;
+        let caller = self.caller_in(operation.or(bulk.operation.map(Into::into)));
+        let change = match (bulk.action, bulk.to.as_deref()) {
+            (BulkAction::Transfer, Some(to)) => BulkChange::Transfer(self.recipient("to", to)?),
+            (BulkAction::Transfer, None) => return Err(FieldError::new("to", "is required").into()),
+            (_, Some(_)) => return Err(FieldError::new("to", "is only for a transfer").into()),
+            (BulkAction::Delete, None) => BulkChange::Delete,
+            (action, None) => BulkChange::SetDisabled(action == BulkAction::Disable),
+        };
         let verb = bulk.action.as_str();
         let shown = |text: Option<String>| text.map(|text| redact_keys(text.trim()).into_owned());
         let (tag, owner, domain) = (shown(bulk.tag), shown(bulk.owner), shown(bulk.domain));
         if !bulk.dry_run {
-            self.audit.begin([Subject::Selection { verb, tag, owner, domain }]);
+            self.audit.begin([Subject::Selection { verb, tag, owner, domain, to: shown(bulk.to) }]);
         }
 
         let Step { examined, changed, next } =
-            self.links.bulk(author, selection, bulk.action, bulk.dry_run, after).await?;
+            self.links.bulk(caller, selection, change, bulk.dry_run, after).await?;
         if !bulk.dry_run {
             let names = changed.iter().map(|key| self.name(key)).collect();
             self.audit.record_links(verb, names, StatusCode::OK);
         }
-        let next = next?.map(|after| bulk_cursor(author.operation, after));
+        let next = next?.map(|after| bulk_cursor(caller.author.operation, after));
         let mut step = BulkStep::new(changed.len() as u64, examined, next);
-        step.operation = author.operation.filter(|_| !bulk.dry_run).map(Into::into);
+        step.operation = caller.author.operation.filter(|_| !bulk.dry_run).map(Into::into);
         Ok(step)
     }
 
@@ -83,7 +90,7 @@ impl Service<'_> {
         name: &Option<String>,
     ) -> Result<Option<OwnerId>, ServiceError> {
         let owner = name.as_deref().map(|name| self.owner_named(name)).transpose()?;
-        Ok(if self.role == Role::Admin { owner } else { Some(self.owner) })
+        Ok(if self.principal.role == Role::Admin { owner } else { Some(self.owner()) })
     }
 
     /// Builds a selection. Only an admin's can include the links of other owners.
@@ -98,7 +105,8 @@ impl Service<'_> {
         Ok(Selection {
             owner: self.selected_owner(owner)?,
             tag: tag.map_err(|error| FieldError::new("tag", error))?,
-            domain: domain.transpose()?,
+            domain: domain.transpose()?.map(|id| self.caller().check_domain(id)).transpose()?,
+            among: self.principal.domains.clone(),
             words: Words::default(),
         })
     }
@@ -110,8 +118,8 @@ impl Service<'_> {
 
     /// Looks up an owner by name. Only an admin learns which owners exist.
     pub(super) fn find_owner(&self, name: &OwnerName) -> Result<Option<OwnerId>, ServiceError> {
-        match self.with_registry(|registry| registry.owner_named(name)) {
-            owner if owner == Some(self.owner) || self.role == Role::Admin => Ok(owner),
+        match self.with_registry(|registry| registry.owner_named(name).map(|owner| owner.id)) {
+            owner if owner == Some(self.owner()) || self.principal.role == Role::Admin => Ok(owner),
             _ => Err(ServiceError::Forbidden("only an admin may name another owner")),
         }
     }

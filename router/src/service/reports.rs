@@ -15,8 +15,8 @@ impl Service<'_> {
     pub async fn create_report(&self, new: NewReport) -> Result<(), ServiceError> {
         self.authorize(Action::CreateReport)?;
         // The answer tells whether a code exists.
-        self.state.limits.may_guess(self.client.into())?;
-        self.state.limits.report(self.client)?;
+        self.state.shared.limits.may_guess(self.client.into())?;
+        self.state.shared.limits.report(self.client)?;
         if new.reason.chars().count() > Report::MAX_REASON_CHARS {
             let cause = format!("is longer than {} characters", Report::MAX_REASON_CHARS);
             return Err(FieldError::new("reason", cause).into());
@@ -29,7 +29,7 @@ impl Service<'_> {
         self.audit.begin([Subject::link(self.name(&key))]);
         let outcome = self.links.report(key, &new.reason).await;
         if matches!(outcome, Err(ServiceError::NotFound(_))) {
-            self.state.limits.miss(self.client.into())?;
+            self.state.shared.limits.miss(self.client.into())?;
         }
         outcome
     }
@@ -59,7 +59,8 @@ impl Service<'_> {
         self.authorize(Action::ResolveReport)?;
         let (key, caller, links) = (self.key_of(address).await?, self.caller(), &self.links);
         self.audit.begin(Subject::links(verdict.as_str(), vec![self.name(&key)]));
-        let edit = async |patch| links.edit(caller, key.clone(), patch, None).await.map(drop);
+        let edit =
+            async |patch| links.edit(caller, key.clone(), (patch, None), None).await.map(drop);
         let block = || edit(LinkPatch { blocked: Some(true), ..LinkPatch::default() });
         let outcome = match verdict {
             Verdict::Dismiss => links.get(caller, key.clone()).await.map(drop),
@@ -91,7 +92,7 @@ impl Service<'_> {
         let is_default = host == base_host || host.strip_prefix("www.") == Some(base_host);
         let serving = self.with_registry(|it| Some(it.domain_serving(&host, Some(base_host))?.id));
         // Without a base URL, we cannot know by which names visitors reach the default domain.
-        let may_be_default = is_default || self.state.settings.base_url.is_none();
+        let may_be_default = is_default || self.state.shared.settings.base_url.is_none();
         let domain = serving.or(may_be_default.then_some(DomainId::DEFAULT)).ok_or_else(error)?;
         // A reporter has the URL as it was sent to them, perhaps with more path after the code.
         let candidates = VisitPath::parse(&rest).candidates;

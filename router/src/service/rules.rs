@@ -65,7 +65,8 @@ impl Service<'_> {
     }
 
     async fn change_rules(&self, changes: Vec<RuleChange>) -> Result<RuleCounts, ServiceError> {
-        let counts: Result<_, TooManyRules> = self.ask_meta(&Request::SetRules(changes)).await?;
+        let counts: Result<_, TooManyRules> =
+            self.ask_meta(&Request::SetRules(changes, self.signature())).await?;
         counts.map_err(ServiceError::conflict)
     }
 }

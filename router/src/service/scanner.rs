@@ -200,7 +200,7 @@ impl ScanWorker<'_> {
         url: &Destination,
     ) -> Result<bool, Failure> {
         let registry = self.links.cluster().registry.load_full();
-        let owner = owner.and_then(|owner| registry.owner(owner));
+        let owner = owner.and_then(|owner| registry.owner(owner)).map(|owner| &owner.name);
         let domain = registry.domain(key.domain).and_then(|domain| domain.host.as_ref());
         let question = &json!({"url": url, "code": key.code, "domain": domain, "owner": owner});
         let ask = async {

@@ -34,7 +34,7 @@ impl Service<'_> {
     ) -> Result<Stats, ServiceError> {
         self.authorize(Action::ReadStats)?;
         let window = Window::new(query, clock::wall())?;
-        let owner = group.owner.as_deref().map_or(Ok(self.owner), |it| self.owner_named(it))?;
+        let owner = group.owner.as_deref().map_or(Ok(self.owner()), |it| self.owner_named(it))?;
         let subject = match group.tag.as_deref().map(Tag::parse) {
             Some(tag) => Subject::Tag(owner, tag.map_err(|error| FieldError::new("tag", error))?),
             None => Subject::Owner(owner),
@@ -55,7 +55,12 @@ impl Service<'_> {
     }
 
     pub(super) fn show(&self, stored: &StoredLink, clicks: Option<u64>) -> api::Link {
-        let mut link = self.describe(|it| it.link(&stored.key, &stored.link, stored.visits_left()));
+        let mut link = self.describe(|it| {
+            it.with_authors(
+                it.link(&stored.key, &stored.link, stored.visits_left()),
+                stored.authors,
+            )
+        });
         link.clicks = clicks.map(|counted| stored.with_imported(counted));
         link
     }

@@ -4,6 +4,7 @@
 use serde::Serialize;
 use terse_api as api;
 use terse_model::{Destination, Key, Registry};
+use terse_protocol::AuxId;
 
 /// The limit on a URL or a list in one line. The process's own log takes a line of up to 4 KiB
 /// without waiting for its reader, and may have to escape every quote.
@@ -37,6 +38,8 @@ pub(super) enum Subject {
         tag: Option<String>,
         owner: Option<String>,
         domain: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        to: Option<String>,
     },
     Key {
         id: Option<String>,
@@ -47,6 +50,14 @@ pub(super) enum Subject {
         domain: String,
         #[serde(skip_serializing_if = "Vec::is_empty")]
         fields: Vec<String>,
+    },
+    Owner {
+        owner: String,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        fields: Vec<String>,
+    },
+    Session {
+        session: String,
     },
     Operation {
         operation: api::OperationId,
@@ -65,6 +76,10 @@ pub(super) enum Subject {
 impl Subject {
     pub fn link(link: String) -> Self {
         Self::Link { link, origin: None, fields: Vec::new() }
+    }
+
+    pub fn session(id: AuxId) -> Self {
+        Self::Session { session: format!("{:032x}", id.hash()) }
     }
 
     pub fn links(verb: &'static str, links: Vec<String>) -> impl Iterator<Item = Self> {

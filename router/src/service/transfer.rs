@@ -73,7 +73,7 @@ impl Service<'_> {
             return Err(FieldError::new("force", "needs overwrite").into());
         }
         let count = links.iter().flatten().count();
-        self.state.limits.create(self.key, self.client, count.try_into().unwrap_or(u32::MAX))?;
+        self.limit_creates(count)?;
         if !options.dry_run {
             self.audit.begin([Subject::Count { count }]);
         }
@@ -84,7 +84,9 @@ impl Service<'_> {
                 let Some(name) = link.owner.take() else { return Ok((link, None)) };
                 let owner = match owners.get(&name) {
                     Some(known) => *known,
-                    None => self.owner_of_import(&name, options.dry_run).await?,
+                    None => {
+                        self.owner_of_import(&name, link.is_exported(), options.dry_run).await?
+                    }
                 };
                 owners.insert(name, owner);
                 Ok((link, Some(owner)))
@@ -118,17 +120,26 @@ impl Service<'_> {
         Ok((results, caller.author.operation.filter(|_| !options.dry_run).map(Into::into)))
     }
 
-    /// Returns the owner that an item names. An admin's import creates one that does not exist.
-    async fn owner_of_import(&self, name: &str, dry_run: bool) -> Result<OwnerId, ServiceError> {
+    /// Returns the owner that an item names. An admin's import creates one that does not exist. An
+    /// export must come back whole, even if it has two names that differ only by case.
+    async fn owner_of_import(
+        &self,
+        name: &str,
+        is_exported: bool,
+        dry_run: bool,
+    ) -> Result<OwnerId, ServiceError> {
         let name = parse_owner(name)?;
-        match self.find_owner(&name)? {
-            Some(owner) => Ok(owner),
-            None if dry_run => Ok(PENDING_OWNER),
-            None => {
-                self.apply_command(RegistryCommand::AddOwner(name.clone())).await??;
-                Ok(self.find_owner(&name)?.ok_or(UnavailableReason::NoLeader)?)
-            }
+        if let Some(owner) = self.find_owner(&name)? {
+            return Ok(owner);
         }
+        if !is_exported {
+            self.check_name_is_free("owner", &name)?;
+        }
+        if dry_run {
+            return Ok(PENDING_OWNER);
+        }
+        self.apply_command(RegistryCommand::ImportOwner(name.clone())).await??;
+        Ok(self.find_owner(&name)?.ok_or(UnavailableReason::NoLeader)?)
     }
 
     /// Exports one page of links. Unlike a list, it fails if a link's clicks cannot be read.
@@ -145,7 +156,8 @@ impl Service<'_> {
             self.links.client.totals(links.iter().map(StoredLink::subject).collect()).await;
         let export = |(stored, counted): (&StoredLink, Result<u64, _>)| {
             let StoredLink { key, link, origin, visits_used, .. } = stored;
-            let hash = link.options.password.as_ref().filter(|_| self.role == Role::Admin);
+            let hash =
+                link.options.password.as_ref().filter(|_| self.principal.role == Role::Admin);
             Ok::<_, UnavailableReason>(PortableLink {
                 clicks: Some(stored.with_imported(counted?)),
                 password_hash: hash.map(|hash| hash.0.clone()),

@@ -14,7 +14,7 @@ impl Service<'_> {
     pub async fn create_webhook(&self, new: NewWebhook) -> Result<IssuedWebhook, ServiceError> {
         self.authorize(Action::CreateWebhook)?;
         self.links.check_version("webhook", Links::HISTORY)?;
-        let url = self.state.settings.webhook_policy.check(new.url.trim());
+        let url = self.state.shared.settings.webhook_policy.check(new.url.trim());
         let url = url.map_err(|cause| FieldError::new("url", cause))?;
         let events = new.events.unwrap_or(Event::ALL.into());
         let mut events = Vec::from_iter(events.into_iter().map(EventKind::from));
@@ -62,7 +62,7 @@ impl Service<'_> {
     }
 
     fn may_manage(&self, webhook: &Webhook) -> bool {
-        self.role == Role::Admin || webhook.owner == Some(self.owner)
+        self.principal.role == Role::Admin || webhook.owner == Some(self.owner())
     }
 
     fn webhook(&self, id: &str) -> Result<Webhook, ServiceError> {

@@ -18,6 +18,9 @@ use crate::operate::connection::new_cluster;
 use crate::output::{self, Output, keys, table_with_header};
 use crate::settings::{Address, SecretArg, moment};
 
+/// The keys that the text lists. The JSON has all.
+const MAX_SHOWN_KEYS: usize = 50;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// A backup's folder, or s3://BUCKET/PREFIX
@@ -155,14 +158,18 @@ impl Report {
             let left = if skip.retired { "none: retired".to_owned() } else { thousands(skip.left) };
             [skip.length.to_string(), thousands(skip.skipped), left]
         };
+        let more = match self.keys.len().saturating_sub(MAX_SHOWN_KEYS) {
+            0 => String::new(),
+            more => format!("\nand {} more, which `terse keys list` shows", thousands(more as u64)),
+        };
         format!(
             "{}\nCodes that may have been issued {since} are skipped:\n{}\n\
-             These API keys were valid at {:.0}, and now work again. Revoke any that were revoked since:\n{}\n\
+             These API keys were valid at {:.0}, and now work again. Revoke any that were revoked since:\n{}{more}\n\
              Cluster {} is ready. Start its routers.",
             describe(&self.from),
             table_with_header(["LENGTH", "SKIPPED", "LEFT"], self.lengths.iter().map(row)),
             self.from.finished_at,
-            table_with_header(keys::HEADER, self.keys.iter().map(keys::row)),
+            table_with_header(keys::HEADER, self.keys.iter().take(MAX_SHOWN_KEYS).map(keys::row)),
             self.cluster,
         )
     }

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use serde_json::json;
 use terse_admin::Loss;
-use terse_model::{Length, Role};
+use terse_model::Length;
 use terse_protocol::BackedUpCatalog;
 
 use crate::output::{self, Output, info};
@@ -53,7 +53,7 @@ pub async fn run(args: RecoverArgs, output: Output) -> Result<()> {
     let used_up = Vec::from_iter(used_up.map(|length| length.to_string()));
     let mut text = "Recovered. Add nodes until `terse cluster status` is settled.".to_owned();
     // The last admin key may have been revoked, and its successor lost.
-    if !registry.keys().any(|key| key.role == Role::Admin) {
+    if registry.admin_keys().next().is_none() {
         text +=
             "\nEvery admin key that is left was revoked; make one with `terse cluster admin-key`.";
     }

@@ -1,37 +1,21 @@
 //! `terse erase`: of some links, or of all with a tag or an owner.
 
 use anyhow::Result;
-use clap::ArgGroup;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 use terse_client::{Link, LinkQuery, LinkState};
 
 use crate::output::{self, Output, ProgressLine, count};
 use crate::remote::client::{RouterArgs, RouterClient, for_each};
-use crate::remote::links::LinkName;
+use crate::remote::links::{LinkName, Selection};
 
 /// The links that are erased at once.
 const PARALLEL: usize = 64;
 
 #[derive(clap::Args)]
-#[command(group = ArgGroup::new("which").args(["links", "tag", "owner"]).required(true).multiple(true))]
 pub struct Args {
-    /// Codes, or short URLs on any of the cluster's domains
-    #[arg(value_name = "LINK", conflicts_with_all = ["tag", "owner"])]
-    links: Vec<LinkName>,
-
-    /// All links with this tag, also deleted ones whose history is kept. For an admin that is everybody's, unless --owner
-    /// is given too
-    #[arg(long)]
-    tag: Option<String>,
-
-    /// All links of this owner, also deleted ones whose history is kept
-    #[arg(long)]
-    owner: Option<String>,
-
-    /// The short domain of bare codes; with --tag or --owner, only the links on it
-    #[arg(long, value_name = "HOST")]
-    domain: Option<String>,
+    #[command(flatten)]
+    selection: Selection,
 
     /// Do not ask before erasing all links of a tag or an owner
     #[arg(long)]
@@ -42,7 +26,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, output: Output) -> Result<()> {
-    let Args { links, tag, owner, domain, yes, router } = args;
+    let Args { selection: Selection { links, tag, owner, domain }, yes, router } = args;
     let router = router.open()?;
     if !links.is_empty() {
         let one = async |name: &LinkName| {

@@ -1,39 +1,25 @@
-//! `terse disable`, `enable` and `delete`: of some links, or of all with a tag or an owner.
+//! `terse disable`, `enable`, `delete` and `transfer`: of some links, or of all with a tag or an
+//! owner.
 
 use anyhow::{Result, anyhow};
-use clap::ArgGroup;
 use serde_json::json;
 use terse_client::{Bulk, BulkAction, LinkPatch, Role};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::name::LinkName;
+use super::{LinkName, Selection};
 use crate::output::{self, Output, ProgressLine, count};
 use crate::remote::client::{RouterArgs, RouterClient, for_each};
 
 #[derive(clap::Args)]
-#[command(group = ArgGroup::new("which").args(["links", "tag", "owner"]).required(true).multiple(true))]
 pub struct Args {
-    /// Codes, or short URLs on any of the cluster's domains
-    #[arg(value_name = "LINK", conflicts_with_all = ["tag", "owner", "resume"])]
-    links: Vec<LinkName>,
-
-    /// All links with this tag. For an admin that is everybody's, unless --owner is given too
-    #[arg(long)]
-    tag: Option<String>,
-
-    /// All links of this owner
-    #[arg(long)]
-    owner: Option<String>,
-
-    /// The short domain of bare codes; with --tag or --owner, only the links on it
-    #[arg(long, value_name = "HOST")]
-    domain: Option<String>,
+    #[command(flatten)]
+    selection: Selection,
 
     /// Continue an interrupted run from the cursor that it printed
-    #[arg(long, value_name = "CURSOR", allow_hyphen_values = true)]
+    #[arg(long, value_name = "CURSOR", allow_hyphen_values = true, conflicts_with = "links")]
     resume: Option<String>,
 
-    /// Do not ask before deleting all links of a tag or an owner
+    /// Do not ask before deleting or transferring all links of a tag or an owner
     #[arg(long)]
     yes: bool,
 
@@ -41,16 +27,32 @@ pub struct Args {
     router: RouterArgs,
 }
 
+#[derive(clap::Args)]
+pub struct TransferArgs {
+    /// The owner that gets the links
+    #[arg(long, value_name = "OWNER")]
+    to: String,
+
+    #[command(flatten)]
+    args: Args,
+}
+
 pub async fn run(action: BulkAction, args: Args, output: Output) -> Result<()> {
-    let Args { links, tag, owner, domain, resume, yes, router } = args;
-    let router = router.open()?;
+    change(Bulk::new(action), args, output).await
+}
+
+pub async fn transfer(TransferArgs { to, args }: TransferArgs, output: Output) -> Result<()> {
+    change(Bulk { to: Some(to), ..Bulk::new(BulkAction::Transfer) }, args, output).await
+}
+
+async fn change(change: Bulk, args: Args, output: Output) -> Result<()> {
+    let Args { selection: Selection { links, tag, owner, domain }, resume, yes, router } = args;
+    let (bulk, router) = (Bulk { tag, owner, domain, cursor: resume, ..change }, router.open()?);
     if !links.is_empty() {
-        let one =
-            async |name: &LinkName| one(&router, action, name, domain.as_deref(), output).await;
-        return for_each(&links, "links", one).await;
+        return for_each(&links, "links", async |name| one(&router, &bulk, name, output).await)
+            .await;
     }
-    let bulk = Bulk { tag, owner, domain, cursor: resume, ..Bulk::new(action) };
-    if action == BulkAction::Delete && !yes {
+    if matches!(bulk.action, BulkAction::Delete | BulkAction::Transfer) && !yes {
         confirm(&router, &bulk).await?;
     }
     all(&router, &bulk, output).await
@@ -60,25 +62,26 @@ fn done(action: BulkAction) -> &'static str {
     match action {
         BulkAction::Delete => "Deleted",
         BulkAction::Disable => "Disabled",
-        _ => "Enabled",
+        BulkAction::Enable => "Enabled",
+        BulkAction::Transfer => "Transferred",
     }
 }
 
 async fn one(
     router: &RouterClient,
-    action: BulkAction,
+    Bulk { action, domain, to, .. }: &Bulk,
     name: &LinkName,
-    domain: Option<&str>,
     output: Output,
 ) -> Result<()> {
-    let found = name.find(domain, router).await?;
+    let (action, found) = (*action, name.find(domain.as_deref(), router).await?);
     let (link, code) = (found.link(), &found.code);
     let text = format!("{} {code}", done(action));
     if action == BulkAction::Delete {
         router.change(router.client.delete(link, None)).await?;
         return output.result(&json!({"code": code, "deleted": true}), text);
     }
-    let patch = LinkPatch { disabled: Some(action == BulkAction::Disable), ..LinkPatch::default() };
+    let disabled = to.is_none().then_some(action == BulkAction::Disable);
+    let patch = LinkPatch { disabled, owner: to.clone(), ..LinkPatch::default() };
     output.result(&router.change(router.client.edit(link, &patch, None)).await?.link, text)
 }
 
@@ -91,12 +94,14 @@ async fn confirm(router: &RouterClient, bulk: &Bulk) -> Result<()> {
     let tag = bulk.tag.as_ref().map(|tag| format!(" with the tag {tag}")).unwrap_or_default();
     let domain = bulk.domain.as_ref().map(|host| format!(" on {host}")).unwrap_or_default();
     // A cluster that has not been upgraded keeps no history, and its routers may be unable to count.
-    if router.read(router.client.begin_operation()).await?.is_none() {
+    if bulk.to.is_none() && router.read(router.client.begin_operation()).await?.is_none() {
         output::info(format_args!("This deletes all links of {owner}{tag}{domain}, for good."));
         return output::confirm();
     }
     let links = count(count_links(router, bulk).await?, "link");
-    output::info(format_args!("This deletes {links}: all those of {owner}{tag}{domain}."));
+    let change =
+        bulk.to.as_ref().map_or(format!("deletes {links}"), |to| format!("gives {links} to {to}"));
+    output::info(format_args!("This {change}: all those of {owner}{tag}{domain}."));
     output::confirm()
 }
 
@@ -147,7 +152,9 @@ async fn all(router: &RouterClient, bulk: &Bulk, output: Output) -> Result<()> {
     let next = steps.cursor();
     let json = json!({"changed": changed, "examined": examined, "done": outcome.is_ok(), "next": next, "operation": operation});
     output.result(&json, tally(changed, examined))?;
-    output.suggest_undo(operation.filter(|_| changed > 0));
+    let may_undo =
+        bulk.to.is_none() || router.client.me().await.is_ok_and(|me| me.role == Role::Admin);
+    output.suggest_undo(operation.filter(|_| changed > 0 && may_undo));
     let resume = next.map(|cursor| format!(" with --resume {cursor}")).unwrap_or_default();
     outcome.map_err(|error| anyhow!("{error}; to go on, run it again{resume}"))
 }

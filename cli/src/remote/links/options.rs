@@ -10,7 +10,7 @@ use terse_client::Target;
 
 use super::target;
 use crate::error::{UsageError, usage};
-use crate::remote::flags::one_of;
+use crate::remote::flags::{one_of, time};
 
 /// How much of standard input is read. It is over the router's limit, so the router reports that.
 const MAX_PASSWORD_BYTES: u64 = 16 << 10;
@@ -114,8 +114,4 @@ fn first_line() -> io::Result<String> {
     let mut line = String::new();
     io::stdin().lock().take(MAX_PASSWORD_BYTES).read_line(&mut line)?;
     Ok(line.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
-}
-
-fn time(text: &str) -> Result<Timestamp, &'static str> {
-    text.parse().map_err(|_| "write a date, a time and its offset, as in 2030-01-31T12:00:00Z")
 }

@@ -28,7 +28,9 @@ pub fn link(link: &Link, output: Output) -> Result<()> {
         ("Path", link.forward_path.then(|| "forwarded".to_owned())),
         ("Owner", Some(link.owner.clone())),
         ("Created", Some(time(link.created_at))),
+        ("Created by", link.created_by.as_ref().map(ToString::to_string)),
         ("Updated", Some(time(link.updated_at))),
+        ("Updated by", link.updated_by.as_ref().map(ToString::to_string)),
     ]);
     let rows = rows.into_iter().filter_map(|(name, value)| Some((name, value?)));
     output.result(link, fields(rows))

@@ -109,7 +109,7 @@ impl BackupArgs {
 
 fn selection(query: &LinkQuery, registry: &Registry) -> Result<Selection> {
     let owner = |name: &String| {
-        let id = OwnerName::parse(name).ok().and_then(|name| registry.owner_named(&name));
+        let id = OwnerName::parse(name).ok().and_then(|name| Some(registry.owner_named(&name)?.id));
         id.with_context(|| format!("--owner: the backup has no owner named {name}"))
     };
     let domain = |name: &String| match name.as_str() {

@@ -23,9 +23,13 @@ pub struct DevCluster {
 }
 
 impl DevCluster {
-    pub fn new() -> DevCluster {
-        // Nothing stored derives from the secret, and nobody outside this process needs it.
-        DevCluster { secret: Secret::random(), addresses: Vec::new(), nodes: Vec::new() }
+    pub fn new(folder: &DevDir) -> DevCluster {
+        // A full disk must not stop redirects.
+        let secret = folder.secret().unwrap_or_else(|error| {
+            output::warn(format_args!("browsers will have to sign in after each start: {error:#}"));
+            Secret::random()
+        });
+        DevCluster { secret, addresses: Vec::new(), nodes: Vec::new() }
     }
 
     pub async fn start_nodes(

@@ -17,7 +17,7 @@ pub fn small() -> Spec {
 #[derive(Clone)]
 pub struct Caller {
     http: reqwest::Client,
-    url: String,
+    pub url: String,
     pub key: Option<String>,
     headers: Vec<(&'static str, String)>,
 }

@@ -104,8 +104,11 @@ async fn increments_hold_everything_that_a_full_backup_would() {
     admin.post(&format!("/links/{}/undo", links[1].code), Value::Null).await.expect(200);
     assert_eq!(admin.visit(&links[1].code).await.as_deref(), Ok(&*links[1].url));
 
-    let first = files(&dest.join("increments"), ".json").into_iter().min().unwrap();
-    fs::remove_file(first).unwrap();
+    // If a minute has ended meanwhile, a merge begins where the first increment does.
+    let start = |file: &PathBuf| file.file_name()?.to_str()?.split('-').nth(3).map(String::from);
+    let documents = files(&dest.join("increments"), ".json");
+    let first = start(documents.iter().min().unwrap());
+    documents.iter().filter(|it| start(it) == first).for_each(|it| fs::remove_file(it).unwrap());
     assert_refused(&cluster, &check(&dest), 1, "follows an increment that is missing").await;
     let began_at = text(&first_full["began_at"]);
     let before_gap =

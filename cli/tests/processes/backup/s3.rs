@@ -194,7 +194,7 @@ async fn a_backup_goes_to_s3_and_comes_back() {
     // A prefix ends at a slash, so this one is free.
     let plain =
         s3.with(backup(&original, "s3://links/night")).env("AWS_CONDITIONAL_PUT", "disabled");
-    assert_eq!(done(&original, &plain).await.0["items"], 500);
+    assert_eq!(done(&original, &plain).await.0["links"], 500);
 }
 
 #[tokio::test]

@@ -48,10 +48,10 @@ async fn bad_rows_are_set_aside_corrected_and_imported() -> Result<()> {
         2 rows: 1 created, 0 there already, 0 overwritten, 1 rejected
         To undo this, run: terse undo --operation …
         error: 1 row rejected; correct and import import.rejects-2.csv with the same flags
-        Leads to   https://example.com/mine
+        Leads to    https://example.com/mine
         $ terse import import.rejects-2.csv --overwrite 2> log; terse get taken | grep Leads
         1 row: 0 created, 0 there already, 1 overwritten, 0 rejected
-        Leads to   https://example.com/theirs
+        Leads to    https://example.com/theirs
         $ terse delete a > log; terse import old.csv --date-order mdy --dry-run 2>&1 | grep 'line 2'
         line 2: code: its link has been deleted here; overwrite to bring it back
         $ terse import old.csv --date-order mdy --rejects ./old.csv 2>&1 | tail -1
@@ -198,7 +198,7 @@ async fn a_table_comes_back_with_its_short_links() -> Result<()> {
         3
         $ seq -f example.com/%g 1500 > list; for run in 1 2; do terse shorten --file list --idempotency-key k > $run.csv 2> log; done
         $ cmp 1.csv 2.csv; tail -n +2 1.csv | cut -d, -f1 | cmp - list; terse get $(tail -1 1.csv | cut -d, -f2) | grep Leads
-        Leads to   https://example.com/1500
+        Leads to    https://example.com/1500
         $ TERSE_KEY=wrong terse shorten --file list 2> log | wc -l; tail -1 log
         1501
         error: … (401 Unauthorized); the other rows have no short_url, …

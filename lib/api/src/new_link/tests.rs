@@ -183,7 +183,7 @@ proptest! {
         let expires_in = expires_in.filter(|_| expires_at.is_none());
         let patch = LinkPatch {
             url, title, tags, starts_at, expires_at, expires_in, max_visits, password, redirect,
-            forward_query, forward_path, fallback_url, targets, disabled, blocked, _more: NonExhaustive(()),
+            forward_query, forward_path, fallback_url, targets, disabled, blocked, owner: None, _more: NonExhaustive(()),
         };
         prop_assert_eq!(LinkPatch::from_json(json!(patch)), Ok(patch));
     }

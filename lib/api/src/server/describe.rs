@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 
 use crate::{
-    DEFAULT_DOMAIN, Domain, Key, Link, Me, PortableLink, Report, Role, RuleAction, Target, TopLink,
+    DEFAULT_DOMAIN, Domain, Key, Link, PortableLink, Report, Role, RuleAction, Target, TopLink,
 };
 use terse_model::{
-    ApiKey, BaseUrl, Destination, DomainId, HostName, KeyId, Origin, OwnerId, Registry, WallTime,
+    ApiKey, BaseUrl, Destination, DomainId, HostName, Origin, OwnerId, Registry, WallTime,
 };
 
 /// A `Describer` builds responses, replacing the IDs in stored values with names and URLs.
@@ -20,18 +20,25 @@ pub struct Describer<'a> {
 impl Key {
     #[doc(hidden)]
     pub fn describe(key: &ApiKey, registry: &Registry) -> Self {
+        let host = |id: &DomainId| match registry.domain(*id).map(|domain| &domain.host) {
+            Some(host) => host.as_ref().map_or(DEFAULT_DOMAIN, HostName::as_str).to_owned(),
+            None => format!("#{id}"),
+        };
         Self {
             id: key.id.to_string(),
             owner: owner_name(registry, key.owner),
             role: key.role.into(),
             name: key.name.clone(),
             created_at: key.created_at.timestamp(),
+            expires_at: key.limits.expires_at.map(WallTime::timestamp),
+            domains: key.limits.domains.as_ref().map(|ids| ids.iter().map(host).collect()),
+            last_used_at: None,
         }
     }
 }
 
 impl Describer<'_> {
-    /// Describes a link, except for its clicks, which are stored separately.
+    /// Describes a link, except for its clicks and authors, which are not part of it.
     pub fn link(
         &self,
         key: &terse_model::Key,
@@ -62,6 +69,8 @@ impl Describer<'_> {
             clicks: None,
             created_at: link.created_at.timestamp(),
             updated_at: link.changed_at().timestamp(),
+            created_by: None,
+            updated_by: None,
         }
     }
 
@@ -115,13 +124,10 @@ impl Describer<'_> {
         Key::describe(key, self.registry)
     }
 
-    pub fn me(&self, key: KeyId, owner: OwnerId, role: terse_model::Role) -> Me {
-        Me { owner: owner_name(self.registry, owner), role: role.into(), key_id: key.to_string() }
-    }
-
     pub fn domain(&self, domain: &terse_model::Domain) -> Domain {
         let (host, settings) = (domain.host.as_ref(), &domain.settings);
         let template = |url: &Destination| url.as_str().replace("%7Bcode%7D", "{code}");
+        let name = |id: &OwnerId| owner_name(self.registry, *id);
         Domain {
             host: host.map_or(DEFAULT_DOMAIN, HostName::as_str).to_owned(),
             base_url: self.base_url(host).to_string(),
@@ -130,6 +136,7 @@ impl Describer<'_> {
             length: settings.length.map(|length| length.get().into()),
             expires_in: settings.lifetime.map(|lifetime| lifetime.as_secs()),
             ignore_case: settings.case.ignores_case(),
+            owners: settings.owners.as_ref().map(|ids| ids.iter().map(name).collect()),
         }
     }
 
@@ -165,7 +172,7 @@ impl Describer<'_> {
 
 /// Returns an owner's name, or its ID if a recovery has lost the change that created the owner.
 pub(super) fn owner_name(registry: &Registry, id: OwnerId) -> String {
-    registry.owner(id).map_or_else(|| format!("#{id}"), |name| name.as_str().to_owned())
+    registry.owner(id).map_or_else(|| format!("#{id}"), |owner| owner.name.to_string())
 }
 
 fn text(url: &Destination) -> String {
@@ -205,5 +212,5 @@ macro_rules! convert_enum {
 
 pub(super) use convert_enum;
 
-convert_enum!(terse_model::Role, Role: Admin, Editor, Viewer);
+convert_enum!(terse_model::Role, Role: Admin, Manager, Editor, Viewer);
 convert_enum!(terse_model::RuleAction, RuleAction: Block, Allow);

@@ -2,13 +2,14 @@
 
 use terse_model::{EventKind, Key, OwnerId, Version, WallTime};
 use terse_protocol::{
-    Attribution, Deliveries, Record, Verb,
+    Attribution, Authors, Deliveries, Record, Verb,
     changelog::{LinkChange, Logged},
 };
 
 use super::describe::{Describer, convert_enum, owner_name};
 use crate::{
-    Actor, Change, Event, LinkAction, LinkVersion, OperationId, Skipped, Webhook, WebhookState,
+    Actor, Change, Event, Link, LinkAction, LinkVersion, OperationId, Skipped, Webhook,
+    WebhookState,
 };
 
 impl Describer<'_> {
@@ -29,7 +30,10 @@ impl Describer<'_> {
             by: self.actor(author.actor),
             action: verb.into(),
             operation: author.operation.map(OperationId::from),
-            link: record.and_then(|it| Some(self.link(key, it.link()?, it.visits_left()))),
+            link: record.and_then(|record| {
+                let link = self.link(key, record.link()?, record.visits_left());
+                Some(self.with_authors(link, Authors::of(record)))
+            }),
         }
     }
 
@@ -53,21 +57,29 @@ impl Describer<'_> {
         Skipped { code, domain, short_url, reason }
     }
 
-    fn actor(&self, actor: terse_protocol::Actor) -> Option<Actor> {
+    pub fn with_authors(&self, link: Link, Authors { creator, last }: Authors) -> Link {
+        Link { created_by: self.actor(creator), updated_by: self.actor(last), ..link }
+    }
+
+    pub(super) fn actor(&self, actor: terse_protocol::Actor) -> Option<Actor> {
         use terse_protocol::Actor::*;
-        let (kind, id) = match actor {
+        let plain = |kind: &str| Actor { kind: kind.into(), key_id: None, name: None, owner: None };
+        Some(match actor {
             Unknown => return None,
-            Key(id) => ("key", Some(id)),
-            Anonymous => ("anonymous", None),
-            Scanner => ("scanner", None),
-            Expiry => ("expiry", None),
-        };
-        let label = id.and_then(|id| self.registry.key_label(id));
-        Some(Actor {
-            kind: kind.to_owned(),
-            key_id: id.map(|id| id.to_string()),
-            name: label.and_then(|label| label.name.clone()),
-            owner: label.map(|label| owner_name(self.registry, label.owner)),
+            Key(id) => {
+                let label = self.registry.key_label(id);
+                let owner = label.as_ref().map(|label| owner_name(self.registry, label.owner));
+                let (key_id, name) = (Some(id.to_string()), label.and_then(|label| label.name));
+                Actor { key_id, name, owner, ..plain("key") }
+            }
+            Person(id) => Actor {
+                name: self.registry.person(id).map(|it| it.name.clone()),
+                ..plain("person")
+            },
+            Operator => plain("operator"),
+            Anonymous => plain("anonymous"),
+            Scanner => plain("scanner"),
+            Expiry => plain("expiry"),
         })
     }
 
@@ -83,7 +95,13 @@ impl Describer<'_> {
             events: webhook.events.iter().map(|kind| Event::from(*kind)).collect(),
             owner: webhook.owner.map(|owner| owner_name(self.registry, owner)),
             created_at: webhook.created_at.timestamp(),
-            state: failure.map_or(WebhookState::Active, |_| WebhookState::Failing),
+            state: match failure {
+                _ if webhook.owner.is_some_and(|it| self.registry.is_disabled(it)) => {
+                    WebhookState::Paused
+                }
+                Some(_) => WebhookState::Failing,
+                None => WebhookState::Active,
+            },
             failures: failure.map_or(0, |it| it.count),
             last_error: failure.map(|it| it.cause.clone()),
             failing_since: failure.map(|it| it.since.timestamp()),
@@ -108,7 +126,7 @@ impl From<OperationId> for terse_protocol::OperationId {
 
 convert_enum!(EventKind, Event: Created, Updated, Deleted, Clicked);
 convert_enum!(
-    Verb, LinkAction: Create, Edit, Disable, Enable, Block, Unblock, Delete, Erase, Import, Overwrite, Undo
+    Verb, LinkAction: Create, Edit, Disable, Enable, Block, Unblock, Delete, Erase, Import, Overwrite, Undo, Transfer
 );
 
 /// Hides a URL's password, since all editors of an owner can list its webhooks.

@@ -9,7 +9,7 @@ use terse_wire::codec;
 
 use crate::block::{self, BlockReader, compute};
 use crate::document::Hex;
-use crate::manifest::File;
+use crate::file::File;
 use crate::store::Upload;
 use crate::update::Update;
 use crate::{Corruption, Error, Store};

@@ -34,9 +34,19 @@ fn contents() -> Memory {
     let registry = std::sync::Arc::make_mut(&mut catalog.registry);
     let (host, settings) = (HostName::parse("go.example").unwrap(), Default::default());
     registry
-        .apply_command(RequestId(1), RegistryCommand::admin_key(hash, WallTime(1_790_000_000_000)))
+        .apply_command(
+            RequestId(1),
+            RegistryCommand::admin_key(hash, WallTime(1_790_000_000_000)),
+            terse_model::Format::FIRST,
+        )
         .unwrap();
-    registry.apply_command(RequestId(2), RegistryCommand::AddDomain { host, settings }).unwrap();
+    registry
+        .apply_command(
+            RequestId(2),
+            RegistryCommand::AddDomain { host, settings },
+            terse_model::Format::FIRST,
+        )
+        .unwrap();
     let memory = Memory::empty(&catalog);
     (0..20).for_each(|_| memory.create());
     memory.catalog.borrow_mut().counters.advance(Length::new(4).unwrap(), Id(300));

@@ -7,8 +7,9 @@ use terse_wire::codec;
 
 use super::*;
 use crate::document::{self, Hex};
+use crate::file::File;
 use crate::increment::{Increment, file::UpdateWriter, name::Name};
-use crate::manifest::{File, MANIFEST, Manifest, Mark};
+use crate::manifest::{MANIFEST, Manifest, Mark};
 use crate::replay::replay;
 use crate::series::Series;
 use crate::update::Update;
@@ -22,7 +23,7 @@ fn version(number: u64, writer: u128, at: Timestamp) -> Record {
     let mut record = record(Origin::Alias, link(&format!("https://example.com/{writer}")));
     (record.version, record.changed_by) = (Version(number), Some(RequestId(writer as _)));
     let attribution = Attribution { at: at.into(), ..record.attribution() };
-    Record { provenance: Provenance::Other(attribution.into()), ..record }
+    Record { provenance: Provenance::Other((attribution, record.creator()).into()), ..record }
 }
 
 fn current(items: &[Item]) -> Option<&Record> {
@@ -71,6 +72,7 @@ async fn site_with_edits(start: Timestamp, times: &[Timestamp]) -> Site {
             began_at,
             mark: mark(after + 1),
             versions: 1,
+            registry: Default::default(),
             update_bytes: writer.update_bytes,
             updates: writer.finish().await.unwrap(),
             catalog: catalog.clone().unwrap(),

@@ -4,11 +4,12 @@
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
-use terse_format::Field;
+use terse_format::{Field, Variant};
 
 use crate::{Block, Directory, GroupRecord, Node};
 use terse_model::{
-    Id, Index, Key, Length, MonotonicTime, NodeId, Position, RegistryChange, RuleChange,
+    Id, Index, Key, KeyHash, Length, MonotonicTime, NodeId, Position, RuleChange,
+    registry::{self, RegistryChange, RegistryUpdate, upgrade::InlineChange},
 };
 
 /// The most changes kept for routers that are behind. That is at most a few megabytes, and several
@@ -40,11 +41,34 @@ pub enum Change {
     RangeUpdated(GroupRecord),
     /// A recovery has rebuilt the directory, or the cluster version has risen.
     DirectoryReplaced(Box<Directory>),
-    RegistryChanged(RegistryChange),
+    /// Takes the place of [`Self::RegistryUpdated`] while the cluster's version is 1.
+    InlineRegistryChanged(InlineChange),
     RuleChanged(RuleChange),
+    #[serde(with = "Variant::<2>")]
+    RegistryUpdated(RegistryUpdate),
 }
 
 impl Change {
+    /// Returns what it counts for in the size of a feed.
+    fn weight(&self) -> usize {
+        match self {
+            Self::RegistryUpdated(update) => update.changes.len().max(1),
+            _ => 1,
+        }
+    }
+
+    pub fn revoked_keys(&self) -> Vec<KeyHash> {
+        let revoked = |change: &RegistryChange| match change {
+            RegistryChange::Remove(registry::Entry::Key(key)) => Some(key.hash),
+            _ => None,
+        };
+        match self {
+            Self::InlineRegistryChanged(InlineChange::Revoked(hash)) => vec![*hash],
+            Self::RegistryUpdated(update) => update.changes.iter().filter_map(revoked).collect(),
+            _ => Vec::new(),
+        }
+    }
+
     pub fn granted(length: Length, Block { start, end }: Block) -> Self {
         Self::Granted { length, start, end }
     }
@@ -82,12 +106,12 @@ impl Feed {
         assert!(index > self.head, "the feed must follow the log");
         let entry = Entry { previous: self.head, index, changes: changes.into() };
         self.head = index;
-        self.changes += entry.changes.len();
+        self.changes += entry.changes.iter().map(Change::weight).sum::<usize>();
         self.entries.push_back((entry.clone(), now));
         while self.changes > MAX_CHANGES
             && let Some((dropped, _)) = self.entries.pop_front()
         {
-            self.changes -= dropped.changes.len();
+            self.changes -= dropped.changes.iter().map(Change::weight).sum::<usize>();
         }
         entry
     }

@@ -8,16 +8,20 @@ use terse_format::{Field, Format, Variant};
 use terse_model::{GroupId, Index, Length, RuleChange};
 use terse_protocol::{
     BackedUpCatalog, Catalog, ColdStart, Epoch,
+    audit::{AuditEntry, AuditedChange, Signature},
     edit::{self, Edit},
     lease::Change,
 };
 use terse_raft::{Batch, Committed, Error, KeyRange, Reply, State};
 use terse_wire::codec;
 
-use super::rules;
+use super::{audit, rules};
 use crate::{
     replica::publisher::Publisher,
-    storage::{ids, keys},
+    storage::{
+        ids, keys,
+        registry::{self, StoredRegistry},
+    },
 };
 
 /// The payload of an entry in the meta group's Raft log.
@@ -28,11 +32,24 @@ pub(crate) enum Command {
     /// Replies with a `Result<(), EditError>`.
     Edit { expected: Option<Epoch>, edits: Vec<Edit> },
     /// Replies with a `Result<RuleCounts, TooManyRules>`.
-    SetRules(Vec<RuleChange>),
+    SetRules(Vec<RuleChange>, #[serde(with = "Field::<2>")] Option<Signature>),
     /// Resumes the counters, and adopts what is later in a node's copy of the catalog. A node is
     /// ahead if all the group's replicas were rolled back further than it was. Replies with `()`.
     #[serde(with = "Variant::<2>")]
     Adopt((Box<Catalog>, ColdStart)),
+}
+
+impl Command {
+    fn signature(&self) -> Option<Signature> {
+        match self {
+            Self::SetRules(_, by) => *by,
+            Self::Edit { edits, .. } => edits.iter().find_map(|edit| match edit {
+                Edit::ChangeRegistry { by, .. } => *by,
+                _ => None,
+            }),
+            _ => None,
+        }
+    }
 }
 
 /// The meta group's last feed index and its number of rules, stored with the applied index.
@@ -43,6 +60,9 @@ pub(crate) struct Summary {
     /// The entry that last changed the rules, since the cluster's version became 2.
     #[serde(with = "Field::<2>")]
     pub last_rule_change: Index,
+    /// The number of audit entries that there have been.
+    #[serde(with = "Field::<2>")]
+    pub audit_entries: u64,
 }
 
 /// The applied state, which is `None` while the replica is empty.
@@ -58,11 +78,13 @@ pub(super) struct Machine {
 /// Returns the stored keys and values of a replica that begins with `catalog`.
 pub(crate) fn records(catalog: &Catalog) -> Vec<(Vec<u8>, Vec<u8>)> {
     let BackedUpCatalog { cipher_key, counters, registry } = &catalog.backed_up;
-    vec![
+    let mut records = vec![
         (keys::COUNTERS.to_vec(), codec::encode(&(cipher_key, counters))),
         (keys::DIRECTORY.to_vec(), codec::encode(&catalog.directory)),
         (keys::REGISTRY.to_vec(), codec::encode(registry)),
-    ]
+    ];
+    records.extend(registry::to_store(StoredRegistry::META.records(registry, None)));
+    records
 }
 
 fn read(state: &State) -> Result<Current, Error> {
@@ -72,7 +94,8 @@ fn read(state: &State) -> Result<Current, Error> {
     let gone = || Error::Damaged("the catalog is gone");
     let directory = state.get(keys::DIRECTORY)?.ok_or_else(gone)?;
     let (cipher_key, counters) = state.get(keys::COUNTERS)?.ok_or_else(gone)?;
-    let registry = state.get(keys::REGISTRY)?.ok_or_else(gone)?;
+    let registry =
+        StoredRegistry::META.read(state, state.get(keys::REGISTRY)?.ok_or_else(gone)?)?;
     let backed_up = BackedUpCatalog { cipher_key, counters, registry };
     Ok(Some((summary, Arc::new(Catalog { directory, backed_up }))))
 }
@@ -113,12 +136,14 @@ fn execute(
             let changes = edit::apply(catalog, expected, edits);
             (Box::new(changes.clone().map(drop)), changes.unwrap_or_default())
         }
-        Command::SetRules(wanted) => {
+        Command::SetRules(wanted, _) => {
             let (counts, changes) = rules::set(batch, &mut summary.rules, wanted)?;
             (Box::new(counts), changes)
         }
         Command::Adopt((mut later, start)) => {
             let before = catalog.clone();
+            // The leader has had the copy's registry adopted already.
+            later.backed_up.registry = before.backed_up.registry.clone();
             // Either set of counters may have advanced further in the history that was lost.
             catalog.backed_up.counters.resume(start);
             later.backed_up.counters.resume_copy(start);
@@ -137,8 +162,18 @@ impl terse_raft::Machine for Machine {
         for Committed { index, command } in commands {
             let jumps = catalog.backed_up.counters.jumps();
             let (edited, command) = (Arc::make_mut(&mut catalog), codec::decode(&command)?);
+            let (by, registry) = (Command::signature(&command), edited.backed_up.registry.clone());
             let (reply, changes) = execute(edited, &mut summary, &mut batch, command)?;
             replies.push(reply);
+            if let Some(by) = by {
+                for change in AuditedChange::all_of(&changes, &registry) {
+                    audit::append(
+                        &mut batch,
+                        &mut summary.audit_entries,
+                        &AuditEntry { by, change },
+                    );
+                }
+            }
             let counters = &catalog.backed_up.counters;
             if counters.jumps() != jumps {
                 let starts = Length::ALL.map(|length| counters.next(length).0.to_string());
@@ -165,6 +200,8 @@ impl terse_raft::Machine for Machine {
         }
         if *registry != before.backed_up.registry {
             batch.put(keys::REGISTRY.to_vec(), registry);
+            let records = StoredRegistry::META.records(registry, Some(&before.backed_up.registry));
+            records.into_iter().for_each(|(key, value)| batch.write(key, value));
         }
         batch.commit(&summary)?;
         *self.current.lock() = Some((summary, catalog));

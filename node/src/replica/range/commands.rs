@@ -52,6 +52,9 @@ pub(crate) enum Command {
     /// Removes the entries of a log up to this time. Replies with `()`.
     #[serde(with = "Variant::<2>")]
     TrimChangelog((Log, HybridTime)),
+    /// Counts some of the links from before cluster version 2. Replies with `()`.
+    #[serde(with = "Variant::<2>")]
+    CountLinks(u32),
 }
 
 /// A timed write advances the range's clock, and then applies ops, of which there may be none.
@@ -78,6 +81,7 @@ impl Command {
 impl Execution<'_, '_> {
     pub fn run(&mut self, command: Command) -> Result<Reply, Error> {
         let reply = self.execute(command)?;
+        self.store_link_counts()?;
         let Summary { interval, clock, .. } = self.summary;
         std::mem::take(&mut self.changelog).append(self.batch, interval.first, clock);
         Ok(reply)
@@ -93,6 +97,7 @@ impl Execution<'_, '_> {
             Command::TrimChangelog((log, last)) => {
                 Box::new(changelog::trim(self.batch, log, self.summary.interval.first, last)?)
             }
+            Command::CountLinks(era) => Box::new(self.count_links(era)?),
             Command::Split { interval, child } => {
                 self.split(interval, child)?;
                 Box::new(())
@@ -162,6 +167,7 @@ impl Execution<'_, '_> {
                 Item::Record(key, record) => {
                     let stored_key = keys::link(key.position(), &key);
                     if self.batch.get::<Record>(&stored_key)?.is_none() {
+                        self.count_write(&key, None, &record);
                         self.store(&key, stored_key, None, &record);
                     }
                 }
@@ -177,7 +183,7 @@ impl Execution<'_, '_> {
                     }
                 }
                 Item::Rollup(subject, rollup) => self.rollups(&subject).load(&rollup)?,
-                Item::Rule(_) => return Ok(false),
+                Item::Rule(_) | Item::LinkCount(_) => return Ok(false),
             }
         }
         Ok(true)

@@ -1,7 +1,9 @@
 //! The context in which a range applies one command, and the changes to its items that all commands
 //! share. They keep the index and the summary's counts right.
 
-use terse_model::{Index, Key, NodeId};
+use std::collections::BTreeMap;
+
+use terse_model::{Index, Key, NodeId, OwnerId};
 use terse_protocol::{AuxId, AuxRecord, PastVersion, Record, clicks::Subject, lease::Change};
 use terse_raft::Batch;
 
@@ -24,6 +26,8 @@ pub(crate) struct Execution<'a, 'b> {
     /// The changes for routers' feed.
     pub changes: Vec<Change>,
     pub changelog: Pending,
+    /// What the command adds to the number of each owner's links.
+    pub link_counts: BTreeMap<OwnerId, i64>,
 }
 
 impl<'a, 'b> Execution<'a, 'b> {
@@ -33,7 +37,8 @@ impl<'a, 'b> Execution<'a, 'b> {
         batch: &'a mut Batch<'b>,
         summary: &'a mut Summary,
     ) -> Self {
-        Self { node, index, batch, summary, changes: Vec::new(), changelog: Pending::default() }
+        let (changes, changelog, link_counts) = Default::default();
+        Self { node, index, batch, summary, changes, changelog, link_counts }
     }
 
     /// Stores `record` in place of `former`, and updates the index and the summary. A new chosen

@@ -6,7 +6,7 @@ use arc_swap::ArcSwap;
 use parking_lot::{RwLock, RwLockReadGuard};
 use terse_model::{GroupId, Index, Interval, Key, NodeId, Position};
 use terse_protocol::{
-    Bloom, Cursor, Item, ListPart, Query,
+    AuxKind, Bloom, Cursor, Item, ListPart, Query,
     admin::Page,
     message::{FilterReply, RpcError},
 };
@@ -201,7 +201,10 @@ fn page(view: &StateSnapshot<'_>, owned: Interval, wanted: Interval) -> Result<P
     (rollups, page.last) =
         clicks::page(view, owned, Interval { last: page.last, ..wanted }, PAGE_BYTES)?;
     page.items.extend(rollups);
-    page.items.retain(|item| item.position() <= page.last);
+    // A restore must not bring back a session that was ended.
+    let is_session =
+        |item: &_| matches!(item, Item::AuxRecord(id, _) if id.kind == AuxKind::Session(()));
+    page.items.retain(|item| item.position() <= page.last && !is_session(item));
     page.items.sort_by_cached_key(Item::position);
     Ok(page)
 }

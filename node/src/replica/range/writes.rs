@@ -2,7 +2,7 @@
 
 use terse_model::{Key, Version, WallTime};
 use terse_protocol::{
-    Action, Attribution, Author, AuxBody, AuxId, AuxKind, AuxRecord, CompareAndSwap, Effect,
+    Action, Attribution, AuxBody, AuxId, AuxKind, AuxRecord, CompareAndSwap, Effect,
     MAX_PAST_VERSIONS, Op, Outcome, PastVersion, Record, Verb, VersionId, Write,
     changelog::{LinkChange, Touched},
     clicks::{Incarnation, Subject},
@@ -61,7 +61,8 @@ impl Execution<'_, '_> {
         {
             *expected = found.version;
         }
-        let verb = action.verb(former.as_ref());
+        let (verb, author) = (action.verb(former.as_ref()), author.unwrap_or_default());
+        let creator = action.creator(author.actor, former.as_ref());
         match action.effect(request, found) {
             Effect::Keep(outcome) => Ok(outcome),
             Effect::UseVisit(record) => {
@@ -75,8 +76,11 @@ impl Execution<'_, '_> {
             Effect::Store(mut record) => {
                 if self.summary.clock.is_started() {
                     let verb = verb.unwrap_or_else(|| Verb::of_change(former.as_ref(), &record));
-                    self.attribute(&key, verb, author.unwrap_or_default(), &former, &mut record);
+                    let attribution = Attribution { verb, at: self.summary.clock.wall, author };
+                    record.attribute(attribution, creator, former.as_ref());
+                    self.log_change(&key, attribution, &former, &record);
                 }
+                self.count_write(&key, former.as_ref(), &record);
                 self.store(&key, stored_key, former.as_ref(), &record);
                 if queue_for_scanner {
                     let body = AuxBody::Scan { key: key.clone(), due: WallTime(0) };
@@ -92,17 +96,13 @@ impl Execution<'_, '_> {
         }
     }
 
-    /// Records who wrote a new version, in the version itself and in the changelog.
-    fn attribute(
+    fn log_change(
         &mut self,
         key: &Key,
-        verb: Verb,
-        author: Author,
+        Attribution { verb, author, .. }: Attribution,
         former: &Option<Record>,
-        record: &mut Record,
+        record: &Record,
     ) {
-        let at = self.summary.clock.wall;
-        record.attribute(Attribution { verb, at, author }, former.as_ref());
         self.changelog.links.push(LinkChange {
             id: VersionId { key: key.clone(), version: record.version },
             verb,
@@ -178,7 +178,7 @@ impl Execution<'_, '_> {
         let is_backed_up = match id.kind {
             AuxKind::Claim => new.is_some(),
             AuxKind::Report | AuxKind::Scan => former.or(new).is_some(),
-            AuxKind::Webhook(()) => false,
+            AuxKind::Webhook(()) | AuxKind::Session(()) | AuxKind::KeyUse(()) => false,
         };
         if is_backed_up {
             self.changelog.touched.push(Touched::AuxRecord(id));

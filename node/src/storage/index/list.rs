@@ -43,6 +43,7 @@ pub(crate) fn gather(
         Query::Links(selection) => links(state, Listing::Live, selection, &mut part)?,
         Query::Deleted(selection) => links(state, Listing::Deleted, selection, &mut part)?,
         Query::AuxRecords(kind) => aux_records(state, *kind, &mut part)?,
+        Query::LinkCounts(owners) => link_counts(state, owners, &mut part)?,
         Query::RangeScan(scan) => scan_links(state, scan, &mut part)?,
     }
     Ok(part.gathered)
@@ -82,6 +83,17 @@ fn aux_records(state: &State, kind: AuxKind, part: &mut PageBuilder) -> Result<(
             part.gathered.horizon = part.is_full().then(|| Cursor(key[1..].to_vec()));
             Ok(if part.is_full() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })?;
+    }
+    Ok(())
+}
+
+fn link_counts(state: &State, owners: &[OwnerId], part: &mut PageBuilder) -> Result<(), Error> {
+    for (range, owner) in part.intervals.iter().flat_map(|it| owners.iter().map(|o| (it.first, *o)))
+    {
+        let key = keys::link_count(range, owner);
+        if let Some(count) = state.get(&key)? {
+            part.add(&key[1..], Item::LinkCount((range, owner, count)), 0);
+        }
     }
     Ok(())
 }
@@ -176,7 +188,10 @@ fn links(
     }
 
     let (mut entries, mut reads) = (0, 0);
-    let max_others = if selection.domain.is_none() && selection.words == Words::default() {
+    let max_others = if selection.domain.is_none()
+        && selection.among.is_none()
+        && selection.words == Words::default()
+    {
         (part.limit.min(MAX_READS) + 1) * OTHERS_AN_ITEM
     } else {
         MAX_OTHERS
@@ -184,7 +199,7 @@ fn links(
     while let Some(Reverse((cursor, start))) = heads.pop() {
         let whole = [&start[..], &cursor].concat();
         if let IndexedItem::Link(key) = IndexedItem::of(&whole)?
-            && selection.domain.is_none_or(|domain| domain == key.domain)
+            && selection.includes_domain(key.domain)
             && let position = key.position()
             && let place = part.intervals.partition_point(|interval| interval.last < position)
             && part.intervals.get(place).is_some_and(|interval| interval.contains(position))

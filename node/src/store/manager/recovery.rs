@@ -1,8 +1,10 @@
 //! The node's part in a recovery: forcing one surviving replica to become a new group. The
 //! `recover` module of `terse-admin` explains the whole procedure.
 
-use terse_model::{GroupId, Index, Position};
-use terse_protocol::{Catalog, Directory, ReplicaId, report::ERA_ENTRIES};
+use std::sync::Arc;
+
+use terse_model::{Format, GroupId, Index, KeyHash, Position, registry::Revision};
+use terse_protocol::{Catalog, Directory, ReplicaId, message::RpcError, report::ERA_ENTRIES};
 use terse_raft::{Error, NewReplica};
 use terse_wire::codec;
 
@@ -10,7 +12,31 @@ use super::ReplicaManager;
 use crate::{
     replica::{initial, meta, range},
     storage::ids,
+    store::Store,
 };
+
+/// Completes the catalog of a new meta group, which has come without its registry.
+pub(crate) async fn with_newest_registry(
+    store: &Store,
+    mut catalog: Catalog,
+    revoked: &[KeyHash],
+) -> Result<Catalog, RpcError> {
+    if catalog.directory.version == Format::FIRST {
+        return Ok(catalog);
+    }
+    let client = store.admin_client();
+    client.refresh().await;
+    client.refresh_registry().await.map_err(|_| RpcError::NotReady)?;
+    catalog.backed_up.registry = client.catalog().backed_up.registry.clone();
+    let registry = Arc::make_mut(&mut catalog.backed_up.registry);
+    // With no domains, their links would resolve on the default domain.
+    if registry.revision() == Revision::ABSENT {
+        return Err(RpcError::NotReady);
+    }
+    registry.begin_era(catalog.directory.epoch.era, catalog.directory.version);
+    registry.revoke(revoked);
+    Ok(catalog)
+}
 
 impl ReplicaManager {
     /// Makes the local replica of `range` a group of its own, which owns nothing after `last`.

@@ -4,7 +4,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
-use terse_model::{Interval, NodeId, Position};
+use terse_model::{Interval, NodeId, OwnerId, Position};
 use terse_protocol::{
     Cursor, Item, ListPart, Merge, Query, RangeScan,
     message::{Request, RpcError},
@@ -53,7 +53,7 @@ impl ClusterClient {
                 let width = ranges.iter().map(|range| range.lease.interval().width()).sum();
                 let limit = match query {
                     Query::Links(_) | Query::Deleted(_) => share(limit, width, earlier_rounds),
-                    Query::AuxRecords(_) | Query::RangeScan(_) => limit,
+                    Query::AuxRecords(_) | Query::RangeScan(_) | Query::LinkCounts(_) => limit,
                 };
                 let (after, limit) = (after.clone(), limit as u32);
                 let request = Request::List { ranges: ids, query, after, limit, wait_for_leases };
@@ -73,6 +73,19 @@ impl ClusterClient {
             wanted.sort_by_key(|range| range.id);
             wanted.dedup_by_key(|range| range.id);
         }
+    }
+
+    /// Returns how many links each of these owners has.
+    pub async fn link_counts(&self, owners: Vec<OwnerId>) -> Result<Vec<u64>, UnavailableReason> {
+        let query = Query::LinkCounts(owners.clone());
+        let mut sums = BTreeMap::<_, i64>::new();
+        for item in self.gather(&query, None, u32::MAX as usize, false, 0).await?.0 {
+            if let Item::LinkCount((_, owner, count)) = item {
+                *sums.entry(owner).or_default() += count;
+            }
+        }
+        let count = |owner| sums.get(owner).map_or(0, |sum| u64::try_from(*sum).unwrap_or(0));
+        Ok(owners.iter().map(count).collect())
     }
 
     /// Returns up to `limit` links of the range in which `after` lies, and where the scan goes on.

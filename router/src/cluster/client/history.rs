@@ -29,14 +29,20 @@ impl ClusterClient {
 
     /// Reads an auxiliary record without the write that a compare-and-swap takes.
     pub async fn read_aux(&self, id: AuxId) -> Result<Option<AuxRecord>, UnavailableReason> {
-        let wanted = || HistoryRequest::Current(vec![Touched::AuxRecord(id)]);
-        let (request, deadline) =
-            (|range| Request::History((range, wanted())), clock::now() + OPERATION_TIMEOUT);
-        let items: Vec<Vec<Item>> = self.ask_owner(id.position, request, deadline).await?;
-        Ok(items.into_iter().flatten().find_map(|item| match item {
-            Item::AuxRecord(_, aux) => Some(aux),
+        Ok(self.read_aux_records(&[id]).await?.pop().flatten())
+    }
+
+    pub async fn read_aux_records(
+        &self,
+        ids: &[AuxId],
+    ) -> Result<Vec<Option<AuxRecord>>, UnavailableReason> {
+        let wanted = Vec::from_iter(ids.iter().copied().map(Touched::AuxRecord));
+        let found = self.read_each(&wanted, Touched::position, HistoryRequest::Current).await?;
+        let record = |mut items: Vec<Item>| match items.pop()? {
+            Item::AuxRecord(_, record) => Some(record),
             _ => None,
-        }))
+        };
+        Ok(found.into_iter().map(record).collect())
     }
 
     /// Returns each of these versions, or `None` for one that is not kept.
@@ -44,28 +50,38 @@ impl ClusterClient {
         &self,
         wanted: &[VersionId],
     ) -> Result<Vec<Option<Record>>, UnavailableReason> {
+        self.read_each(wanted, |id| id.key.position(), HistoryRequest::Versions).await
+    }
+
+    /// Returns the answer about each of `wanted`, in one call to each range if they fit.
+    async fn read_each<W: Clone, A: Clone + DeserializeOwned>(
+        &self,
+        wanted: &[W],
+        position: fn(&W) -> Position,
+        request: fn(Vec<W>) -> HistoryRequest,
+    ) -> Result<Vec<A>, UnavailableReason> {
         let deadline = clock::now() + OPERATION_TIMEOUT;
-        let mut found: Vec<Option<Option<Record>>> = vec![None; wanted.len()];
+        let mut found: Vec<Option<A>> = vec![None; wanted.len()];
         loop {
             let mut by_range = BTreeMap::<_, (Arc<Group>, Vec<usize>)>::new();
             for index in (0..wanted.len()).filter(|index| found[*index].is_none()) {
-                let range = self.cluster().ranges.get(wanted[index].key.position());
+                let range = self.cluster().ranges.get(position(&wanted[index]));
                 by_range.entry(range.id).or_insert((range, Vec::new())).1.push(index);
             }
             if by_range.is_empty() {
                 return Ok(found.into_iter().flatten().collect());
             }
             let ask = |(range, indexes): (Arc<Group>, Vec<usize>)| async move {
-                let ids = Vec::from_iter(indexes.iter().map(|index| wanted[*index].clone()));
+                let part = Vec::from_iter(indexes.iter().map(|index| wanted[*index].clone()));
                 // A split takes the upper end of a range.
-                let last = ids.iter().map(|id| id.key.position()).max().expect("it has one");
-                let request = Request::History((range.id, HistoryRequest::Versions(ids)));
-                let records: Option<Vec<_>> =
+                let last = part.iter().map(position).max().expect("it has one");
+                let request = Request::History((range.id, request(part)));
+                let answers: Option<Vec<_>> =
                     self.ask_range(&range, last, &request, deadline).await?;
-                Ok::<_, UnavailableReason>(indexes.into_iter().zip(records.unwrap_or_default()))
+                Ok::<_, UnavailableReason>(indexes.into_iter().zip(answers.unwrap_or_default()))
             };
             let replies = try_join_all(by_range.into_values().map(ask).collect::<Vec<_>>()).await?;
-            replies.into_iter().flatten().for_each(|(index, record)| found[index] = Some(record));
+            replies.into_iter().flatten().for_each(|(index, answer)| found[index] = Some(answer));
         }
     }
 

@@ -55,14 +55,14 @@ impl<'a> ApiCall<'a> {
         let service = worker.service.authenticate(action, sender, audit).await?;
         let values = query::read(head.uri.query().unwrap_or_default(), parameters)?;
 
-        let budget = worker.memory.of(&service);
+        let reserved = worker.memory.for_call(&service);
         let (body, reservation) = match max_body(action) {
             Some(limit) => {
-                let read = body::read(body, limit, budget).await?;
+                let read = body::read(body, limit, reserved).await?;
                 service.reauthenticate().await?;
                 read
             }
-            None => (Vec::new(), Reservation::for_call(budget)?),
+            None => (Vec::new(), reserved?),
         };
         Ok((Self { service, body, reservation }, values))
     }
@@ -109,12 +109,13 @@ pub(super) fn max_body(action: Action) -> Option<usize> {
     match action {
         CreateBatch | ImportLinks | SetRules => Some(json::MAX_BATCH_BYTES),
         CreateLink | EditLink | ChangeLinks | CreateKey | CreateDomain | EditDomain
-        | CreateReport | ResolveReport | UndoLink | UndoOperation | CreateWebhook => {
-            Some(json::MAX_ITEM_BYTES)
-        }
+        | CreateReport | ResolveReport | UndoLink | UndoOperation | CreateWebhook | CreateOwner
+        | EditOwner | CreateSession | SwitchOwner => Some(json::MAX_ITEM_BYTES),
         ReadLink | DeleteLink | ListLinks | ExportLinks | DrawQr | ReadLinkStats | ReadStats
         | ReadMe | ListKeys | RevokeKey | ListDomains | ReadDomain | DeleteDomain | ListRules
         | DeleteRule | ListReports | SignIn | ReadCluster | EraseLink | ReadHistory
-        | CreateOperation | ReadChanges | ListWebhooks | ReadWebhook | DeleteWebhook => None,
+        | CreateOperation | ReadChanges | ListWebhooks | ReadWebhook | DeleteWebhook
+        | BeginSignOn | SingleSignOn | EndSession | EndSessions | ListSessions | ReadAudit
+        | ListOwners | ReadOwner | RevokeKeys => None,
     }
 }

@@ -68,14 +68,18 @@ fn add_guards(operation: &mut Operation, action: Action, anonymous: bool) {
     let without =
         action.permission().is_met_without_key(anonymous).then(SecurityRequirement::default);
     operation.security = Some([with_key].into_iter().chain(without).collect());
-    add_status(operation, 401, "The key is missing, unknown or revoked");
-    match action.permission() {
-        Permission::Nothing | Permission::AnyKey => {}
-        Permission::Admin => add_status(operation, 403, "The key is not an admin's"),
-        Permission::Editor | Permission::EditorOrAnonymous => {
-            add_status(operation, 403, "The key is a viewer's, or the caller may not ask for this");
+    add_status(operation, 401, "The key is missing, unknown, revoked or expired");
+    let forbidden = match action.permission() {
+        Permission::Nothing | Permission::AnyKey => {
+            "The owner is disabled, or the caller may not ask for this"
         }
-    }
+        Permission::Admin => "The key is not an admin's",
+        Permission::Manager => "The key is not a manager's or an admin's, or may not ask for this",
+        Permission::Editor | Permission::EditorOrAnonymous => {
+            "The key is a viewer's, or the caller may not ask for this, as when over its quota"
+        }
+    };
+    add_status(operation, 403, forbidden);
     add_status(operation, 422, "A field or parameter is bad or unknown; `detail` names it");
     add_status(operation, 429, "The caller is over a rate limit");
     if let Some(limit) = max_body(action) {

@@ -54,7 +54,7 @@ pub(super) async fn begin(
     Ok((call, LinkQuery { tag, q, owner, domain, state, limit, cursor, ..LinkQuery::default() }))
 }
 
-/// Disable, enable or delete all links of a tag or an owner
+/// Disable, enable, delete or transfer all links of a tag or an owner
 ///
 /// Each call is one step of up to 1,000 links. Repeat it with `next` as the `cursor` until that is
 /// null. A step that failed can be made again. All steps can be undone by their `operation`.

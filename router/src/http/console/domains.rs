@@ -37,13 +37,20 @@ fn form_of(domain: &Domain) -> Form {
     form.add_optional("length", domain.length);
     form.add_optional("expires_in", domain.expires_in.map(format_seconds));
     form.add("ignore_case", if domain.ignore_case { "on" } else { "" });
+    form.add(
+        "admins_only",
+        if domain.owners.as_ref().is_some_and(Vec::is_empty) { "on" } else { "" },
+    );
+    form.add("owners", domain.owners.as_deref().unwrap_or_default().join("\n"));
     form.add("shown", form::fingerprints(&fields(&form)));
     form
 }
 
 fn fields(form: &Form) -> Map<String, Value> {
+    let owners = Vec::from_iter(form::lines(form.get("owners")));
     let fields = [
-        ("host", form.filled("host").map(|host| show::bare(host).trim_end_matches('/')).into()),
+        ("owners", (form.has("admins_only") || !owners.is_empty()).then_some(owners).into()),
+        ("host", form.filled("host").map(form::host).into()),
         ("home_url", form::url(form.filled("home_url")).into()),
         ("fallback_url", form::url(form.filled("fallback_url")).into()),
         ("length", form::number(form.filled("length"))),

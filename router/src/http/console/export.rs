@@ -7,18 +7,20 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::{StatusCode, header};
 use terse_api::{LinkQuery, MAX_PAGE};
+use terse_model::OwnerId;
 use terse_sheets::{Export, Format};
 
 use super::{Answer, list, request::SignedInRequest};
 use crate::{
-    http::{Worker, memory::Reservation, pages, problem::Problem},
+    http::{Worker, pages, problem::Problem},
     request::ClientAddress,
-    service::{Action, Audit, Credentials, Requester},
+    service::{Action, Audit, Credentials, Requester, ServiceError},
 };
 
 struct Download {
     worker: Arc<Worker>,
     key: String,
+    owner: OwnerId,
     client: ClientAddress,
     host: String,
     format: Format,
@@ -31,7 +33,10 @@ impl Download {
         let credentials = Credentials::Key(&self.key);
         let sender = Requester { credentials, client: self.client, host: &self.host };
         let service =
-            self.worker.service.authenticate(Action::ExportLinks, sender, Audit::default()).await?;
+            self.worker.service.authenticate(Action::ReadMe, sender, Audit::default()).await?;
+        if service.owner() != self.owner {
+            return Err(ServiceError::conflict("you have switched to another owner").into());
+        }
         let permit = self.worker.memory.for_page(&service, MAX_PAGE).await?;
         let page = service.export_links(self.query.clone()).await?;
         let mut bytes = Vec::new();
@@ -44,7 +49,7 @@ impl Download {
             export.flush()
         };
         write().expect("writing to memory cannot fail");
-        let bytes = Reservation::for_call(&self.worker.memory.calls)?.keep_for(bytes)?;
+        let bytes = self.worker.memory.for_call(&service)?.keep_for(bytes)?;
         drop((permit, service));
         self.query.cursor = page.next;
         Ok((bytes, self.query.cursor.is_some().then_some(self)))
@@ -62,6 +67,7 @@ pub(super) async fn download(call: SignedInRequest<'_>) -> Answer {
     let download = Download {
         worker: request.worker.clone(),
         key: request.key()?,
+        owner: call.service.owner(),
         client: request.client,
         host: request.host().to_owned(),
         format,

@@ -80,6 +80,11 @@ impl Form {
         if query.is_empty() { query } else { format!("?{query}") }
     }
 
+    /// Returns the query of another page of the same list.
+    pub fn with_cursor(&self, cursor: &str) -> String {
+        self.encode(&[("cursor", cursor), ("done", "")])
+    }
+
     /// Shows an error beside the field that it names, if the form has sent that field.
     pub fn refuse(&mut self, problem: impl Into<Problem>) {
         let problem = problem.into();
@@ -131,6 +136,21 @@ impl Form {
 /// Converts a number field to JSON. Other text stays a string, for the API to refuse.
 pub(super) fn number(text: Option<&str>) -> Value {
     text.map_or(Value::Null, |text| text.parse::<u64>().map_or(text.into(), Value::from))
+}
+
+/// Returns the lines of a field that are not blank, without surrounding spaces.
+pub(super) fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().map(str::trim).filter(|line| !line.is_empty())
+}
+
+/// Converts a field that lists hosts, with commas or spaces between them.
+pub(super) fn hosts(text: Option<&str>) -> Option<Vec<&str>> {
+    Some(text?.split([',', ' ']).filter(|it| !it.is_empty()).map(host).collect())
+}
+
+/// Returns the host of a field into which a domain's URL may have been pasted.
+pub(super) fn host(text: &str) -> &str {
+    show::bare(text).trim_end_matches('/')
 }
 
 /// Converts a URL field, and adds `https://` to a URL that was pasted without a scheme.

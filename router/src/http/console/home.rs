@@ -46,7 +46,7 @@ async fn show(mut call: SignedInRequest<'_>, made: Option<Link>) -> Answer {
             links.retain(|link| made.as_ref().is_none_or(|made| made.short_url != link.short_url));
             links.truncate(RECENT);
         }
-        domains = call.service.all_domains()?;
+        domains = call.service.offered_domains(true)?;
     }
     let made = match made {
         Some(link) => {
@@ -86,10 +86,12 @@ pub(super) async fn create(mut call: SignedInRequest<'_>) -> Answer {
     // The same form, sent twice, makes one link.
     let form_hash = || hex::encode(digest(&SHA256, call.form.encode(&[]).as_bytes()));
     let once = call.form.has("once").then(form_hash);
-    let created =
-        async { call.service.create_link(link_form::new_link(&call.form)?, once.as_deref()).await };
+    let created = async {
+        call.check_owner_of(&call.form)?;
+        call.service.create_link(link_form::new_link(&call.form)?, once.as_deref()).await
+    };
     match created.await {
-        Ok((made, _)) if call.service.has_api_key() => {
+        Ok((made, _)) if call.service.is_known() => {
             let (code, domain) = (&made.link.code, made.link.domain.as_deref().unwrap_or_default());
             let query = Form::default().encode(&[("made", code), ("domain", domain)]);
             Ok(call.go_to(&format!("/-/{query}")))

@@ -15,7 +15,13 @@ use terse_sheets::{AcceptedRisks, Error, ImportError, ImportTarget, ReadOptions,
 use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
 
 use self::{report::Report, upload::Upload};
-use super::{Answer, form::Form, layout::Layout, request::SignedInRequest, show};
+use super::{
+    Answer,
+    form::{self, Form},
+    layout::Layout,
+    request::SignedInRequest,
+    show,
+};
 use crate::{
     http::{body, memory::Overloaded, problem::Problem},
     service::{Action, ServiceError},
@@ -50,21 +56,22 @@ impl Page<'_> {
 
 pub(super) fn page(call: SignedInRequest<'_>) -> Answer {
     call.service.authorize(Action::ImportLinks)?;
-    let domains = call.service.all_domains()?;
+    let domains = call.service.offered_domains(true)?;
     call.show(&Page { layout: &call.layout, form: &call.form, domains, report: None })
 }
 
 /// Previews or runs an import. The files are the body, and the options are in the query.
 pub(super) async fn submit(mut call: SignedInRequest<'_>, body: Body) -> Answer {
     call.service.authorize(Action::ImportLinks)?;
-    let (bytes, _reservation) = body::read(body, MAX_FILE_BYTES, &call.memory().calls).await?;
+    let (bytes, _reservation) =
+        body::read(body, MAX_FILE_BYTES, call.memory().for_call(&call.service)).await?;
     call.form = Form::parse(call.request.head.uri.query().unwrap_or_default().as_bytes());
     // An error is shown only beside a field that the form has, and browsers omit unticked boxes.
     for field in ["file", "partial", "assume_plain"] {
         call.form.add(field, "");
     }
-    let domains = call.service.all_domains()?;
-    let (report, stop) = match run(&call, &domains, bytes).await {
+    let domains = call.service.offered_domains(true)?;
+    let (report, stop) = match run(&call, bytes).await {
         Ok((report, stop)) => (Some(report), stop),
         Err(problem) => {
             call.form.refuse(problem);
@@ -81,10 +88,10 @@ pub(super) async fn submit(mut call: SignedInRequest<'_>, body: Body) -> Answer 
 /// Returns the report, and the error that stopped the import part of the way, if any.
 async fn run(
     call: &SignedInRequest<'_>,
-    domains: &[Domain],
     bytes: Vec<u8>,
 ) -> Result<(Report, Option<Problem>), Problem> {
     let query = call.query();
+    call.check_owner_of(query)?;
     let (overwrite, dry_run) = (query.has("overwrite"), !query.has("commit"));
     let has_operation = !dry_run && call.service.keeps_history();
     let options = ImportOptions {
@@ -94,7 +101,7 @@ async fn run(
         dry_run,
         ..ImportOptions::default()
     };
-    let import_target = ImportTarget::new(domains, query.filled("domain"));
+    let import_target = ImportTarget::new(&call.service.all_domains()?, query.filled("domain"));
     let mut import_target = import_target
         .ok_or_else(|| FieldError::new("domain", "is not one of this cluster's domains"))?;
     import_target.reads_owners = call.layout.is_admin();
@@ -138,7 +145,7 @@ fn read_options(query: &Form) -> Result<ReadOptions, FieldError> {
             FieldError::new(name, format!("is not understood: {}", cause.to_string()))
         })
     }
-    let map = query.get("map").lines().map(str::trim).filter(|line| !line.is_empty());
+    let map = form::lines(query.get("map"));
     Ok(ReadOptions {
         map: map.map(|line| parse("map", line)).collect::<Result<_, _>>()?,
         separator: query.filled("separator").map(|it| parse("separator", it)).transpose()?,

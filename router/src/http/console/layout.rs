@@ -17,7 +17,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     require-trusted-types-for 'script'";
 
 /// The notices that `?done=` selects. It holds a key, so that a link cannot inject text.
-pub(super) const NOTICES: [(&str, &str); 15] = [
+pub(super) const NOTICES: [(&str, &str); 19] = [
     ("saved", "Saved."),
     ("disable", "The link is disabled."),
     ("enable", "The link is enabled."),
@@ -32,6 +32,10 @@ pub(super) const NOTICES: [(&str, &str); 15] = [
     ("erased", "The link is erased."),
     ("dismiss", "The report is dismissed."),
     ("revoked", "The key is revoked."),
+    ("all-revoked", "The keys are revoked."),
+    ("transferred", "The link has its new owner."),
+    ("session-ended", "The session has ended."),
+    ("sessions-ended", "The sessions have ended."),
     ("added", "Added."),
     ("removed", "Removed."),
     ("out", "You are signed out."),
@@ -81,10 +85,19 @@ impl Layout {
         self.me.as_ref().is_some_and(|me| me.role != Role::Viewer)
     }
 
+    pub fn may_manage(&self) -> bool {
+        self.me.as_ref().is_some_and(|me| matches!(me.role, Role::Admin | Role::Manager))
+    }
+
+    /// Whether the caller has any other owner to which it may give links.
+    pub fn may_transfer(&self) -> bool {
+        let teams = self.me.iter().flat_map(|me| &me.teams).filter(|it| it.role != Role::Viewer);
+        self.is_admin() || (self.may_edit() && teams.count() > 1)
+    }
+
     /// `path` follows the base path, and is already encoded.
     pub fn redirect(&self, path: &str) -> Response {
-        let location = [(header::LOCATION, [&self.base, path].concat())];
-        (StatusCode::SEE_OTHER, location, respond(Body::empty())).into_response()
+        redirect([&self.base, path].concat())
     }
 
     pub fn error_page(&self, problem: &Problem) -> Response {
@@ -103,6 +116,10 @@ impl Layout {
         let allow = is_wrong_method.then_some([(header::ALLOW, "GET, HEAD, POST")]);
         (allow, problem.mark(respond(render(&page)))).into_response()
     }
+}
+
+pub(super) fn redirect(location: String) -> Response {
+    (StatusCode::SEE_OTHER, [(header::LOCATION, location)], respond(Body::empty())).into_response()
 }
 
 pub(super) fn render(page: &impl Template) -> String {

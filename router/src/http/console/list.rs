@@ -57,7 +57,7 @@ pub(super) async fn page(mut call: SignedInRequest<'_>) -> Answer {
         Err(error) => return Err(error.into()),
     };
     let is_filtered = FILTERS.iter().any(|name| query.has(name));
-    let (cursor, domains) = (query.get("cursor"), call.service.all_domains()?);
+    let (cursor, domains) = (query.get("cursor"), call.service.offered_domains(false)?);
     let (layout, form) = (&call.layout, &call.form);
     call.show(&List { layout, form, is_filtered, is_deleted, cursor, domains, links, next })
 }

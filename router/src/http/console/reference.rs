@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     config::Settings,
-    http::{api, memory::Reservation},
+    http::api,
     service::{Action, Permission},
 };
 
@@ -63,7 +63,7 @@ struct Page<'a> {
 }
 
 pub(super) fn page(request: &ConsoleRequest<'_>, cached: &OnceLock<Reference>) -> Answer {
-    let reservation = Reservation::for_call(&request.worker.memory.keyless)?;
+    let reservation = request.worker.memory.for_keyless_call()?;
     let settings = &request.worker.settings;
     let reference = cached.get_or_init(|| Reference::of(settings));
     let is_https = settings.ports.tls(settings.ports.of_api()).is_some()
@@ -128,7 +128,8 @@ impl Operation {
         let who = match Action::named(&id).map_or(Permission::Nothing, Action::permission) {
             permission if permission.is_met_without_key(anonymous) => "No key needed",
             Permission::Admin => "Admins",
-            Permission::Editor | Permission::EditorOrAnonymous => "Editors and admins",
+            Permission::Editor | Permission::EditorOrAnonymous => "Editors, managers and admins",
+            Permission::Manager => "Managers and admins",
             Permission::Nothing | Permission::AnyKey => "Any key",
         };
         let parameter = |it: &Value| {

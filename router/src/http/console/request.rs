@@ -9,13 +9,11 @@ use terse_api::Me;
 
 use super::{
     Answer,
+    cookies::Cookie,
     form::Form,
     layout::{self, Confirm, Layout, NOTICES},
-    session_cookie::SessionCookies,
-    sign_in,
 };
 use crate::{
-    clock,
     http::{
         Worker, body, host_of,
         memory::{MemoryBudget, Reservation},
@@ -79,16 +77,9 @@ impl<'a> ConsoleRequest<'a> {
         }
     }
 
-    /// Returns the API key in the request's session cookie.
+    /// Returns the API key or the session token in the request's cookie.
     pub fn key(&self) -> Result<String, ServiceError> {
-        let mut cookies = sign_in::cookies(&self.head.headers).peekable();
-        cookies.peek().ok_or(ServiceError::NoKey)?;
-        let cipher = self.cookie_cipher()?;
-        cookies.find_map(|cookie| cipher.open(cookie, clock::wall())).ok_or(ServiceError::NoKey)
-    }
-
-    pub fn cookie_cipher(&self) -> Result<SessionCookies, ServiceError> {
-        Ok(SessionCookies::new(&self.worker.links()?.cluster().cipher_key))
+        Cookie::SIGNED_IN.open(&self.worker.settings, &self.head.headers).ok_or(ServiceError::NoKey)
     }
 
     pub async fn service(&self) -> Result<Service<'a>, ServiceError> {
@@ -102,8 +93,15 @@ impl<'a> ConsoleRequest<'a> {
         action: Action,
         credentials: Credentials<'_>,
     ) -> Result<Service<'a>, ServiceError> {
-        let sender = Requester { credentials, client: self.client, host: self.host() };
-        self.worker.service.authenticate(action, sender, self.audit.clone()).await
+        self.worker.service.authenticate(action, self.sender(credentials), self.audit()).await
+    }
+
+    pub fn sender<'s>(&'s self, credentials: Credentials<'s>) -> Requester<'s> {
+        Requester { credentials, client: self.client, host: self.host() }
+    }
+
+    pub fn audit(&self) -> Audit {
+        self.audit.clone()
     }
 
     pub fn layout(&self) -> Layout {
@@ -128,7 +126,7 @@ pub(super) struct SignedInRequest<'a> {
 
 impl<'a> SignedInRequest<'a> {
     pub fn new(request: &'a ConsoleRequest<'a>, service: Service<'a>) -> Result<Self, Problem> {
-        let _reservation = Reservation::for_call(request.worker.memory.of(&service))?;
+        let _reservation = request.worker.memory.for_call(&service)?;
         Ok(Self { request, service, layout: request.layout(), form: Form::default(), _reservation })
     }
 
@@ -138,11 +136,22 @@ impl<'a> SignedInRequest<'a> {
         body: Body,
     ) -> Result<Self, Problem> {
         let (bytes, mut reservation) =
-            body::read(body, MAX_FORM_BYTES, request.worker.memory.of(&service)).await?;
+            body::read(body, MAX_FORM_BYTES, request.worker.memory.for_call(&service)).await?;
         service.reauthenticate().await?;
         reservation.grow(FORM_GROWTH * bytes.len())?;
         let (layout, form) = (request.layout(), Form::parse(&bytes));
         Ok(Self { request, service, layout, form, _reservation: reservation })
+    }
+
+    /// Fails if `form` was shown for another owner, as after a switch in another tab.
+    pub fn check_owner_of(&self, form: &Form) -> Result<(), ServiceError> {
+        match (form.filled("acting_as"), &self.layout.me) {
+            (Some(shown), Some(me)) if shown != me.owner => Err(ServiceError::Conflict(format!(
+                "you now act as {}, not as {shown:.100}; send the form again if you mean that",
+                me.owner
+            ))),
+            _ => Ok(()),
+        }
     }
 
     pub fn query(&self) -> &'a Form {
@@ -167,7 +176,7 @@ impl<'a> SignedInRequest<'a> {
     /// Renders a page, with the status of the form's error, if any. Its memory stays reserved until
     /// the client has read it.
     pub fn show(&self, page: &impl Template) -> Answer {
-        let reservation = Reservation::for_call(self.request.worker.memory.of(&self.service))?;
+        let reservation = self.memory().for_call(&self.service)?;
         let html = reservation.keep_for(layout::render(page).into_bytes())?;
         Ok(self.form.mark(layout::respond(html)))
     }

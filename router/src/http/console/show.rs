@@ -4,7 +4,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use http::StatusCode;
 use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use terse_api::Link;
+use terse_api::{DEFAULT_DOMAIN, Domain, Link, Owner};
 
 use crate::{clock, http::problem::Problem};
 
@@ -22,6 +22,10 @@ pub(super) fn path_of(section: &str, code: &str, domain: &Option<String>, rest: 
 
 pub(super) fn link_path(link: &Link, rest: &str) -> String {
     path_of("links", &link.code, &link.domain, rest)
+}
+
+pub(super) fn owner_path(name: &str, rest: &str) -> String {
+    path_of("owners", name, &None, rest)
 }
 
 /// Adds a field to the query of a path.
@@ -44,6 +48,21 @@ pub(super) fn count(number: impl ToString) -> String {
 pub(super) fn counted(number: impl ToString, noun: &str) -> String {
     let number = count(number);
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}
+
+/// Whether a form for new links must ask for the domain.
+pub(super) fn has_choice(domains: &[Domain]) -> bool {
+    domains.iter().any(|domain| domain.host != DEFAULT_DOMAIN)
+}
+
+/// Says how many links an owner has, and may have.
+pub(super) fn usage(owner: &Owner) -> String {
+    let links = owner.links.map_or_else(|| "?".to_owned(), count);
+    match (owner.max_links, owner.links) {
+        (Some(most), _) => format!("{links} of {}", counted(most, "link")),
+        (None, Some(links)) => counted(links, "link"),
+        (None, None) => format!("{links} links"),
+    }
 }
 
 /// Formats a time in UTC. The script replaces it with the reader's own time zone.

@@ -1,28 +1,32 @@
-//! Signing in and out, which sets and clears the [session cookie](super::session_cookie).
+//! The sign-in page, signing in with a key, switching owners, and signing out.
+
+use std::time::Duration;
 
 use askama::Template;
 use axum::{
     body::Body,
     response::{IntoResponse, Response},
 };
-use http::{HeaderMap, StatusCode, header};
+use http::{StatusCode, header};
+use terse_api::{MePatch, Session};
 
 use super::{
     Answer,
+    cookies::{Cookie, CookieWriter},
     form::Form,
     layout::{self, Layout},
-    request::ConsoleRequest,
-    session_cookie, show,
+    request::{ConsoleRequest, SignedInRequest},
+    show,
 };
 use crate::{
-    clock,
     http::{body, problem::Problem},
-    service::{Action, Credentials, ServiceError},
+    service::{Action, Audit, Credentials, ServiceError, is_session_token},
 };
 
-const COOKIE: &str = "terse_ticket";
+/// How long a browser stays signed in with a key.
+const KEY_COOKIE_LIFETIME: Duration = Duration::from_hours(30 * 24);
 
-/// Browsers keep no cookie over 4 KiB, so a longer key would be of no use.
+/// Browsers keep no cookie over 4 KiB, so a longer key or path would be of no use.
 const MAX_FORM_BYTES: usize = 2 << 10;
 
 #[derive(Template)]
@@ -32,41 +36,32 @@ struct SignIn<'a> {
     form: &'a Form,
     /// A key in the URL's fragment is sent without a click, unless another site may have put it there.
     is_trusted: bool,
+    has_provider: bool,
 }
 
-/// Returns the request's session cookies. There may be several, for different paths.
-pub(super) fn cookies(headers: &HeaderMap) -> impl Iterator<Item = &str> {
-    let lines = headers.get_all(header::COOKIE).into_iter();
-    let pairs = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
-    pairs.filter_map(|pair| {
-        str::from_utf8(pair).ok()?.trim().strip_prefix(COOKIE)?.strip_prefix('=')
-    })
-}
-
-fn with_cookie(
-    request: &ConsoleRequest<'_>,
-    response: Response,
-    value: &str,
-    seconds: u64,
-) -> Response {
+fn cookies<'a>(request: &'a ConsoleRequest<'_>) -> CookieWriter<'a> {
     // Only the browser knows whether a proxy in front of us speaks HTTPS.
     let is_https = request.header(header::ORIGIN).is_some_and(|it| it.starts_with("https:"));
-    let path = Some(&*request.worker.settings.base_path).filter(|it| !it.is_empty()).unwrap_or("/");
-    let secure = if is_https { "; Secure" } else { "" };
-    let cookie =
-        format!("{COOKIE}={value}; Path={path}; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}");
-    ([(header::SET_COOKIE, cookie)], response).into_response()
+    CookieWriter { settings: &request.worker.settings, is_https }
 }
 
 fn show(request: &ConsoleRequest<'_>, form: &Form) -> Response {
     let is_trusted = request.header("sec-fetch-site") == Some("none");
-    let page = SignIn { layout: &request.layout(), form, is_trusted };
+    let has_provider = request.worker.service.provider().is_some();
+    let page = SignIn { layout: &request.layout(), form, is_trusted, has_provider };
     form.mark(layout::respond(layout::render(&page)))
 }
 
 pub(super) fn page(request: &ConsoleRequest<'_>) -> Response {
     let mut form = Form::default();
     form.add("next", request.query.get("next"));
+    show(request, &form)
+}
+
+/// Shows the sign-in page with the reason why the browser is not let in.
+pub(super) fn refused(request: &ConsoleRequest<'_>, problem: impl Into<Problem>) -> Response {
+    let mut form = Form::default();
+    form.refuse(problem);
     show(request, &form)
 }
 
@@ -83,7 +78,7 @@ pub(super) fn first(request: &ConsoleRequest<'_>, is_post: bool) -> Response {
 
 pub(super) async fn submit(request: &ConsoleRequest<'_>, body: Body) -> Answer {
     let (bytes, _reservation) =
-        body::read(body, MAX_FORM_BYTES, &request.worker.memory.keyless).await?;
+        body::read(body, MAX_FORM_BYTES, request.worker.memory.for_keyless_call()).await?;
     let mut form = Form::parse(&bytes);
     let key = form.get("key").trim().to_owned();
     if let Err(error) = request.authenticate(Action::SignIn, Credentials::Key(&key)).await {
@@ -94,22 +89,50 @@ pub(super) async fn submit(request: &ConsoleRequest<'_>, body: Body) -> Answer {
         }
         return Ok(show(request, &form));
     }
+    let onward = request.layout().redirect(next(&form));
+    Ok(cookies(request).set(Cookie::SIGNED_IN, &key, KEY_COOKIE_LIFETIME, onward))
+}
+
+/// Returns the console's page to which a sign-in leads.
+pub(super) fn next(form: &Form) -> &str {
     let is_ours = |next: &&str| {
         next.starts_with("/-/")
+            && next.len() <= MAX_FORM_BYTES
             && !has_dot_dot(next)
             && next.bytes().all(|it| it.is_ascii_graphic())
     };
-    let onward = request.layout().redirect(form.filled("next").filter(is_ours).unwrap_or("/-/"));
-    let value = request.cookie_cipher()?.seal(&key, clock::wall());
-    Ok(with_cookie(request, onward, &value, session_cookie::LIFETIME.as_secs()))
+    form.filled("next").filter(is_ours).unwrap_or("/-/")
 }
 
-pub(super) fn out(request: &ConsoleRequest<'_>) -> Response {
-    forget(request, request.layout().redirect("/-/sign-in?done=out"))
+pub(super) async fn switch(call: SignedInRequest<'_>) -> Answer {
+    call.service.switch_owner(MePatch { owner: call.form.get("owner").to_owned() }).await?;
+    Ok(call.go_to("/-/links"))
+}
+
+/// The cookie is deleted even if the cluster cannot end its session.
+pub(super) async fn out(request: &ConsoleRequest<'_>) -> Response {
+    let response = match end_session(request, request.audit()).await {
+        Ok(()) => request.layout().redirect("/-/sign-in?done=out"),
+        Err(error) => refused(request, error),
+    };
+    forget(request, response)
+}
+
+/// Ends the session in the request's cookie, if that holds one which has not ended.
+pub(super) async fn end_session(
+    request: &ConsoleRequest<'_>,
+    audit: Audit,
+) -> Result<(), ServiceError> {
+    let Some(token) = request.key().ok().filter(|it| is_session_token(it)) else { return Ok(()) };
+    let sender = request.sender(Credentials::Key(&token));
+    match request.worker.service.authenticate(Action::EndSession, sender, audit).await {
+        Err(ServiceError::Expired(_) | ServiceError::UnknownKey) => Ok(()),
+        service => service?.end_session(Session::CURRENT).await,
+    }
 }
 
 pub(super) fn forget(request: &ConsoleRequest<'_>, response: Response) -> Response {
-    with_cookie(request, response, "", 0)
+    cookies(request).delete(Cookie::SIGNED_IN, response)
 }
 
 /// Whether a browser would take a part of its path for `..`, and so might reach a short link.

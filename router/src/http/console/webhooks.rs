@@ -33,7 +33,12 @@ pub(super) async fn create(mut call: SignedInRequest<'_>) -> Answer {
     call.service.authorize(Action::CreateWebhook)?;
     let (form, events) = (&call.form, Vec::from_iter(call.form.all("events")));
     let new = json!({"url": form.filled("url"), "owner": form.filled("owner"), "events": events});
-    match async { call.service.create_webhook(NewWebhook::from_json(new)?).await }.await {
+    match async {
+        call.check_owner_of(form)?;
+        call.service.create_webhook(NewWebhook::from_json(new)?).await
+    }
+    .await
+    {
         Ok(issued) => page(&SignedInRequest { form: Form::default(), ..call }, Some(issued)).await,
         Err(error) => {
             call.form.refuse(error);

@@ -282,8 +282,8 @@ pub(super) fn fallback(links: &Links, domain: DomainId) -> Option<Destination> {
 /// Whether there are domains and rules to fall back on, no older than a stale answer may be.
 pub(super) fn may_use_last_known(links: &Links) -> bool {
     let cluster = links.cluster();
-    cluster.rule_cache.is_loaded()
-        && clock::now().since(cluster.meta.last_fresh()) < links.stale_for
+    let last_fresh = cluster.registry.outdated_since().unwrap_or(cluster.meta.last_fresh());
+    cluster.rule_cache.is_loaded() && clock::now().since(last_fresh) < links.stale_for
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! The small private files that `terse dev` keeps.
+//! The small files that only this user may read, such as keys.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
@@ -6,14 +6,23 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use serde::{Serialize, de::DeserializeOwned};
 
-/// Returns Terse's folder in the user's data, as the XDG Base Directory specification places it.
-pub fn home() -> Option<PathBuf> {
+/// Returns Terse's folder in the user's data.
+pub fn data_home() -> Option<PathBuf> {
+    home("XDG_DATA_HOME", ".local/share")
+}
+
+/// Returns Terse's folder in the user's settings.
+pub fn config_home() -> Option<PathBuf> {
+    home("XDG_CONFIG_HOME", ".config")
+}
+
+/// Follows the XDG Base Directory specification.
+fn home(variable: &str, default: &str) -> Option<PathBuf> {
     let absolute =
         |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let data =
-        absolute("XDG_DATA_HOME").or_else(|| Some(absolute("HOME")?.join(".local/share")))?;
-    Some(data.join("terse"))
+    Some(absolute(variable).or_else(|| Some(absolute("HOME")?.join(default)))?.join("terse"))
 }
 
 /// Creates a folder and any missing parents, accessible only to this user.
@@ -42,4 +51,17 @@ pub fn write(path: &Path, text: &str) -> Result<()> {
         File::open(folder)?.sync_all()
     };
     replace().with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let parse = |text: String| {
+        serde_json::from_str(&text).with_context(|| format!("{} is damaged", path.display()))
+    };
+    read(path)?.map(parse).transpose()
+}
+
+/// Also creates the file's folder.
+pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    make_folder(path.parent().expect("a file is in a folder"))?;
+    write(path, &serde_json::to_string(value)?)
 }

@@ -2,14 +2,15 @@
 //! variable-length integers.
 //!
 //! bincode writes neither names nor lengths of fields, so a released type changes only in the ways
-//! that [`terse_format`] offers. Golden tests beside each type hold it to that.
+//! that this [crate] offers. Golden tests beside each type hold it to that.
 
 use bincode::{
     config::{Configuration, Limit, LittleEndian, Varint},
     enc::write::SizeWriter,
 };
 use serde::{Serialize, de::DeserializeOwned};
-use terse_format::Format;
+
+use crate::Format;
 
 /// The most that one value may take, so that a damaged length cannot exhaust memory. The largest
 /// real values are a range's Bloom filter, and a backup's page with years of a busy owner's clicks.
@@ -104,9 +105,9 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
 mod tests {
     use proptest::prelude::*;
     use serde::Deserialize;
-    use terse_format::{Advisory, Field, Variant, Versioned, versioned};
 
     use super::*;
+    use crate::{Advisory, Field, Variant, Versioned, versioned};
 
     type Sample = (u64, Option<String>, Vec<(bool, i32)>, Vec<u8>);
 
