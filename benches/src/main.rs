@@ -6,7 +6,8 @@
 //! programs that [`compare`] measures with the same generator.
 //!
 //! No visit is retried. The first wrong response ends the run, because a rate of wrong responses is
-//! not a result. Only [`overload`] accepts refusals, and only `clicks exact` injects faults.
+//! not a result. Only [`overload`] and [`fairness`] accept refusals, and only `clicks exact`
+//! injects faults.
 
 mod args;
 mod background;
@@ -17,6 +18,7 @@ mod clicks;
 mod compare;
 mod deployment;
 mod disk;
+mod fairness;
 mod grow;
 mod html;
 mod http;
@@ -29,6 +31,7 @@ mod memory;
 mod overload;
 mod plan;
 mod program;
+mod registry;
 mod scale;
 mod single;
 mod spread;
@@ -98,6 +101,10 @@ enum Command {
     Grow(grow::GrowArgs),
     /// Time creates, reuse and lists on a small local cluster and on a large one
     Scale(scale::ScaleArgs),
+    /// Time redirects, calls and new keys with ten keys and domains, and with very many
+    Registry(registry::RegistryArgs),
+    /// Have one owner flood a local router's API, and count another owner's successes
+    Fairness(fairness::FairnessArgs),
     /// Import a large file into a local cluster while visits go on, and check every link
     Import(import::ImportArgs),
     /// Compare an increment with a full backup, and restore a destroyed cluster that was followed
@@ -144,6 +151,8 @@ async fn run(Args { command, json }: Args) -> Result<()> {
         Overload(args) => print(overload::run(&args).await?, json),
         Grow(args) => print(grow::run(&args).await?, json),
         Scale(args) => print(scale::run(&args).await?, json),
+        Registry(args) => print(registry::run(&args).await?, json),
+        Fairness(args) => print(fairness::run(&args).await?, json),
         Import(args) => print(import::run(&args).await?, json),
         Backup(args) => print(backup::run(&args).await?, json),
         Clicks(Exact(args)) => print(clicks::exact::run(&args).await?, json),

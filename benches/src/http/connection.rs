@@ -28,6 +28,7 @@ impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for T {}
 /// A `Connection` is one keep-alive connection, which reconnects if the server asks it to.
 pub struct Connection {
     endpoint: Endpoint,
+    host: String,
     stream: Box<dyn Stream>,
     /// Whether the last response asked for a new connection, as proxies do from time to time.
     closing: bool,
@@ -41,6 +42,7 @@ impl Connection {
     pub async fn open(endpoint: &Endpoint) -> Result<Self> {
         Ok(Self {
             endpoint: endpoint.clone(),
+            host: endpoint.authority.to_string(),
             stream: open_stream(endpoint).await?,
             closing: false,
             json: Vec::new(),
@@ -52,6 +54,15 @@ impl Connection {
     /// Whether the next request will open a new connection.
     pub fn is_closing(&self) -> bool {
         self.closing
+    }
+
+    pub fn set_key(&mut self, key: &str) {
+        self.endpoint.key = key.into();
+    }
+
+    /// Sets the `Host` of later visits, which still go to the same server.
+    pub fn set_host(&mut self, host: &str) {
+        host.clone_into(&mut self.host);
     }
 
     pub async fn visit(&mut self, code: &str) -> Result<Response<'_>> {
@@ -93,8 +104,8 @@ impl Connection {
     }
 
     fn queue(&mut self, method: &str, code: &str, headers: impl FnOnce(&mut Vec<u8>)) {
-        let Endpoint { authority, base, .. } = &self.endpoint;
-        for part in [method, " ", base, code, " HTTP/1.1\r\nHost: ", authority, "\r\n"] {
+        let (base, host) = (&self.endpoint.base, &self.host);
+        for part in [method, " ", base, code, " HTTP/1.1\r\nHost: ", host, "\r\n"] {
             self.request.extend_from_slice(part.as_bytes());
         }
         headers(&mut self.request);
