@@ -223,6 +223,16 @@ async fn a_cluster_of_format_1_serves_all_that_it_held() {
     for (path, body) in new_in_format_2 {
         admin.post(path, body).await.expect(201);
     }
+    let client = cluster.client(0);
+    let links = client.links(&Default::default()).all().await.unwrap();
+    let are_counted = async || {
+        for owner in client.owners(&Default::default()).all().await? {
+            let count = links.iter().filter(|link| link.owner == owner.name).count() as u64;
+            ensure!(owner.links == Some(count), "{owner:?} has {count}");
+        }
+        Ok(())
+    };
+    until("each owner's links to be counted", are_counted).await.unwrap();
     cluster.await_identical().await;
 }
 
