@@ -94,9 +94,9 @@ impl Service<'_> {
         if role == Role::Manager {
             self.links.check_version("role", TEAMS)?;
         }
-        let Some(owner) = self.find_owner(owner)? else {
-            return self.check_name_is_free("owner", owner);
-        };
+        // In this order, an owner that another call adds meanwhile is no conflict.
+        let as_new = self.check_name_is_free("owner", owner);
+        let Some(owner) = self.find_owner(owner)? else { return as_new };
         if self.principal.role == Role::Admin {
             return Ok(());
         }
