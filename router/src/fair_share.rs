@@ -13,6 +13,10 @@ use terse_model::OwnerId;
 
 const MAX_RATIO: usize = 4;
 
+/// The ratio for work that is already done. If an owner's new requests could take this room too,
+/// every result would be refused during a flood.
+const MAX_RATIO_FOR_RESULTS: usize = 8;
+
 /// A number of units, such as bytes, and how many of them each owner holds.
 pub(crate) struct FairBudget {
     size: usize,
@@ -25,9 +29,9 @@ struct State {
 }
 
 impl State {
-    fn has_room(&self, owner: OwnerId, units: usize) -> bool {
+    fn has_room(&self, owner: OwnerId, units: usize, ratio: usize) -> bool {
         let held = self.held.get(&owner).unwrap_or(&0).saturating_add(units);
-        self.free.checked_sub(units).is_some_and(|free| held <= MAX_RATIO * free)
+        self.free.checked_sub(units).is_some_and(|free| held <= ratio * free)
     }
 }
 
@@ -44,7 +48,7 @@ impl FairBudget {
     }
 
     pub fn has_room(&self, owner: OwnerId, units: usize) -> bool {
-        self.state.lock().has_room(owner, units)
+        self.state.lock().has_room(owner, units, MAX_RATIO)
     }
 
     /// Returns a share of no units.
@@ -65,10 +69,14 @@ pub(crate) struct Share {
 }
 
 impl Share {
-    /// Holds `units` in the place of what it held. Holding fewer always succeeds.
+    /// Holds `units` for a result, in the place of what it held. Holding fewer always succeeds.
     pub fn resize(&mut self, units: usize) -> Result<(), Overloaded> {
+        self.resize_within(units, MAX_RATIO_FOR_RESULTS)
+    }
+
+    fn resize_within(&mut self, units: usize, ratio: usize) -> Result<(), Overloaded> {
         let mut state = self.budget.state.lock();
-        if units > self.units && !state.has_room(self.owner, units - self.units) {
+        if units > self.units && !state.has_room(self.owner, units - self.units, ratio) {
             return Err(Overloaded);
         }
         state.free = state.free + self.units - units;
@@ -81,7 +89,11 @@ impl Share {
     }
 
     pub fn grow(&mut self, units: usize) -> Result<(), Overloaded> {
-        if units == 0 { Ok(()) } else { self.resize(self.units.saturating_add(units)) }
+        if units == 0 {
+            Ok(())
+        } else {
+            self.resize_within(self.units.saturating_add(units), MAX_RATIO)
+        }
     }
 }
 
@@ -105,6 +117,10 @@ mod tests {
         let budget = FairBudget::for_one_owner(2000);
         let first = Vec::from_iter(std::iter::from_fn(|| take(&budget, 0)));
         assert_eq!(first.len(), 2000);
+
+        let mut result = budget.share(OwnerId(0));
+        assert!(result.resize(200).is_ok() && result.resize(300).is_err());
+        drop(result);
 
         let mut floods = [first, Vec::new(), Vec::new(), Vec::new()];
         for _ in 0..2000 {

@@ -49,6 +49,10 @@ const MAX_RANGE_WALKS: usize = 2;
 /// The lists that may be read at once. They have their own permits, so searches never delay visits.
 const MAX_LISTERS: usize = 4;
 
+/// The reads of links' totals that may run at once. Every read of a link through the API makes one,
+/// so a flood of those would fill the queue of lists.
+const MAX_TOTAL_READERS: usize = 4;
+
 /// The reads of past versions and of the changelog that may run at once.
 const MAX_HISTORY_READERS: usize = 8;
 
@@ -70,6 +74,7 @@ pub(crate) struct RouterService {
     read_metrics: ReadMetrics,
     range_walks: Semaphore,
     listers: Semaphore,
+    total_readers: Semaphore,
     history_readers: Semaphore,
     lists: Semaphore,
     rounds: rounds::Rounds,
@@ -86,6 +91,7 @@ impl RouterService {
             read_metrics: ReadMetrics::default(),
             range_walks: Semaphore::new(MAX_RANGE_WALKS),
             listers: Semaphore::new(MAX_LISTERS),
+            total_readers: Semaphore::new(MAX_TOTAL_READERS),
             history_readers: Semaphore::new(MAX_HISTORY_READERS),
             lists: Semaphore::new(MAX_LISTS),
             rounds: Default::default(),

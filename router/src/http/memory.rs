@@ -33,11 +33,13 @@ const CALLS: usize = 64 << 20;
 /// The budget of calls without a key: over a hundred calls, which can shut out only each other.
 const KEYLESS: usize = 4 << 20;
 
-/// The budget of lists: half a dozen pages from three nodes, if all links are of the largest.
-const PAGES: usize = 32 << 20;
+/// The budget of lists: two dozen pages from three nodes, if all links are of the largest. Nearly
+/// all pages are a hundred times smaller.
+const PAGES: usize = 128 << 20;
 
-/// How many pages, statistics and QR codes one owner may have in progress.
-const OWNER_PERMITS: usize = 2;
+/// How many pages, statistics and QR codes one owner may have in progress. With fewer, its own
+/// calls would wait for each other while another owner's flood makes each of them slow.
+const OWNER_PERMITS: usize = 12;
 
 /// The longest wait for a permit. A page usually takes milliseconds, and a search half a second.
 const PAGE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -219,6 +221,6 @@ mod tests {
             drop(answer);
             assert!(is_left(CALLS));
         }
-        assert!(reserve().keep_for(vec![0; CALLS]).is_err());
+        assert!(reserve().keep_for(vec![0; CALLS * 9 / 8]).is_err());
     }
 }

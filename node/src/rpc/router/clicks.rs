@@ -73,7 +73,11 @@ impl RouterService {
         subjects: Vec<(GroupId, Subject)>,
     ) -> Vec<Result<u64, RpcError>> {
         let (store, count) = (self.store.clone(), subjects.len());
-        let totals = self.run_listing(move || Ok(read_totals(&store, &subjects))).await;
+        let Ok(_permit) = timeout(LIST_TIMEOUT, self.total_readers.acquire()).await else {
+            return vec![Err(RpcError::Busy); count];
+        };
+        let totals =
+            self.store.read(move || Ok::<_, ReadError>(read_totals(&store, &subjects))).await;
         totals.unwrap_or_else(|error| vec![Err(error); count])
     }
 
