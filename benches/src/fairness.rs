@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::{ValueEnum, value_parser};
-use futures_util::future::try_join;
+use futures_util::future::{try_join, try_join_all};
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
@@ -26,8 +26,9 @@ use crate::plan::Plan;
 
 const BATCH: usize = 100;
 
-/// The other owner's calls a second, in turn a create, a read and a page of a list.
-const QUIET_RATE: u32 = 60;
+/// The other owner sends each of these calls at this rate, over connections of their own.
+const QUIET_CALLS: [Call; 3] = [Call::Create, Call::Read, Call::List];
+const QUIET_RATE: u32 = 20;
 const QUIET_CONNECTIONS: usize = 64;
 
 /// These are the flags of `terse-bench fairness`.
@@ -76,9 +77,17 @@ struct Row {
     /// The calls a second that the flood got an answer to. It can send no more than that.
     sent: f64,
     served: f64,
-    quiet_calls: u64,
-    quiet_successes: u64,
-    quiet_latency_us: Latency,
+    quiet: Vec<QuietCalls>,
+}
+
+/// What became of the other owner's calls of one kind.
+#[derive(Serialize)]
+struct QuietCalls {
+    call: Call,
+    /// A call that found no free connection is among these, and has failed.
+    due: u64,
+    succeeded: u64,
+    latency_us: Latency,
 }
 
 /// An owner, with the code of one of its links.
@@ -88,10 +97,10 @@ struct Owner {
     link: Arc<str>,
 }
 
-/// Sends its calls in turn, and counts those that succeed.
+/// Sends one kind of call, and counts those that succeed.
 struct Caller {
     connection: Connection,
-    calls: std::iter::Cycle<std::vec::IntoIter<Call>>,
+    call: Call,
     link: Arc<str>,
     counts: Arc<Counts>,
 }
@@ -109,7 +118,7 @@ fn new_link() -> Value {
 impl Session for Caller {
     async fn exchange(&mut self) -> Result<()> {
         let connection = &mut self.connection;
-        let (response, status) = match self.calls.next().expect("they repeat") {
+        let (response, status) = match self.call {
             Call::Create => (connection.call_with("POST", "links", &new_link()).await?, 201),
             Call::Batch => (connection.call_with("POST", "batch", &*LINKS).await?, 200),
             Call::Read => (connection.call("GET", &self.link).await?, 200),
@@ -145,20 +154,22 @@ impl Owner {
         Ok(Owner { api, link: format!("links/{name}").into() })
     }
 
-    async fn send(&self, calls: &[Call], plan: Plan, counts: &Arc<Counts>) -> Result<Measurement> {
+    async fn send(&self, call: Call, plan: Plan, counts: &Arc<Counts>) -> Result<Measurement> {
         let open = || {
-            let (Owner { api, link }, calls, counts) =
-                (self.clone(), calls.to_vec(), counts.clone());
-            async move {
-                Ok(Caller {
-                    connection: Connection::open(&api).await?,
-                    calls: calls.into_iter().cycle(),
-                    link,
-                    counts,
-                })
-            }
+            let (Owner { api, link }, counts) = (self.clone(), counts.clone());
+            async move { Ok(Caller { connection: Connection::open(&api).await?, call, link, counts }) }
         };
         load::run(&plan, &[], open).await
+    }
+
+    async fn send_quietly(&self, call: Call, duration: Duration) -> Result<QuietCalls> {
+        let (plan, counts) =
+            (Plan::new(QUIET_CONNECTIONS, Duration::ZERO, duration), Arc::default());
+        let run =
+            self.send(call, Plan { rate: NonZeroU32::new(QUIET_RATE), ..plan }, &counts).await?;
+        let (due, succeeded) =
+            (counts.answered.load(Relaxed) + run.unsent, counts.succeeded.load(Relaxed));
+        Ok(QuietCalls { call, due, succeeded, latency_us: run.latency_us })
     }
 }
 
@@ -170,7 +181,7 @@ async fn measure(cluster: &Cluster, flood: Call, args: &FairnessArgs, cores: Cor
         Plan { core: Some(cores.generator), ..Plan::new(connections, warmup, duration / 3) },
         Arc::default(),
     );
-    let capacity = noisy.send(&[flood], plan, &counts).await?.rate;
+    let capacity = noisy.send(flood, plan, &counts).await?.rate;
     ensure!(
         counts.answered.load(Relaxed) == counts.succeeded.load(Relaxed),
         "calls were refused without a flood"
@@ -184,7 +195,7 @@ async fn measure(cluster: &Cluster, flood: Call, args: &FairnessArgs, cores: Cor
         duration: duration + 2 * warmup,
         ..plan
     };
-    let (flood_counts, quiet_counts) = (Arc::<Counts>::default(), Arc::<Counts>::default());
+    let flood_counts = Arc::<Counts>::default();
     let beside = async {
         while flood_counts.answered.load(Relaxed) == 0 {
             sleep(Duration::from_millis(10)).await;
@@ -193,26 +204,13 @@ async fn measure(cluster: &Cluster, flood: Call, args: &FairnessArgs, cores: Cor
         let read =
             || [&flood_counts.answered, &flood_counts.succeeded].map(|it| it.load(Relaxed) as f64);
         let (began, before) = (Instant::now(), read());
-        let plan = Plan {
-            rate: NonZeroU32::new(QUIET_RATE),
-            ..Plan::new(QUIET_CONNECTIONS, Duration::ZERO, duration)
-        };
-        let run = quiet.send(&[Call::Create, Call::Read, Call::List], plan, &quiet_counts).await?;
+        let run = try_join_all(QUIET_CALLS.map(|call| quiet.send_quietly(call, duration))).await?;
         let (seconds, after) = (began.elapsed().as_secs_f64(), read());
         Ok((run, [0, 1].map(|it| (after[it] - before[it]) / seconds)))
     };
     let (_, (run, [sent, served])) =
-        try_join(noisy.send(&[flood], plan, &flood_counts), beside).await?;
-    Ok(Row {
-        flood,
-        capacity,
-        sent,
-        served,
-        // A call that found no free connection counts as failed.
-        quiet_calls: quiet_counts.answered.load(Relaxed) + run.unsent,
-        quiet_successes: quiet_counts.succeeded.load(Relaxed),
-        quiet_latency_us: run.latency_us,
-    })
+        try_join(noisy.send(flood, plan, &flood_counts), beside).await?;
+    Ok(Row { flood, capacity, sent, served, quiet: run })
 }
 
 pub async fn run(args: &FairnessArgs) -> Result<Report> {
@@ -233,19 +231,18 @@ pub async fn run(args: &FairnessArgs) -> Result<Report> {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}\nAll servers share one core. Rates are calls a second.\n", self.machine)?;
-        let header =
-            ["Flood", "Capacity", "Sent", "Served", "Other owner's successes", "p50, p99 in ms"];
+        writeln!(f, "For the other owner's calls: successes, and the median and p99 in ms.\n")?;
+        let header = ["Flood", "Capacity", "Sent", "Served", "Creates", "Reads", "Lists"];
         let mut table = Table(vec![header.map(String::from)]);
         table.0.extend(self.rows.iter().map(|row| {
-            let Latency { p50, p99, .. } = row.quiet_latency_us;
-            [
-                format!("{:?}", row.flood),
-                format!("{:.0}", row.capacity),
-                format!("{:.0} ({:.1}×)", row.sent, row.sent / row.capacity),
-                format!("{:.0}", row.served),
-                format!("{} of {}", row.quiet_successes, row.quiet_calls),
-                format!("{:.0}, {:.0}", p50 / 1e3, p99 / 1e3),
-            ]
+            let [creates, reads, lists] = [0, 1, 2].map(|place| {
+                let QuietCalls { due, succeeded, latency_us: Latency { p50, p99, .. }, .. } =
+                    row.quiet[place];
+                format!("{succeeded} of {due}; {:.0}, {:.0}", p50 / 1e3, p99 / 1e3)
+            });
+            let sent = format!("{:.0} ({:.1}×)", row.sent, row.sent / row.capacity);
+            let [capacity, served] = [row.capacity, row.served].map(|it| format!("{it:.0}"));
+            [format!("{:?}", row.flood), capacity, sent, served, creates, reads, lists]
         }));
         table.fmt(f)
     }

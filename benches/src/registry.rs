@@ -18,6 +18,7 @@ use terse_testkit::{Cluster, Spec};
 
 use crate::args::{LocalArgs, positive_duration};
 use crate::deployment::endpoint;
+use crate::disk;
 use crate::http::{Connection, Endpoint};
 use crate::load::{self, Session};
 use crate::machine::Machine;
@@ -145,6 +146,7 @@ impl Side {
         };
         let made = fill.await.map_err(|error| cluster.explain(&error))?;
         let [keys, hosts] = made.map(|all| all.into_iter().flatten().collect());
+        disk::await_compactions(&cluster).await?;
         Ok(Side { cluster, keys, hosts })
     }
 
