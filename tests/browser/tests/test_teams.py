@@ -70,7 +70,7 @@ def test_a_link_names_who_made_and_who_transferred_it(operator, router, key, api
     expect(operator.get_by_text("The link has its new owner.")).to_be_visible()
 
     operator.goto(f"{router.url}/-/links/{code}")
-    expect(fact(operator, "Owner")).to_have_text(heir)
+    expect(fact(operator, "Owner")).to_have_text(f"{heir} · Transfer…")
     expect(fact(operator, "Created by")).to_have_text(re.compile(rf"\b{key['id']}\b"))
     own = admin("GET", "/me")["key_id"]
     expect(fact(operator, "Last changed by")).to_have_text(re.compile(rf"\b{own}\b"))
